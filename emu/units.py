@@ -1,0 +1,63 @@
+"""Sizes, times and whole numbers, as people type and read them."""
+
+from __future__ import annotations
+
+import operator
+import re
+from fractions import Fraction
+from typing import Any
+
+from emu.errors import EmuError
+
+_SIZE = re.compile(r"([0-9]{1,20}(?:\.[0-9]{1,20})?) *(?:([KMG])(?:i?B)?|B)?", re.IGNORECASE | re.ASCII)
+_SCALES = {"G": 2**30, "M": 2**20, "K": 2**10}
+
+
+def whole(value: Any, name: str) -> int:
+    """`value` as an int, if it is of an integer type."""
+    if isinstance(value, bool) or not hasattr(value, "__index__") or getattr(value, "ndim", 0):
+        raise EmuError(f"{name} must be an integer, not {value!r}.")
+    try:
+        return operator.index(value)
+    except TypeError:
+        raise EmuError(f"{name} must be an integer, not {value!r}.") from None
+
+
+def parse_size(text: str) -> int:
+    """Bytes from `65536`, `64K` or `64KiB`. K, M and G are powers of 1,024."""
+    if match := _SIZE.fullmatch(text.strip()):
+        size = Fraction(match[1]) * _SCALES.get((match[2] or "").upper(), 1)
+        if size.denominator == 1:
+            return int(size)
+    raise EmuError(f"{text!r} is not a size. Write whole bytes, as in 65536, 64K or 64KiB.")
+
+
+def size_flag(nbytes: int) -> str:
+    """The shortest spelling that `parse_size` reads back exactly."""
+    for suffix, scale in _SCALES.items():
+        if nbytes and nbytes % scale == 0:
+            return f"{nbytes // scale}{suffix}"
+    return str(nbytes)
+
+
+def format_bytes(nbytes: int) -> str:
+    for suffix, scale in _SCALES.items():
+        if nbytes >= scale:
+            return f"{(nbytes * 10 + scale // 2) // scale / 10:,.1f}".removesuffix(".0") + f" {suffix}iB"
+    return f"{nbytes} B"
+
+
+def exact_bytes(nbytes: int) -> str:
+    """For refusals, in which two sizes that round alike must still differ."""
+    return f"{nbytes:,} bytes" + (f" ({format_bytes(nbytes)})" if 1024 <= nbytes < 2**70 else "")
+
+
+def format_seconds(seconds: float) -> str:
+    for unit, scale in (("s", 1.0), ("ms", 1e-3), ("us", 1e-6)):
+        if seconds >= scale:
+            return f"{seconds / scale:.4g} {unit}"
+    return f"{seconds / 1e-9:.4g} ns"
+
+
+def format_shape(shape: tuple[int, ...]) -> str:
+    return " x ".join(map(str, shape)) if shape else "scalar"
