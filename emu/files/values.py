@@ -1,0 +1,48 @@
+"""Many cells at once as a flat array, in the widest dtype of their kind."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from emu.errors import EmuError
+from emu.files.cells import BadCell, Number, parse_number
+
+_STRAY_COMMA = re.compile(r",(?:(?![0-9])|(?<![0-9],))")
+
+
+def parse_cells(cells: list[str], mark: str, place: Callable[[int], str]) -> NDArray[Any]:
+    """`place` says where the cell with a given index is, for a refusal."""
+    with suppress(ValueError, BadCell):
+        return _plain(cells, mark)
+    numbers: dict[str, Number] = {}
+    for cell in dict.fromkeys(cells):
+        try:
+            numbers[cell] = parse_number(cell, mark)
+        except BadCell as error:
+            raise EmuError(f"{place(cells.index(cell))}: {error}") from None
+    kinds = set(map(type, numbers.values()))
+    values = [numbers[cell] for cell in cells]
+    if kinds <= {bool, int}:
+        with suppress(OverflowError):
+            return np.array(values, np.int64 if int in kinds else np.bool_)
+    return np.array(values, np.complex128 if complex in kinds else np.float64)
+
+
+def _plain(cells: list[str], mark: str) -> NDArray[Any]:
+    """The usual file, several times faster. It raises wherever `parse_number` might see things otherwise."""
+    text = " ".join(cells)
+    if not text.isascii() or "_" in text or (mark == "," and ("." in text or _STRAY_COMMA.search(text))):
+        raise ValueError
+    with suppress(ValueError, OverflowError):
+        return np.fromiter(map(int, cells), np.int64, len(cells))
+    pointed = cells if mark == "." else (cell.replace(",", ".") for cell in cells)
+    values = np.fromiter(map(float, pointed), np.float64, len(cells))
+    for cell in {cells[index] for index in np.flatnonzero((values == 0) | np.isinf(values)).tolist()}:
+        parse_number(cell, mark)  # float() underflows and overflows in silence
+    return values
