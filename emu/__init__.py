@@ -1,0 +1,43 @@
+"""An emulator of multi-core DSPs: exact values, cycle estimates and per-core traces."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from emu.errors import EmuError, KernelFault
+from emu.tiling import Tiling
+
+__version__ = "0.1.0"
+__all__ = ["Core", "Device", "EmuError", "Job", "KernelFault", "Report", "Run", "Tensor", "Tiling", "kernel", "operator"]
+
+if TYPE_CHECKING:
+    from emu.core import Core
+    from emu.core.tensor import Tensor
+    from emu.device import Device
+    from emu.job import Job
+    from emu.launch.kernel import kernel
+    from emu.operators.declare import operator
+    from emu.report import Report
+    from emu.run import Run
+
+# Numba takes longer to import than most commands take to run, so each name is imported when first used.
+_HOMES = {
+    "Core": "core",
+    "Device": "device",
+    "Job": "job",
+    "Report": "report",
+    "Run": "run",
+    "Tensor": "core.tensor",
+    "kernel": "launch.kernel",
+    "operator": "operators.declare",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'emu' has no attribute {name!r}")
+    globals()[name] = value = getattr(import_module(f"emu.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__

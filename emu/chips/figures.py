@@ -1,0 +1,72 @@
+"""The figures that a chip file holds, and the values that each can take."""
+
+from typing import Literal, NamedTuple
+
+from emu.limits import MAX_CORES
+
+
+class Spec(NamedTuple):
+    meaning: str
+    unit: str
+    least: float
+    most: float
+    role: Literal["count", "clock", "rate", "delay"]
+    """A count is a whole number. More of a rate is faster, more of a delay slower: these two move within their
+    ranges to give `cycles_low` and `cycles_high`."""
+    optional: bool = False
+
+
+def _address(meaning: str, optional: bool = False) -> Spec:
+    return Spec(meaning, "address", 0, 2**46, "count", optional)
+
+
+def _cycles(meaning: str) -> Spec:
+    return Spec(meaning, "cycles", 0, 1e8, "delay")
+
+
+def _ns(meaning: str) -> Spec:
+    return Spec(meaning, "ns", 0, 1e5, "delay")
+
+
+SPECS = {
+    "core.count": Spec("cores", "", 1, MAX_CORES, "count"),
+    "core.clock_ghz": Spec("core clock", "GHz", 1e-3, 1e3, "clock"),
+    "core.vector_bytes": Spec("loads from L2", "B/cycle", 1, 1e5, "rate"),
+    "core.fill_bytes_per_cycle": Spec("stores to L2", "B/cycle", 1e-2, 1e6, "rate"),
+    "core.call_cycles": _cycles("starting a vector primitive"),
+    "core.scalar_cycles": _cycles("a step on one element"),
+    "l2.address": _address("a core's own L2"),
+    "l2.bytes": Spec("L2 a core", "bytes", 1024, 2**28, "count"),
+    "l2.reserved_bytes": Spec("L2 kept for stack and code", "bytes", 0, 2**28, "count"),
+    "l2.global_address": _address("core 0's L2, from any core", optional=True),
+    "l2.global_stride": _address("from one core's L2 to the next", optional=True),
+    "smc.address": _address("shared on-chip memory", optional=True),
+    "smc.bytes": Spec("shared on-chip memory", "bytes", 1024, 2**32, "count", optional=True),
+    "smc.peak_gbps": Spec("shared on-chip memory, all cores", "GB/s", 1e-3, 1e6, "rate", optional=True),
+    "dma.queues": Spec("in-order DMA queues a core", "", 1, 1, "count"),
+    "dma.bytes_per_cycle": Spec("a DMA channel", "B/cycle", 1e-3, 1e6, "rate"),
+    "dma.setup_cycles": _cycles("DMA set-up"),
+    "sync.launch_cycles": _cycles("starting and joining, a core"),
+    "sync.barrier_cycles": _cycles("a barrier"),
+    "ddr.address": _address("DDR"),
+    "ddr.bytes": Spec("DDR", "bytes", 1024, 2**40, "count"),
+    "ddr.peak_gbps": Spec("DDR peak", "GB/s", 1e-3, 1e6, "rate"),
+    "ddr.burst_bytes": Spec("a burst", "bytes", 1, 2**12, "count"),
+    "ddr.page_bytes": Spec("a page", "bytes", 1, 2**20, "count"),
+    "ddr.banks": Spec("banks", "", 1, 256, "count"),
+    "ddr.queue_bursts": Spec("bursts that the controller looks ahead", "", 1, 2**12, "count"),
+    "ddr.write_batch_bursts": Spec("writes between turns of the bus", "", 1, 2**12, "rate"),
+    "ddr.collision_share": Spec("bus time lost when long rows meet in a bank", "", 0, 10, "delay"),
+    "ddr.t_cl_ns": _ns("read to data"),
+    "ddr.t_cwl_ns": _ns("write to data"),
+    "ddr.t_rcd_ns": _ns("page opening to access"),
+    "ddr.t_rp_ns": _ns("closing a page"),
+    "ddr.t_ras_ns": _ns("least time that a page is open"),
+    "ddr.t_rtp_ns": _ns("read to closing"),
+    "ddr.t_wr_ns": _ns("written data to closing"),
+    "ddr.t_wtr_ns": _ns("written data to read"),
+    "ddr.t_rrd_ns": _ns("between page openings"),
+    "ddr.t_faw_ns": _ns("window of four page openings"),
+    "ddr.t_rfc_ns": _ns("a refresh"),
+    "ddr.t_refi_ns": Spec("between refreshes", "ns", 1, 1e12, "rate"),
+}

@@ -1,0 +1,34 @@
+"""The kernel API. Each method is written once: Numba compiles it, and with the JIT off Python runs it."""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+from numba.extending import overload_method
+
+from emu.core.arithmetic import Arithmetic
+from emu.core.dma import Dma
+from emu.core.indexing import Indexing
+from emu.core.nonzero import Nonzero
+from emu.core.state import CoreType
+from emu.core.tiles import Scheduling
+
+
+class Core(Dma, Scheduling, Arithmetic, Indexing, Nonzero):
+    """A kernel's first argument: one virtual core, with its L2, its DMA queue and its vector unit."""
+
+
+METHODS = {name: method for name, method in inspect.getmembers(Core, inspect.isfunction) if not name.startswith("_")}
+
+
+def _register(name: str, method: Callable[..., Any]) -> None:
+    @wraps(method)
+    def choose(*args: Any, **kwargs: Any) -> Callable[..., Any]:
+        return method
+
+    overload_method(CoreType, name, strict=False, jit_options={"forceinline": True})(choose)
+
+
+for _name, _method in METHODS.items():
+    _register(_name, _method)

@@ -1,0 +1,166 @@
+"""Element-wise primitives and reductions."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from emu.core.elements import bytes_of, get, like, put, wide
+from emu.core.state import FAULT, State, append, fail, record, writes
+from emu.core.summation import total
+from emu.events import CHARGE, EVENT, PRIMITIVE
+from emu.jit.decorators import routine
+from emu.jit.pointers import flat, view
+
+Buffer = NDArray[Any]
+
+
+class Arithmetic(State):
+    """Each primitive does its work on contiguous buffers of equal size, and logs the bytes that it read and wrote.
+
+    `a` and `b` are buffers or scalars, and all share one dtype. `out` may be one of them.
+    """
+
+    def lanes(self, buffer: Buffer) -> int:
+        """How many of `buffer`'s elements one vector holds."""
+        return max(1, self._vector_bytes // buffer.itemsize)
+
+    def charge(self, cycles: float) -> None:
+        """Adds cycles for work done outside the vector primitives. A fraction is rounded up."""
+        _charge(self, int(np.ceil(cycles)))
+
+    @writes("out")
+    def fill(self, out: Buffer, value: Any) -> None:
+        """`out[:] = value`"""
+        _copy(self, PRIMITIVE.fill, flat(out), like(value, out))
+
+    @writes("out")
+    def copy(self, out: Buffer, source: Buffer) -> None:
+        """`out[:] = source`, converting between dtypes."""
+        _copy(self, PRIMITIVE.copy, flat(out), flat(source))
+
+    @writes("out")
+    def add(self, out: Buffer, a: Any, b: Any) -> None:
+        _apply(self, PRIMITIVE.add, np.add, flat(out), like(flat(a), out), like(flat(b), out))
+
+    @writes("out")
+    def subtract(self, out: Buffer, a: Any, b: Any) -> None:
+        _apply(self, PRIMITIVE.subtract, np.subtract, flat(out), like(flat(a), out), like(flat(b), out))
+
+    @writes("out")
+    def multiply(self, out: Buffer, a: Any, b: Any) -> None:
+        _apply(self, PRIMITIVE.multiply, np.multiply, flat(out), like(flat(a), out), like(flat(b), out))
+
+    @writes("out")
+    def divide(self, out: Buffer, a: Any, b: Any) -> None:
+        """True division, for floats. It takes a scalar step for each element."""
+        like(1.0, out)  # refuses an integer buffer
+        _apply(self, PRIMITIVE.divide, np.divide, flat(out), like(flat(a), out), like(flat(b), out))
+
+    @writes("out")
+    def minimum(self, out: Buffer, a: Any, b: Any) -> None:
+        _apply(self, PRIMITIVE.minimum, np.minimum, flat(out), like(flat(a), out), like(flat(b), out))
+
+    @writes("out")
+    def maximum(self, out: Buffer, a: Any, b: Any) -> None:
+        _apply(self, PRIMITIVE.maximum, np.maximum, flat(out), like(flat(a), out), like(flat(b), out))
+
+    @writes("mask")
+    def equal(self, mask: Buffer, a: Buffer, b: Any) -> None:
+        """`mask[:] = a == b`. The mask may be of any dtype, here and in the other comparisons."""
+        _apply(self, PRIMITIVE.equal, np.equal, flat(mask), flat(a), like(flat(b), a))
+
+    @writes("mask")
+    def not_equal(self, mask: Buffer, a: Buffer, b: Any) -> None:
+        _apply(self, PRIMITIVE.not_equal, np.not_equal, flat(mask), flat(a), like(flat(b), a))
+
+    @writes("mask")
+    def less(self, mask: Buffer, a: Buffer, b: Any) -> None:
+        _apply(self, PRIMITIVE.less, np.less, flat(mask), flat(a), like(flat(b), a))
+
+    @writes("mask")
+    def less_equal(self, mask: Buffer, a: Buffer, b: Any) -> None:
+        _apply(self, PRIMITIVE.less_equal, np.less_equal, flat(mask), flat(a), like(flat(b), a))
+
+    @writes("mask")
+    def greater(self, mask: Buffer, a: Buffer, b: Any) -> None:
+        _apply(self, PRIMITIVE.greater, np.greater, flat(mask), flat(a), like(flat(b), a))
+
+    @writes("mask")
+    def greater_equal(self, mask: Buffer, a: Buffer, b: Any) -> None:
+        _apply(self, PRIMITIVE.greater_equal, np.greater_equal, flat(mask), flat(a), like(flat(b), a))
+
+    @writes("out")
+    def select(self, out: Buffer, mask: Buffer, a: Any, b: Any) -> None:
+        """`out[:] = np.where(mask, a, b)`"""
+        _select(self, flat(out), flat(mask), like(flat(a), out), like(flat(b), out))
+
+    def sum(self, buffer: Buffer) -> Any:
+        """Integers add up in 64 bits. Real floats add up in NumPy's order, so that the bits are `np.sum`'s."""
+        record(self, PRIMITIVE.sum, buffer.size * buffer.itemsize, 0, 0)
+        return total(flat(buffer))
+
+    def min(self, buffer: Buffer) -> Any:
+        return _reduce(self, PRIMITIVE.min, np.minimum, flat(buffer))
+
+    def max(self, buffer: Buffer) -> Any:
+        return _reduce(self, PRIMITIVE.max, np.maximum, flat(buffer))
+
+    @writes("buffer")
+    def prefix_sum(self, buffer: Buffer, carry: int) -> int:
+        """Replaces each integer by `carry` plus the sum of those before it, and returns the carry for the next."""
+        values = flat(buffer)
+        for i in range(values.size):
+            values[i], carry = carry, carry + wide(values[i])
+        nbytes = values.size * values.itemsize
+        record(self, PRIMITIVE.prefix_sum, nbytes, nbytes, values.size)
+        return carry
+
+
+@routine
+def _charge(core: State, cycles: int) -> None:
+    if cycles < 0:
+        fail(core, FAULT.negative, cycles, 0, 0)
+    core._charged = 1
+    if core._logged:  # a charge for each element must not cost an event for each
+        last = view(core._log, core._logged, EVENT)[core._logged - 1]
+        if last["kind"] == CHARGE and last["phase"] == core._phase and last["tile"] == core._tile:
+            last["count"] += cycles
+            return
+    append(core, CHARGE)["count"] = cycles
+
+
+@routine
+def _copy(core: State, primitive: int, out: Buffer, source: Any) -> None:
+    record(core, primitive, bytes_of(core, source, out.size), out.size * out.itemsize, 0)
+    for i in range(out.size):
+        put(out, i, get(source, i))
+
+
+@routine
+def _apply(core: State, primitive: int, ufunc: Any, out: Buffer, a: Any, b: Any) -> None:
+    read_bytes = bytes_of(core, a, out.size) + bytes_of(core, b, out.size)
+    record(core, primitive, read_bytes, out.size * out.itemsize, out.size if primitive == PRIMITIVE.divide else 0)
+    for i in range(out.size):
+        put(out, i, ufunc(get(a, i), get(b, i)))
+
+
+@routine
+def _select(core: State, out: Buffer, mask: Buffer, a: Any, b: Any) -> None:
+    read_bytes = bytes_of(core, mask, out.size) + bytes_of(core, a, out.size) + bytes_of(core, b, out.size)
+    record(core, PRIMITIVE.select, read_bytes, out.size * out.itemsize, 0)
+    for i in range(out.size):
+        put(out, i, get(a, i) if get(mask, i) != 0 else get(b, i))
+
+
+@routine
+def _reduce(core: State, primitive: int, ufunc: Any, buffer: Buffer) -> Any:
+    if buffer.size == 0:
+        fail(core, FAULT.sizes_differ, 1, 0, 0)
+    record(core, primitive, buffer.size * buffer.itemsize, 0, 0)
+    result = get(buffer, 0)
+    for i in range(1, buffer.size):
+        result = ufunc(result, get(buffer, i))
+    return result

@@ -1,0 +1,121 @@
+"""One element of an operand, which may be a buffer or a scalar, and may be fp16.
+
+Each function's body is what it does with the JIT off. Its overload does the same by types.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba.core import types
+from numba.extending import overload
+from numpy.typing import NDArray
+
+from emu.core import half
+from emu.core.state import FAULT, State, fail
+from emu.core.tensor import type_name
+from emu.jit.decorators import Misuse
+from emu.jit.pointers import HALF
+
+_INLINE = {"jit_options": {"forceinline": True, "_nrt": False}, "strict": False}
+
+wide: Callable[[Any], int] = np.int64  # type: ignore[assignment]
+"""Numba's `int` keeps a narrow or unsigned type as it is."""
+unsigned: Callable[[Any], int] = np.uint64  # type: ignore[assignment]
+"""An unsigned index spares Numba the test for a negative one."""
+
+
+def get(operand: Any, i: int) -> Any:
+    """Element `i` of a buffer, with fp16 widened to fp32; a scalar as it is."""
+    if not isinstance(operand, np.ndarray):
+        return operand
+    return np.float32(operand[i]) if operand.dtype == np.float16 else operand[i]
+
+
+@overload(get, **_INLINE)
+def _get(operand: Any, i: Any) -> Any:
+    if not isinstance(operand, types.Array):
+        return lambda operand, i: operand
+    if operand.dtype == HALF:
+        return lambda operand, i: half.decode(operand[i]["fp16_bits"])
+    return lambda operand, i: operand[i]
+
+
+def put(buffer: NDArray[Any], i: int, value: Any) -> None:
+    """Sets element `i`, rounding or wrapping as a C cast does."""
+    buffer[i] = np.asarray(value).astype(buffer.dtype)
+
+
+@overload(put, **_INLINE)
+def _put(buffer: Any, i: Any, value: Any) -> Any:
+    if _kind(value) == "c" and _kind(buffer.dtype) != "c":
+        raise Misuse(f"A {type_name(buffer.dtype)} buffer cannot hold a complex value.")
+
+    def put_half(buffer: Any, i: int, value: Any) -> None:
+        buffer[i]["fp16_bits"] = half.encode(np.float64(value))
+
+    def put_plain(buffer: Any, i: int, value: Any) -> None:
+        buffer[i] = value
+
+    return put_half if buffer.dtype == HALF else put_plain
+
+
+def like(operand: Any, buffer: NDArray[Any]) -> Any:
+    """A scalar in `buffer`'s precision, as NumPy takes a Python number; a buffer of that dtype as it is."""
+    if isinstance(operand, np.ndarray):
+        if operand.dtype != buffer.dtype:
+            raise TypeError(_mixed(operand.dtype, buffer.dtype))
+        return operand
+    if _narrows(np.asarray(operand).dtype.kind, buffer.dtype.kind):
+        raise TypeError(_mixed(type(operand).__name__, buffer.dtype))
+    return get(np.asarray([operand]).astype(buffer.dtype), 0)
+
+
+@overload(like, **_INLINE)
+def _like(operand: Any, buffer: Any) -> Any:
+    if not isinstance(buffer, types.Array):
+        raise Misuse(f"Expected an L2 buffer, not {buffer}.")
+    element, given = buffer.dtype, getattr(operand, "dtype", operand)
+    if given != element if isinstance(operand, types.Array) else _narrows(_kind(given), _kind(element)):
+        raise Misuse(_mixed(type_name(given), type_name(element)))
+    if isinstance(operand, types.Array):
+        return lambda operand, buffer: operand
+    if operand == HALF:
+        return lambda operand, buffer: half.decode(operand["fp16_bits"])
+    if element == HALF:
+        return lambda operand, buffer: half.decode(half.encode(np.float64(operand)))
+    return lambda operand, buffer: element(operand)
+
+
+def bytes_of(core: State, operand: Any, size: int) -> int:
+    """What reading the operand moves through L2. A buffer must have `size` elements."""
+    if not isinstance(operand, np.ndarray):
+        return 0
+    return _buffer_bytes(core, operand, size)
+
+
+def _buffer_bytes(core: State, operand: Any, size: int) -> int:
+    if operand.size != size:
+        fail(core, FAULT.sizes_differ, size, operand.size, 0)
+    return size * operand.itemsize
+
+
+@overload(bytes_of, **_INLINE)
+def _bytes_of(core: Any, operand: Any, size: Any) -> Any:
+    return _buffer_bytes if isinstance(operand, types.Array) else lambda core, operand, size: 0
+
+
+def _kind(element: Any) -> str:
+    if element == HALF or isinstance(element, types.Float):
+        return "f"
+    return "c" if isinstance(element, types.Complex) else "i"
+
+
+def _narrows(given: str, wanted: str) -> bool:
+    return "fc".find(given) > "fc".find(wanted)
+
+
+def _mixed(given: Any, wanted: Any) -> str:
+    return f"A vector primitive works in one dtype, but got {given} with {wanted}. Convert with core.copy first."

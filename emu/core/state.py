@@ -1,0 +1,153 @@
+"""What a virtual core holds, how it logs an event, and how it faults."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numba.extending import register_model
+
+from emu.events import COMPUTE, EVENT
+from emu.jit import sites
+from emu.jit.decorators import DISABLED, routine
+from emu.jit.pointers import reallocate, view
+from emu.jit.structs import Struct, StructModel, StructType
+from emu.limits import MAX_EVENTS
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class State(Struct):
+    id: int
+    """The physical core."""
+    rank: int
+    """Its place among the masked cores."""
+    group_size: int
+    """How many cores the mask selects."""
+
+    _vector_bytes: int
+    _l2: int  # host address
+    _l2_free: int
+    _l2_limit: int  # less the private operands
+    _l2_used: int
+    _log: int  # host address
+    _logged: int
+    _log_capacity: int
+    _group: int  # host address of rank 0's state
+    _issued: int  # the last ticket given
+    _waited: int  # the last ticket waited for
+    _phase: int
+    _tile: int
+    _tiles: int
+    _site: int
+    _fault: int
+    _fault_site: int
+    _fault_a: int
+    _fault_b: int
+    _fault_c: int
+    # The checker's.
+    _shadow: int  # host address
+    _charged: int
+    _plain_write_site: int
+    _unwritten_site: int
+
+
+if DISABLED:
+    State._site = property(lambda self: sites.caller())  # type: ignore[assignment]
+
+STATE = np.dtype(
+    {"names": State.FIELDS, "formats": [np.int64] * len(State.FIELDS), "itemsize": 384}  # cores share no cache line
+)
+
+
+class CoreType(StructType):
+    pass
+
+
+register_model(CoreType)(StructModel)
+CORE = CoreType("Core", State.FIELDS)
+
+
+class Faults(NamedTuple):
+    """Why a core stopped, and what `fail`'s three numbers then are. emu.launch.faults puts them into words."""
+
+    log_full: int = 1
+    host_memory: int = 2
+    l2_overflow: int = 3  # bytes asked for, bytes in use
+    outside_tensor: int = 4  # tensor, first element, one past the last
+    read_only: int = 5  # the same
+    outside_l2: int = 6  # the same
+    uneven_rows: int = 7  # tensor, elements, rows
+    unknown_ticket: int = 8  # the ticket
+    sizes_differ: int = 9  # elements needed, elements there
+    outside_buffer: int = 10  # index, extent
+    negative: int = 11  # the number
+    read_in_flight: int = 12  # ticket, first byte of L2, one past the last
+    written_in_flight: int = 13  # the same
+
+
+FAULT = Faults()
+_EVENT_BYTES = EVENT.itemsize
+
+
+class Stop(Exception):
+    """Unwinds a core that has faulted."""
+
+
+def writes(*names: str) -> Callable[[F], F]:
+    """Tells the checker which buffers a method of the core writes. It takes the others as read."""
+
+    def mark(method: F) -> F:
+        method.writes = names  # type: ignore[attr-defined]
+        return method
+
+    return mark
+
+
+@routine
+def fail(core: State, fault: int, a: int, b: int, c: int) -> None:
+    """The first fault is kept in the core's state, where no `except` in the kernel can swallow it."""
+    if not core._fault:
+        core._fault, core._fault_site = fault, core._site
+        core._fault_a, core._fault_b, core._fault_c = a, b, c
+    raise Stop
+
+
+@routine
+def _grow_log(core: State) -> None:
+    # Other cores' counts only rise, so a stale one delays this stop but never causes it.
+    group = view(core._group, core.group_size, STATE)
+    logged = 0
+    for rank in range(core.group_size):
+        logged += group[rank]["_logged"]
+    if logged > MAX_EVENTS:
+        fail(core, FAULT.log_full, 0, 0, 0)
+    capacity = core._logged + min(max(core._logged, 256), MAX_EVENTS // 16)
+    log = reallocate(core._log, capacity * _EVENT_BYTES)
+    if not log:
+        fail(core, FAULT.host_memory, 0, 0, 0)
+    core._log, core._log_capacity = log, capacity
+
+
+@routine
+def append(core: State, kind: int) -> Any:
+    """A new event at the end of the core's log, for the caller to fill in."""
+    if core._logged == core._log_capacity:
+        _grow_log(core)
+    address = core._log + core._logged * _EVENT_BYTES
+    core._logged += 1
+    words = view(address, _EVENT_BYTES // 8, np.int64)
+    for i in range(_EVENT_BYTES // 8):
+        words[i] = 0
+    event = view(address, 1, EVENT)[0]
+    event["kind"], event["phase"], event["tile"], event["site"] = kind, core._phase, core._tile, core._site
+    return event
+
+
+@routine
+def record(core: State, primitive: int, read_bytes: int, written_bytes: int, steps: int) -> None:
+    """Logs a vector primitive. `steps` counts work on single elements, which no vector unit speeds up."""
+    event = append(core, COMPUTE)
+    event["primitive"], event["count"] = primitive, steps
+    event["read_bytes"], event["written_bytes"] = read_bytes, written_bytes

@@ -1,0 +1,46 @@
+"""A source line packed into 32 bits, so that compiled code can leave it in an event."""
+
+from __future__ import annotations
+
+import linecache
+import os
+import sys
+import zlib
+from types import FrameType
+from typing import NamedTuple
+
+PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_LINE_BITS = 18
+_files: dict[int, str] = {}
+
+
+class Site(NamedTuple):
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+    def quote(self) -> str:
+        linecache.checkcache(self.file)
+        return f"{self}: {linecache.getline(self.file, self.line).strip()}".removesuffix(": ")
+
+
+def encode(file: str, line: int) -> int:
+    """The same in every process, since it is kept in cached code."""
+    key = zlib.crc32(os.fsencode(file)) >> _LINE_BITS
+    _files[key] = file
+    return key << _LINE_BITS | min(line, (1 << _LINE_BITS) - 1)
+
+
+def decode(site: int) -> Site | None:
+    key, line = divmod(int(site), 1 << _LINE_BITS)
+    return Site(_files[key], line) if line and key in _files else None
+
+
+def caller() -> int:
+    """The innermost running line outside emu: how a kernel's line is found when the JIT is off."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame and frame.f_code.co_filename.startswith(PACKAGE):
+        frame = frame.f_back
+    return encode(frame.f_code.co_filename, frame.f_lineno) if frame else 0

@@ -1,0 +1,100 @@
+"""`@emu.kernel`: a function, and its compiled variants."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any
+
+from numba.core import types
+from numba.core.dispatcher import Dispatcher
+
+from emu.core.state import CORE
+from emu.errors import EmuError
+from emu.jit import sites
+from emu.jit.decorators import DISABLED, INTERNAL, dispatcher
+from emu.jit.fingerprint import Fingerprint
+
+_OPTIONS = ("fastmath", "error_model", "boundscheck", "forceinline")
+
+
+class Kernel:
+    def __init__(self, function: Callable[..., Any], options: dict[str, Any] | None = None) -> None:
+        if not isinstance(function, FunctionType):
+            raise EmuError(f"@emu.kernel takes a plain function, not {function!r}. Remove any other decorator.")
+        functools.update_wrapper(self, function)
+        self.name = function.__name__
+        self.py_func = function
+        self.targetoptions = options or {}
+        self._fingerprint: Fingerprint | None = None
+        self._variants: dict[bool, Any] = {}
+        self._addresses: dict[tuple[bool, tuple[Any, ...]], int] = {}
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if not DISABLED:
+            raise EmuError(f"{self.name} is a kernel, and runs on a device: dev.launch({self.name}, ...).")
+        return self.py_func(*args, **kwargs)
+
+    @property
+    def fingerprint(self) -> Fingerprint:
+        if self._fingerprint is None or not self._fingerprint.is_current():
+            self._fingerprint, self._variants, self._addresses = Fingerprint(self), {}, {}
+            for file in self._fingerprint.files:
+                sites.encode(file, 0)  # cached code names its files by these keys
+        return self._fingerprint
+
+    def variant(self, checked: bool) -> Any:
+        """The dispatcher, with the checker's instrumentation or without."""
+        fingerprint = self.fingerprint
+        if checked not in self._variants:
+            from emu.launch.pipeline import CheckedPipeline, Pipeline  # the pipeline links kernels to kernels
+
+            identity = f"{fingerprint.digest}{'_checked' * checked}"
+            source = self.py_func
+            copy = FunctionType(source.__code__, source.__globals__, self.name, source.__defaults__, source.__closure__)
+            copy.__qualname__ = f"{self.name}_{identity}"  # symbols from different processes' caches must not collide
+            self._variants[checked] = dispatcher(
+                copy,
+                (lambda: identity) if fingerprint.complete else None,
+                CheckedPipeline if checked else Pipeline,
+                **INTERNAL,
+                **self.targetoptions,
+            )
+        return self._variants[checked]
+
+    def address(self, kinds: tuple[Any, ...], checked: bool) -> int:
+        """Where the machine code for arguments of these types starts."""
+        variant = self.variant(checked)
+        if (checked, kinds) not in self._addresses:
+            try:
+                variant.compile((CORE, *kinds))
+            except Exception as error:
+                from emu.launch.diagnosis import diagnose
+
+                raise diagnose(self, error) from None
+            result = variant.overloads[CORE, *kinds]
+            if result.signature.return_type != types.none:
+                raise EmuError(f"The kernel {self.name} returns a value. Store results to a tensor instead.")
+            self._addresses[checked, kinds] = result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
+        return self._addresses[checked, kinds]
+
+
+def kernel(function: Callable[..., Any]) -> Kernel:
+    """Declares a function that runs on each masked core, or a helper that such a function calls.
+
+    Its first argument is the core. NumPy arrays arrive as flat tensors, which only DMA can reach.
+    """
+    return Kernel(function)
+
+
+@functools.cache
+def _from_numba(function: Dispatcher) -> Kernel:
+    return Kernel(function.py_func, {k: v for k, v in function.targetoptions.items() if k in _OPTIONS and v is not None})
+
+
+def as_kernel(value: Any) -> Kernel | None:
+    """A user's `@numba.njit` helper is compiled as a kernel too, so that it is checked and never stale."""
+    if isinstance(value, Dispatcher) and not value.py_func.__module__.startswith("numba."):
+        return _from_numba(value)
+    return value if isinstance(value, Kernel) else None

@@ -1,0 +1,1 @@
+"""Operators: kernels with named inputs, parameters and a reference, which the tools can run without knowing them."""

@@ -1,0 +1,42 @@
+"""Compares an operator's result with its reference's."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from emu import dtypes
+from emu.operators.declare import arrays_in
+
+
+def mismatch(result: Any, expected: Any, tolerance: float | tuple[float, float] | None) -> str | None:
+    """The first difference in words, or None. Without a tolerance, the bits must be equal."""
+    results, references = arrays_in(result), arrays_in(expected)
+    if len(results) != len(references):
+        return f"{len(results)} outputs, expected {len(references)}"
+    for place, (got, wanted) in enumerate(zip(results, references, strict=True)):
+        if difference := _difference(got, wanted, tolerance):
+            return difference if len(results) == 1 else f"output {place}: {difference}"
+    return None
+
+
+def _difference(got: NDArray[Any], wanted: NDArray[Any], tolerance: float | tuple[float, float] | None) -> str | None:
+    if got.shape != wanted.shape:
+        return f"shape {got.shape}, expected {wanted.shape}"
+    if tolerance is None and got.dtype != wanted.dtype:
+        return f"dtype {dtypes.name_of(got.dtype)}, expected {dtypes.name_of(wanted.dtype)}"
+    for (place, ours), (_, theirs) in zip(dtypes.blocks(got), dtypes.blocks(wanted), strict=True):
+        if tolerance is None:
+            word = f"u{min(got.itemsize, 8)}"
+            differs = np.ascontiguousarray(ours).view(word) != np.ascontiguousarray(theirs).view(word)
+        else:
+            relative, absolute = tolerance if isinstance(tolerance, tuple) else (tolerance, tolerance)
+            with np.errstate(all="ignore"):
+                differs = ~np.isclose(ours, theirs, relative, absolute, equal_nan=True)
+        if differs.any():
+            first = int(differs.argmax()) * ours.size // differs.size
+            index = [int(i) for i in np.unravel_index(place.start + first, got.shape)]
+            return f"element {index} is {ours[first]}, expected {theirs[first]}"
+    return None

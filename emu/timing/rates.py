@@ -1,0 +1,52 @@
+"""A chip's figures in the form that the compiled engine reads."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Mapping
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from emu.chips import Chip
+from emu.chips.figures import SPECS
+from emu.errors import EmuError
+
+Rates = NDArray[np.void]
+"""One record of RATES, in an array."""
+
+RATES = np.dtype([(name.replace(".", "_"), np.float64) for name in SPECS])
+
+
+def rates_with(chip: Chip, changes: Mapping[str, float]) -> Rates:
+    """An absent figure belongs to a memory that the chip lacks, so no event asks for it."""
+    values = {name: figure.value for name, figure in chip.figures.items()} | dict(changes)
+    return np.array([tuple(values.get(name, np.nan) for name in SPECS)], RATES)
+
+
+@lru_cache(maxsize=64)
+def uncertain(chip: Chip) -> dict[str, tuple[float, float]]:
+    """The best and the worst value of each rate and delay that has a range. A range is widened to hold its value."""
+    ends = {}
+    for name, figure in chip.figures.items():
+        if figure.range and name in SPECS and SPECS[name].role in ("rate", "delay"):
+            low, high = min(figure.value, *figure.range), max(figure.value, *figure.range)
+            if low < high:
+                ends[name] = (high, low) if SPECS[name].role == "rate" else (low, high)
+    return ends
+
+
+@lru_cache(maxsize=1024)
+def rates_at(chip: Chip, names: tuple[str, ...] = (), worst: bool = False) -> Rates:
+    """The chip's rates, with the named figures at the best or the worst end of their ranges."""
+    return rates_with(chip, {name: uncertain(chip)[name][worst] for name in names})
+
+
+def background_rate(chip: Chip, gbps: float | None) -> float:
+    peak = chip["ddr.peak_gbps"]
+    if gbps is None:
+        return 0.0
+    if not isinstance(gbps, numbers.Real) or not 0 <= gbps < peak:
+        raise EmuError(f"background_gbps is {gbps!r}. It must be at least 0 and under {chip.name}'s DDR peak of {peak}.")
+    return float(gbps)

@@ -1,0 +1,1 @@
+"""where: a file for each algorithm, and what they share."""

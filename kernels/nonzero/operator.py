@@ -1,0 +1,88 @@
+"""where on the host: its arguments, its reference, and which kernels run."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import emu
+from emu import dtypes
+from emu.untyped import Untyped
+from kernels.nonzero import one_pass, two_pass
+from kernels.nonzero.plan import Problem
+from kernels.nonzero.stages import scan
+
+
+def _device_condition(chip: Any, array: NDArray[Any], name: str, dtype: Any) -> NDArray[Any]:
+    """Only which elements are zero must survive a conversion."""
+    if dtype is None and isinstance(array, Untyped):
+        adopted = dtypes.adopt(chip, array, zeros_only=True)
+        return np.asarray(array != 0) if adopted is None else adopted
+    wanted = dtypes.parse(array.dtype if dtype is None else dtype)
+    if wanted != np.bool_:
+        chip.require(wanted, "Convert the condition with dtype= (--dtype), to one of these or to bool.")
+    return array if dtype is None else dtypes.convert(array, wanted, name, zeros_only=True)
+
+
+def _index_dtype(spec: Any) -> np.dtype[Any]:
+    if (dtype := dtypes.parse(spec)) not in (np.int64, np.int32):
+        raise emu.EmuError(f"index_dtype is {dtypes.name_of(dtype)}. Use int64 or int32.")
+    return dtype
+
+
+def _reference(condition: NDArray[Any], index_dtype: Any) -> NDArray[Any]:
+    return np.argwhere(condition).astype(_index_dtype(index_dtype), order="C")
+
+
+def _example(rng: np.random.Generator, shape: tuple[int, ...] = (512, 512), density: float = 0.05) -> NDArray[np.bool_]:
+    condition = np.empty(shape, np.bool_)
+    for _, block in dtypes.blocks(condition):
+        block[:] = rng.random(block.size, np.float32) < density
+    return condition
+
+
+@emu.operator(
+    inputs=["condition"],
+    reference=_reference,
+    algorithms=["two_pass", "one_pass"],
+    example=_example,
+    prepare=_device_condition,
+)
+def where(job: emu.Job, condition: NDArray[Any], index_dtype: Any = "int64") -> NDArray[Any]:
+    """The `[count, rank]` coordinates of the non-zero elements, in row-major order."""
+    index_dtype, rank = _index_dtype(index_dtype), condition.ndim
+    job.subject.parameters = {"index_dtype": index_dtype.name}
+    if not condition.size:
+        job.tiling(emu.Tiling(algorithm="two_pass"), element_bytes=condition.itemsize)
+        return job.output((0, rank), index_dtype)
+    if max(condition.shape, default=0) - 1 > np.iinfo(index_dtype).max:
+        raise emu.EmuError(f"int32 cannot hold the coordinates of the shape {condition.shape}. Use index_dtype int64.")
+
+    largest_output = condition.size * (rank * index_dtype.itemsize + 1) * (job.memory == "private")
+    spare = max(job.l2_free_bytes - largest_output, 0)
+    problem = Problem(condition.size, condition.itemsize, rank, index_dtype.itemsize, len(job.cores), spare)
+    tiling = job.tiling(problem.default(job), l2_bytes=problem.l2_bytes, events=problem.events, element_bytes=condition.itemsize)
+    sizes = problem.sizes(tiling)
+    extents = job.scratch(rank, np.uint32, "shape")
+    extents[:] = condition.shape
+    counts = job.scratch(problem.tiles(tiling), np.int64, "counts")
+    offsets = job.scratch(counts.size + 1, np.int64, "offsets")
+    spill = job.scratch(2 * sizes.spill_marks * len(job.cores), np.uint32, "spill")
+
+    job.require_l2(problem.l2_bytes(tiling))
+    if tiling.algorithm == "two_pass":
+        job.phase(two_pass.count, condition, counts, sizes, tiling)
+    else:
+        job.phase(one_pass.mark, condition, counts, spill, sizes, tiling)
+    job.phase(scan, counts, offsets, sizes)
+
+    output = job.output((int(offsets[-1]), rank), index_dtype)
+    if output.size:
+        job.require_l2(problem.l2_bytes(tiling))
+        if tiling.algorithm == "two_pass":
+            job.phase(two_pass.write, condition, offsets, extents, output, sizes, tiling)
+        else:
+            job.phase(one_pass.place, condition.size, spill, offsets, extents, output, sizes, tiling)
+    return output

@@ -1,0 +1,73 @@
+"""What a where tiling needs, and which one to use when the caller names none. Neither may look at the values."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import emu
+from kernels.nonzero.stages import Sizes
+from kernels.sizing import aligned, even_tile_bytes
+
+_GROUP = 32
+"""Elements to a mark."""
+_MARK_BYTES = 8
+_LEDGER_TILES = 256
+_DRAIN_BYTES = 32 * 1024
+
+
+@dataclass(frozen=True)
+class Problem:
+    size: int
+    itemsize: int
+    rank: int
+    index_bytes: int
+    cores: int
+    l2_spare_bytes: int
+    """The L2 that buffers can count on: in the private form, what the largest possible output would leave."""
+
+    def tiles(self, tiling: emu.Tiling) -> int:
+        return math.ceil(self.size / self._tile(tiling))
+
+    def _tile(self, tiling: emu.Tiling) -> int:
+        return min((tiling.tile_bytes or 0) // self.itemsize, self.size)
+
+    def least_sizes(self, tiling: emu.Tiling) -> Sizes:
+        """With no marks kept in L2."""
+        tile, turns = self._tile(tiling), math.ceil(self.tiles(tiling) / self.cores)
+        tile_marks = math.ceil(tile / _GROUP)
+        drain_bytes = min(_DRAIN_BYTES, self.l2_spare_bytes // 8)
+        drain_rows = min(max(drain_bytes // max(self.rank * self.index_bytes, 1), _GROUP), self.size)
+        ledger = min(turns, _LEDGER_TILES, max(self.l2_spare_bytes // 1024, 8))
+        return Sizes(tile, tile_marks, ledger, 0, turns * tile_marks * (tiling.algorithm == "one_pass"), drain_rows)
+
+    def sizes(self, tiling: emu.Tiling) -> Sizes:
+        """one_pass keeps marks in all the L2 that is left. It spills only once less than a tile's room remains."""
+        sizes = self.least_sizes(tiling)
+        room = max(self.l2_spare_bytes - self.l2_bytes(tiling) - 64, 0) // _MARK_BYTES
+        if room >= sizes.spill_marks:
+            return sizes._replace(kept_marks=sizes.spill_marks, spill_marks=0)
+        return sizes._replace(kept_marks=room, spill_marks=sizes.spill_marks - room // sizes.tile_marks * sizes.tile_marks)
+
+    def l2_bytes(self, tiling: emu.Tiling) -> int:
+        sizes, buffers = self.least_sizes(tiling), tiling.buffers or 1
+        inputs, marks = buffers * sizes.tile * self.itemsize, sizes.tile_marks * _MARK_BYTES
+        writing = 16 * sizes.ledger, 4 * self.rank, buffers * sizes.drain_rows * self.rank * self.index_bytes
+        scanning = aligned(16, 8 * (sizes.ledger * self.cores + 1))
+        if tiling.algorithm == "two_pass":
+            return max(aligned(inputs, marks, *writing), scanning)
+        return max(aligned(16, marks, inputs, 8 * sizes.ledger), aligned(16, marks, *writing), scanning)
+
+    def events(self, tiling: emu.Tiling) -> int:
+        sizes, tiles = self.least_sizes(tiling), self.tiles(tiling)
+        drains = min(self.size // max(sizes.drain_rows - _GROUP, sizes.drain_rows // 2, 1), 2**18)
+        return 13 * tiles + 8 * math.ceil(tiles / sizes.ledger) + 3 * drains + 16 * self.cores
+
+    def default(self, job: emu.Job) -> emu.Tiling:
+        nbytes = self.size * self.itemsize
+        tight = self.l2_spare_bytes < 64 * 1024 or job.operand_free_bytes < self.size * (1 + self.rank)
+        algorithm = job.requested.algorithm or ("two_pass" if tight else "one_pass")
+        tile_bytes = even_tile_bytes(job, nbytes, exposed_cycles_per_byte=0.25, dmas_per_tile=1)
+        tile_bytes = min(tile_bytes, max(self.l2_spare_bytes // 8, 512))
+        grain = _GROUP * self.itemsize
+        return emu.Tiling(math.ceil(tile_bytes / grain) * grain, "cyclic" if self.cores > 1 else "block", 2, algorithm)

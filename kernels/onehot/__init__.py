@@ -1,0 +1,1 @@
+"""one_hot: a file for each algorithm, and what they share."""

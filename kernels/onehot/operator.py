@@ -1,0 +1,103 @@
+"""one_hot on the host: its arguments, its reference, and which kernels run."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import emu
+from emu import dtypes
+from emu.units import whole
+from kernels.onehot.compare import compare
+from kernels.onehot.patch import patch, stream
+from kernels.onehot.plan import Problem
+from kernels.onehot.scatter import scatter
+
+_INT32 = np.iinfo(np.int32)
+
+
+def _device_indices(chip: Any, array: NDArray[Any], name: str, dtype: Any) -> NDArray[np.int32]:
+    """An index that int32 cannot hold becomes the least int32, which stays out of range even with `depth` added."""
+    if array.dtype.kind == "c":
+        raise emu.EmuError(f"{name} must be whole numbers, not complex. Pass the real part.")
+    if array.dtype == np.int32:
+        return array
+    indices = np.empty(array.shape, np.int32)
+    for place, block in dtypes.blocks(array):
+        if block.dtype.kind == "f":
+            if (broken := ~np.isfinite(block) | (block != np.floor(block))).any():
+                at = int(broken.argmax())
+                raise emu.EmuError(f"{name} must be whole numbers, but element {place.start + at} is {block[at]}. Round them.")
+            block = block.astype(np.float64)
+        with np.errstate(invalid="ignore"):
+            narrow = block.astype(np.int32)
+        indices.reshape(-1)[place] = np.where(narrow == block, narrow, _INT32.min)
+    return indices
+
+
+def _reference(
+    indices: NDArray[Any], depth: int, axis: int, on: Any, off: Any, dtype: Any, support_neg_index: bool
+) -> NDArray[Any]:
+    dtype, axis = dtypes.parse(dtype), axis % (indices.ndim + 1)
+    index = np.where((indices < 0) & bool(support_neg_index), indices.astype(np.int64) + depth, indices)
+    places = np.arange(depth if indices.size else 0).reshape((-1,) + (1,) * (indices.ndim - axis))
+    output = np.full((*indices.shape[:axis], depth, *indices.shape[axis:]), dtypes.scalar(off, dtype, "off"))
+    if output.size:
+        output[np.expand_dims(index, axis) == places] = dtypes.scalar(on, dtype, "on")
+    return output
+
+
+def _example(rng: np.random.Generator, depth: int, shape: tuple[int, ...] = (4096,)) -> NDArray[np.int32]:
+    return rng.integers(0, min(max(whole(depth, "depth"), 1), _INT32.max), shape, np.int32)
+
+
+@emu.operator(
+    inputs=["indices"],
+    reference=_reference,
+    algorithms=["compare", "scatter", "patch"],
+    example=_example,
+    prepare=_device_indices,
+    flags={"support_neg_index": "--neg-index"},
+)
+def one_hot(
+    job: emu.Job,
+    indices: NDArray[np.int32],
+    depth: int,
+    axis: int = -1,
+    on: complex = 1,
+    off: complex = 0,
+    dtype: Any = "fp32",
+    support_neg_index: bool = False,
+) -> NDArray[Any]:
+    """Inserts an axis of length `depth` at `axis`: `on` where the place along it equals the index, else `off`."""
+    dtype, depth, axis = job.chip.require(dtype), whole(depth, "depth"), whole(axis, "axis")
+    if depth < 0:
+        raise emu.EmuError(f"depth is {depth}. It must be 0 or more.")
+    if not -indices.ndim - 1 <= axis <= indices.ndim:
+        raise emu.EmuError(f"axis is {axis}. For indices of rank {indices.ndim}, use {-indices.ndim - 1} to {indices.ndim}.")
+    if support_neg_index not in (False, True):
+        raise emu.EmuError(f"support_neg_index is {support_neg_index!r}. Use True or False.")
+    bits = dtypes.bits_of(dtype)
+    on, off = (dtypes.scalar(value, dtype, name).view(bits) for value, name in ((on, "on"), (off, "off")))
+
+    axis %= indices.ndim + 1
+    before, after = indices.shape[:axis], indices.shape[axis:]
+    output = job.output((*before, depth, *after), dtype)
+    if depth > _INT32.max:
+        raise emu.EmuError(f"depth is {depth}, but the device's indices are int32. Use at most {_INT32.max}.")
+    if not output.size:
+        job.tiling(emu.Tiling(algorithm="compare"), element_bytes=dtype.itemsize)
+        return output
+
+    problem = Problem((math.prod(before), depth, math.prod(after)), dtype.itemsize, support_neg_index, len(job.cores))
+    tiling = job.tiling(problem.default(job), l2_bytes=problem.l2_bytes, events=problem.events, element_bytes=dtype.itemsize)
+    layout, target = problem.layout(tiling), output.view(bits)
+    if tiling.algorithm == "patch":
+        job.phase(stream, target, off, tiling)
+        job.phase(patch, indices, target, layout, on, tiling)
+    else:
+        job.phase(compare if tiling.algorithm == "compare" else scatter, indices, target, layout, on, off, tiling)
+    return output

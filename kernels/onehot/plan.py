@@ -1,0 +1,65 @@
+"""What a one_hot tiling needs, and which one to use when the caller names none."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import emu
+from kernels.onehot.layout import Layout, boxes, ceil_div, cut
+from kernels.sizing import aligned, even_tile_bytes
+
+_PATCH_LINES = 256
+
+
+@dataclass(frozen=True)
+class Problem:
+    shape: tuple[int, int, int]
+    """The output as (outer, depth, inner)."""
+    itemsize: int
+    wraps: bool
+    cores: int
+
+    def layout(self, tiling: emu.Tiling) -> Layout:
+        if tiling.algorithm != "patch":
+            return cut(self.shape, tiling.tile_bytes or 0, self.itemsize, self.wraps)
+        outer, depth, inner = self.shape
+        lines = min(_PATCH_LINES, ceil_div(outer * inner, self.cores))
+        return boxes(self.shape, (max(lines // inner, 1), depth, min(inner, lines)), self.wraps)
+
+    def l2_bytes(self, tiling: emu.Tiling) -> int:
+        layout, buffers = self.layout(tiling), tiling.buffers or 1
+        lines = layout.tile_outer * layout.tile_inner
+        if tiling.algorithm == "patch":
+            streamed = min((tiling.tile_bytes or 0) // self.itemsize, math.prod(self.shape)) * self.itemsize
+            return max(streamed, aligned(self.itemsize, buffers * lines * 4, lines * 8))
+        indices = [buffers * lines * 4] * (2 if tiling.algorithm == "scatter" else 1)
+        return aligned(buffers * lines * layout.tile_depth * self.itemsize, *indices)
+
+    def events(self, tiling: emu.Tiling) -> int:
+        tiles = self.layout(tiling).tiles
+        if tiling.algorithm == "patch":
+            streamed = ceil_div(math.prod(self.shape), (tiling.tile_bytes or 0) // self.itemsize)
+            return 2 * streamed + 4 * tiles + self.shape[0] * self.shape[2] + 4 * self.cores
+        return tiles * ((7 if tiling.algorithm == "scatter" else 5) + self.wraps) + self.cores
+
+    def default(self, job: emu.Job) -> emu.Tiling:
+        chip, depth = job.chip, self.shape[1]
+        load, fill, step = (chip[f"core.{name}"] for name in ("vector_bytes", "fill_bytes_per_cycle", "scalar_cycles"))
+        # Cycles for each index: compare computes a whole line; scatter finds, sets and unsets one element.
+        comparing = depth * (4 / load + self.itemsize / fill)
+        scattering = 3 * step + 12 / load + (4 + 2 * self.itemsize) / fill
+        algorithm = job.requested.algorithm or ("compare" if comparing < scattering else "scatter")
+        first_tile = comparing if algorithm == "compare" else depth * self.itemsize / fill + scattering * 2 / 3
+        line_bytes = depth * self.itemsize
+        moving = (line_bytes + 4) / chip["dma.bytes_per_cycle"]
+        working = comparing if algorithm == "compare" else scattering
+        tile_bytes = even_tile_bytes(
+            job,
+            math.prod(self.shape) * self.itemsize,
+            exposed_cycles_per_byte=(first_tile if working < moving else moving) / line_bytes,
+            dmas_per_tile=2 if working < moving else 0.2,
+        )
+        grain = line_bytes * self.shape[2]
+        grain = grain if grain <= tile_bytes else self.itemsize
+        return emu.Tiling(ceil_div(tile_bytes, grain) * grain, "block", 2, algorithm)
