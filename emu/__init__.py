@@ -7,15 +7,37 @@ from emu.errors import EmuError, KernelFault
 from emu.tiling import Tiling
 
 __version__ = "0.1.0"
-__all__ = ["Core", "Device", "EmuError", "Job", "KernelFault", "Report", "Run", "Tensor", "Tiling", "kernel", "operator"]
+__all__ = [
+    "Core",
+    "Device",
+    "EmuError",
+    "Job",
+    "KernelFault",
+    "Report",
+    "Run",
+    "Tensor",
+    "Tiling",
+    "calibrate",
+    "compare",
+    "kernel",
+    "operator",
+    "sweep",
+    "tune",
+    "validate",
+]
 
 if TYPE_CHECKING:
     from emu.core import Core
     from emu.core.tensor import Tensor
     from emu.device import Device
+    from emu.explore.calibrate import calibrate
+    from emu.explore.sweep import sweep
+    from emu.explore.tune import tune
+    from emu.explore.validate import validate
     from emu.job import Job
     from emu.launch.kernel import kernel
     from emu.operators.declare import operator
+    from emu.render.trace import compare
     from emu.report import Report
     from emu.run import Run
 
@@ -27,6 +49,11 @@ _HOMES = {
     "Report": "report",
     "Run": "run",
     "Tensor": "core.tensor",
+    "calibrate": "explore.calibrate",
+    "compare": "render.trace",
+    "sweep": "explore.sweep",
+    "tune": "explore.tune",
+    "validate": "explore.validate",
     "kernel": "launch.kernel",
     "operator": "operators.declare",
 }

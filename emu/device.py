@@ -67,7 +67,9 @@ class Device:
         `core` says whose L2 a local address means.
         """
         address, dtype = whole(address, "address"), dtypes.parse(dtype)
-        extents = tuple(whole(extent, "A dimension") for extent in (shape if isinstance(shape, tuple | list) else [shape]))
+        extents = tuple(
+            whole(extent, "A dimension") for extent in (shape if isinstance(shape, tuple | list) else [shape])
+        )
         if not 0 <= whole(core, "core") < self.chip.cores:
             raise EmuError(f"{self.chip.name} has no core {core}. Use 0 to {self.chip.cores - 1}.")
         data = self.memory.bytes_at(address, tensor_bytes(extents, dtype, "The array"), core, "The array")
@@ -81,6 +83,8 @@ class Device:
         """Puts `values` at a device address, row-major. A list needs a `dtype`."""
         array = as_array(values, "values")
         if dtype is None and isinstance(array, Untyped):
-            raise EmuError("The values have no dtype of their own. Pass a NumPy array, or name one, as in dtype='int32'.")
+            raise EmuError(
+                "The values have no dtype of their own. Pass a NumPy array, or name one, as in dtype='int32'."
+            )
         array = dtypes.convert(array, dtypes.parse(array.dtype if dtype is None else dtype), "values")
         self.view(address, array.shape, array.dtype, core=core)[...] = array

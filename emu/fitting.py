@@ -22,7 +22,9 @@ def fit(job: Job, default: Tiling, l2_bytes: Need | None, events: Need | None, e
     tiling = job.requested.over(default)
     assert tiling.tile_bytes is not None
     if tiling.tile_bytes < element_bytes:
-        raise EmuError(f"A tile of {tiling.tile_bytes} bytes holds no element. Use --tile-bytes {element_bytes} or more.")
+        raise EmuError(
+            f"A tile of {tiling.tile_bytes} bytes holds no element. Use --tile-bytes {element_bytes} or more."
+        )
     free = job.l2_free_bytes
     if l2_bytes and (needed := l2_bytes(tiling)) > free:
         smaller = _largest_fitting(tiling, l2_bytes, free, element_bytes)

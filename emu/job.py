@@ -72,7 +72,9 @@ class Job:
     @property
     def run(self) -> Run:
         if self._run is None:
-            raise EmuError("The job has no result: it has not ended, or a phase failed. Read it after the `with` block.")
+            raise EmuError(
+                "The job has no result: it has not ended, or a phase failed. Read it after the `with` block."
+            )
         return self._run
 
     @property
@@ -97,7 +99,9 @@ class Job:
         """Places an input, and returns it as kernels should get it: contiguous and read-only."""
         view = array.view(np.ndarray)
         view.flags.writeable = False
-        self.subject.inputs.setdefault(name, {"shape": list(array.shape), "dtype": dtypes.name_of(dtypes.parse(array.dtype))})
+        self.subject.inputs.setdefault(
+            name, {"shape": list(array.shape), "dtype": dtypes.name_of(dtypes.parse(array.dtype))}
+        )
         return self._operands.place(view, name).array
 
     def output(self, shape: int | tuple[int, ...], dtype: Any, name: str = "output") -> NDArray[Any]:
@@ -199,5 +203,7 @@ def _bind(kernel: Kernel, args: tuple[Any, ...]) -> tuple[tuple[str, ...], tuple
     if code.co_flags & inspect.CO_VARARGS or code.co_kwonlyargcount or not code.co_argcount:
         raise EmuError(f"The kernel {kernel.name} must take the core and then plain positional parameters.")
     if not 0 <= missing <= len(defaults):
-        raise EmuError(f"The kernel {kernel.name} takes ({', '.join(names)}) after the core, but got {len(args)} arguments.")
+        raise EmuError(
+            f"The kernel {kernel.name} takes ({', '.join(names)}) after the core, but got {len(args)} arguments."
+        )
     return names, args + defaults[len(defaults) - missing :]

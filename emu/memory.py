@@ -124,7 +124,9 @@ class Allocator:
         address = next((at for at, start, stop in places if start <= at <= stop - nbytes), None)
         if address is None:
             self.require(nbytes, name)
-            raise Unsupported(f"No gap of {exact_bytes(nbytes)} is left for {name}. Place the operands closer together.")
+            raise Unsupported(
+                f"No gap of {exact_bytes(nbytes)} is left for {name}. Place the operands closer together."
+            )
         self.claim(address, nbytes, name)
         return address
 
@@ -149,4 +151,6 @@ def tensor_bytes(shape: tuple[int, ...], dtype: np.dtype[Any], name: str) -> int
 
 def require_tensor_limit(nbytes: int, name: str) -> None:
     if nbytes > MAX_TENSOR_BYTES:
-        raise Unsupported(f"{name} needs {exact_bytes(nbytes)}, and emu's limit is {MAX_TENSOR_BYTES:,}. Split the work.")
+        raise Unsupported(
+            f"{name} needs {exact_bytes(nbytes)}, and emu's limit is {MAX_TENSOR_BYTES:,}. Split the work."
+        )

@@ -111,7 +111,9 @@ def touch_at(array: NDArray[Any], index: Any, how: int) -> None:
         _bounded(array, index, 0)
         touch(array[index if ... in index else (*index, ...)], how)
     elif array.ndim == len(index) == 1:
-        (_touch_listed if _is_integer_array(np.asarray(index[0])) else _touch_masked)(array, (np.asarray(index[0]),), how)
+        (_touch_listed if _is_integer_array(np.asarray(index[0])) else _touch_masked)(
+            array, (np.asarray(index[0]),), how
+        )
     else:
         _touch_all(array, index, how)
 

@@ -32,7 +32,9 @@ class WatchedBuffer(np.ndarray[Any, Any]):
     def __getitem__(self, index: Any) -> Any:
         touch_at(_plain(self), _plain(index), VIEW)
         result = super().__getitem__(index)
-        if not (isinstance(result, np.ndarray) and (np.may_share_memory(_plain(result), _plain(self)) or not result.size)):
+        if not (
+            isinstance(result, np.ndarray) and (np.may_share_memory(_plain(result), _plain(self)) or not result.size)
+        ):
             touch_at(_plain(self), _plain(index), READ)
         return result
 

@@ -33,7 +33,9 @@ def _plain_watched() -> State:
 @twin_of(_plain_watched)
 def watched(typingctx: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        cell = builder.module.globals.get(_SYMBOL) or cgutils.add_global_variable(builder.module, cgutils.intp_t, _SYMBOL)
+        cell = builder.module.globals.get(_SYMBOL) or cgutils.add_global_variable(
+            builder.module, cgutils.intp_t, _SYMBOL
+        )
         return builder.inttoptr(builder.load(cell), context.get_value_type(CORE))
 
     return CORE(), lower

@@ -105,7 +105,9 @@ class Chip:
     @cached_property
     def digest(self) -> str:
         """Changes with any value or range, and with nothing else."""
-        numbers = {name: [float(n) for n in (f.value, *(f.range or ()))] for name, f in self.figures.items() if name in SPECS}
+        numbers = {
+            name: [float(n) for n in (f.value, *(f.range or ()))] for name, f in self.figures.items() if name in SPECS
+        }
         return hashlib.sha256(json.dumps([sorted(self.dtypes), numbers], sort_keys=True).encode()).hexdigest()[:16]
 
     @cached_property

@@ -13,6 +13,7 @@ from emu.core.indexing import Indexing
 from emu.core.nonzero import Nonzero
 from emu.core.state import CoreType
 from emu.core.tiles import Scheduling
+from emu.jit.decorators import INTERNAL
 
 
 class Core(Dma, Scheduling, Arithmetic, Indexing, Nonzero):
@@ -27,7 +28,7 @@ def _register(name: str, method: Callable[..., Any]) -> None:
     def choose(*args: Any, **kwargs: Any) -> Callable[..., Any]:
         return method
 
-    overload_method(CoreType, name, strict=False, jit_options={"forceinline": True})(choose)
+    overload_method(CoreType, name, strict=False, jit_options=INTERNAL)(choose)
 
 
 for _name, _method in METHODS.items():

@@ -16,10 +16,10 @@ from numpy.typing import NDArray
 from emu.core import half
 from emu.core.state import FAULT, State, fail
 from emu.core.tensor import type_name
-from emu.jit.decorators import Misuse
+from emu.jit.decorators import INTERNAL, Misuse
 from emu.jit.pointers import HALF
 
-_INLINE = {"jit_options": {"forceinline": True, "_nrt": False}, "strict": False}
+_INLINE = {"jit_options": {**INTERNAL, "_nrt": False}, "strict": False}
 
 wide: Callable[[Any], int] = np.int64  # type: ignore[assignment]
 """Numba's `int` keeps a narrow or unsigned type as it is."""

@@ -72,7 +72,9 @@ def _len(tensor: Any) -> Any:
 
 
 def _mismatch(buffer: Any, tensor: Any) -> str:
-    return f"A DMA does not convert: the buffer is {buffer} and the tensor {tensor}. Allocate it with the tensor's .dtype."
+    return (
+        f"A DMA does not convert: the buffer is {buffer} and the tensor {tensor}. Allocate it with the tensor's .dtype."
+    )
 
 
 def plain_matching(tensor: Any, buffer: Any) -> Tensor:
@@ -85,7 +87,9 @@ def plain_matching(tensor: Any, buffer: Any) -> Tensor:
 @twin_of(plain_matching)
 def matching(typingctx: Any, tensor: Any, buffer: Any) -> Any:
     if not (isinstance(tensor, TensorType) and isinstance(buffer, types.Array)):
-        raise Misuse("A DMA takes its target first: core.load(buffer, tensor, start), core.store(tensor, start, buffer).")
+        raise Misuse(
+            "A DMA takes its target first: core.load(buffer, tensor, start), core.store(tensor, start, buffer)."
+        )
     if tensor.element != buffer.dtype:
         raise Misuse(_mismatch(type_name(buffer.dtype), type_name(tensor.element)))
     return ANY_TENSOR(tensor, buffer), lambda context, builder, signature, args: args[0]

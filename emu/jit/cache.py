@@ -13,7 +13,6 @@ import os
 import pickle
 import sys
 import time
-from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -24,7 +23,16 @@ from numba.core import caching, compiler, config, serialize, sigutils, types
 from numba.core.runtime import rtsys
 
 _PACKAGE = Path(__file__).parent.parent
-_COMPILED_SOURCES = ("jit/*.py", "core/*.py", "check/*.py", "launch/*.py", "timing/*.py", "events.py", "limits.py")
+_COMPILED_SOURCES = (
+    "jit/*.py",
+    "core/*.py",
+    "check/*.py",
+    "launch/pipeline.py",
+    "launch/entry.py",
+    "launch/kernel.py",
+    "events.py",
+    "limits.py",
+)
 _SETTINGS = ("OPT", "BOUNDSCHECK", "DEBUGINFO_DEFAULT", "LOOP_VECTORIZE", "SLP_VECTORIZE")
 _KEEP_SECONDS = 60 * 24 * 3600
 _CHECKSUM_BYTES = 32
@@ -40,15 +48,17 @@ def cache_folder() -> Path:
 
 
 @cache
-def _toolchain() -> bytes:
-    """All that shapes compiled code, apart from the function itself."""
-    digest = hashlib.sha256(
-        repr((sys.version, numba.__version__, np.__version__, [getattr(config, name) for name in _SETTINGS])).encode()
-    )
-    for pattern in _COMPILED_SOURCES:
-        for path in sorted(_PACKAGE.glob(pattern)):
-            digest.update(path.read_bytes())
-    return digest.digest()
+def source_digest(folder: Path, pattern: str) -> str:
+    """Taken on import: an upgrade under a running process must not file its old code under the new sources."""
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(folder.glob(pattern)))).hexdigest()
+
+
+_TOOLCHAIN = (
+    (sys.version, numba.__version__, np.__version__),
+    [getattr(config, name) for name in _SETTINGS],
+    [source_digest(_PACKAGE, pattern) for pattern in _COMPILED_SOURCES],
+)
+"""All that shapes compiled code, apart from the function itself."""
 
 
 def describe(kind: Any) -> str:
@@ -61,7 +71,7 @@ def describe(kind: Any) -> str:
 class DiskCache(caching.NullCache):
     """Stands in for a dispatcher's cache. A file that is missing, damaged or unwritable costs only a compilation."""
 
-    def __init__(self, name: str, identity: Callable[[], str]) -> None:
+    def __init__(self, name: str, identity: str) -> None:
         self._name = name
         self._identity = identity
 
@@ -92,15 +102,17 @@ class DiskCache(caching.NullCache):
             draft.replace(path)
             _prune(path.parent)
         except (OSError, pickle.PicklingError, TypeError) as error:
-            log.warning("Compiled code cannot be kept (%s). Set EMU_CACHE_DIR to a writable folder.", type(error).__name__)
+            log.warning(
+                "Compiled code cannot be kept (%s). Set EMU_CACHE_DIR to a writable folder.", type(error).__name__
+            )
         finally:
             with contextlib.suppress(OSError):
                 draft.unlink()
 
     def _path(self, sig: Any, codegen: Any) -> Path:
         arguments = [describe(kind) for kind in sigutils.normalize_signature(sig)[0]]
-        key = repr((self._identity(), arguments, codegen.magic_tuple())).encode()
-        return cache_folder() / f"{hashlib.sha256(_toolchain() + key).hexdigest()[:40]}.emujit"
+        key = repr((_TOOLCHAIN, self._identity, arguments, codegen.magic_tuple())).encode()
+        return cache_folder() / f"{hashlib.sha256(key).hexdigest()[:40]}.emujit"
 
 
 @cache

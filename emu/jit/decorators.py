@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
-import hashlib
+import gc
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from numba.core import config, errors, types
+from numba.core.compiler import Compiler
 from numba.core.registry import CPUDispatcher
 from numba.extending import intrinsic
 
-from emu.jit.cache import DiskCache
+from emu.jit.cache import DiskCache, source_digest
+from emu.jit.deferred import Deferred, Outlined
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 DISABLED = bool(config.DISABLE_JIT)
-INTERNAL = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-"""Options of a function that only compiled code calls. The wrappers are half of a small function's compile time."""
+NO_WRAPPERS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+INTERNAL = {**NO_WRAPPERS, "pipeline_class": Deferred}
+"""Options of a function that only compiled code calls."""
 
 
 class Misuse(errors.TypingError):
@@ -32,23 +35,29 @@ class Dispatcher(CPUDispatcher):
         # Numba would compile the function again for each constant that it is called with.
         return super().get_call_template(tuple(map(types.unliteral, args)), kws)
 
+    def compile(self, signature: Any) -> Any:
+        # The compiler makes millions of objects, and collecting among them takes a fifth of its time.
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return super().compile(signature)
+        finally:
+            if collecting:
+                gc.enable()
 
-def dispatcher(function: Any, identity: Callable[[], str] | None, pipeline: Any = None, **options: Any) -> Any:
+
+def dispatcher(function: Any, identity: str | None, pipeline_class: Any = Compiler, **options: Any) -> Any:
     """`function` compiled on demand, and cached on disk under `identity` if it has one."""
-    extra = {"pipeline_class": pipeline} if pipeline else {}
-    result = Dispatcher(function, targetoptions={"nopython": True, **options}, **extra)
+    result = Dispatcher(function, targetoptions={"nopython": True, **options}, pipeline_class=pipeline_class)
     if identity:
         result._cache = DiskCache(function.__name__, identity)
     return result
 
 
 def jit(function: F, **options: Any) -> F:
-    """Compiles one of emu's own functions."""
-
-    def identity() -> str:
-        source = hashlib.sha256(Path(function.__code__.co_filename).read_bytes()).hexdigest()
-        return repr((function.__module__, function.__qualname__, options, source))
-
+    """Compiles one of emu's own functions. It may use what its own folder and the kernel API define."""
+    source = source_digest(Path(function.__code__.co_filename).parent, "*.py")
+    identity = repr((function.__module__, function.__qualname__, options, source))
     return function if DISABLED else cast(F, dispatcher(function, identity, error_model="numpy", **options))
 
 
@@ -59,7 +68,7 @@ def compiled(function: F) -> F:
 
 def routine(function: F) -> F:
     """A function that only compiled code calls. It may neither allocate nor return an array."""
-    return jit(function, _nrt=False, **INTERNAL)
+    return jit(function, _nrt=False, pipeline_class=Outlined, **NO_WRAPPERS)
 
 
 def inlined(function: F) -> F:

@@ -67,7 +67,9 @@ class Fingerprint:
             self.complete = False
 
     def _add_class(self, cls: type) -> None:
-        self._note(cls.__module__, cls.__qualname__, getattr(cls, "_fields", None), getattr(cls, "_field_defaults", None))
+        self._note(
+            cls.__module__, cls.__qualname__, getattr(cls, "_fields", None), getattr(cls, "_field_defaults", None)
+        )
         if issubclass(cls, enum.Enum):
             self._add(tuple(cls))
         elif not (issubclass(cls, tuple | BaseException) or _is_library(cls.__module__)) or hasattr(cls, "class_type"):

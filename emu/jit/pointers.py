@@ -96,7 +96,9 @@ def flat(typingctx: Any, operand: Any) -> Any:
     if isinstance(operand, types.Number | types.Boolean) or operand == HALF:
         return operand(operand), lambda context, builder, signature, args: args[0]
     if not isinstance(operand, types.Array):
-        raise Misuse(f"Expected an L2 buffer from core.alloc, not {operand}. DDR is reached by core.load and core.store.")
+        raise Misuse(
+            f"Expected an L2 buffer from core.alloc, not {operand}. DDR is reached by core.load and core.store."
+        )
     kind = types.Array(operand.dtype, 1, "C", readonly=not operand.mutable)
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:

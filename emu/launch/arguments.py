@@ -1,32 +1,25 @@
-"""A kernel's arguments, laid out in one block of memory.
-
-One launcher can then serve every kernel. A small entry function for each signature unpacks the block.
-"""
+"""A kernel's arguments, laid out in one block of memory, so that one launcher can serve every kernel."""
 
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 import numpy as np
-from numba.core import cgutils, types
-from numba.extending import intrinsic, models, register_model
+from numba.core import types
 
-from emu.core.state import CORE
 from emu.core.tensor import Tensor, TensorType
 from emu.core.tiles import KernelTiling
 from emu.errors import EmuError
 from emu.events import REGIONS
-from emu.jit.cache import describe
-from emu.jit.decorators import DISABLED, INTERNAL, jit
+from emu.jit.decorators import DISABLED
 from emu.jit.pointers import element_type
+from emu.launch.entry import SLOT_BYTES
 from emu.memory import Placed
 from emu.tiling import FALLBACK, Tiling
 
-_SLOT_BYTES = 16
-"""Holds any scalar. A tensor takes several."""
 _TENSOR = struct.Struct(f"={len(Tensor.FIELDS)}q")
 _SCALARS = {
     bool: (types.boolean, struct.Struct("=?15x")),
@@ -69,7 +62,7 @@ class Arguments:
             return self._pack(KernelTiling(*fields), position)
         if isinstance(value, np.number | np.bool_ | complex) and np.asarray(value).dtype.char not in "gGm":
             value = np.float32(value) if isinstance(value, np.float16) else np.asarray(value)[()]
-            self._chunks.append(value.tobytes().ljust(_SLOT_BYTES, b"\0"))
+            self._chunks.append(value.tobytes().ljust(SLOT_BYTES, b"\0"))
             return _element_type(value.dtype), value
         if value is None:
             return types.none, None
@@ -101,70 +94,3 @@ def _tensor_type(dtype: np.dtype[Any]) -> TensorType:
 @cache
 def _tuple_type(cls: type, members: tuple[Any, ...]) -> Any:
     return None if DISABLED else types.BaseTuple.from_types(members, cls if hasattr(cls, "_fields") else None)
-
-
-class _BlockType(types.Type):
-    """A pointer to arguments of known types."""
-
-    def __init__(self, kinds: tuple[Any, ...]) -> None:
-        self.kinds = kinds
-        super().__init__(f"Block[{', '.join(map(describe, kinds))}]")
-
-
-register_model(_BlockType)(models.OpaqueModel)
-
-
-def _unpack(context: Any, builder: Any, block: Any, kinds: Any) -> list[Any]:
-    offset = 0
-
-    def values(kinds: Any) -> Iterator[Any]:
-        nonlocal offset
-        for kind in kinds:
-            pointer = cgutils.gep(builder, block, offset)
-            if isinstance(kind, types.BaseTuple):
-                yield context.make_tuple(builder, kind, list(values(kind)))
-            elif isinstance(kind, TensorType):
-                offset += _TENSOR.size
-                yield builder.bitcast(pointer, context.get_value_type(kind))
-            elif kind == types.none:
-                yield context.get_dummy_value()
-            else:
-                offset += _SLOT_BYTES
-                pointer = builder.bitcast(pointer, context.get_data_type(kind).as_pointer())
-                yield context.unpack_value(builder, kind, pointer, align=1)
-
-    return list(values(kinds))
-
-
-def call_address(context: Any, builder: Any, address: Any, kinds: Any, values: Any) -> Any:
-    """Calls a compiled function that returns nothing, and gives the status that says whether it raised."""
-    function = builder.inttoptr(address, context.call_conv.get_function_type(types.none, kinds).as_pointer())
-    return context.call_conv.call_function(builder, function, types.none, kinds, values)[0]
-
-
-@intrinsic
-def _call_kernel(typingctx: Any, address: Any, core: Any, block: Any) -> Any:
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        values = [args[1], *_unpack(context, builder, args[2], block.kinds)]
-        status = call_address(context, builder, args[0], (core, *block.kinds), values)
-        with cgutils.if_unlikely(builder, status.is_error):
-            context.call_conv.return_status_propagate(builder, status)
-        return context.get_dummy_value()
-
-    return types.none(address, core, block), lower
-
-
-def _entry(address: int, core: Any, block: Any) -> None:
-    _call_kernel(address, core, block)
-
-
-_entries: Any = jit(_entry, _nrt=False, **INTERNAL)
-
-
-@cache
-def entry_address(kinds: tuple[Any, ...]) -> int:
-    """The address of `entry(kernel_address, core, block)` for a block of these types."""
-    signature = (types.int64, CORE, _BlockType(kinds))
-    _entries.compile(signature)
-    result = _entries.overloads[signature]
-    return result.library.get_pointer_to_function(result.fndesc.llvm_func_name)

@@ -7,14 +7,14 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
-from numba.core import types
 from numba.core.dispatcher import Dispatcher
 
 from emu.core.state import CORE
 from emu.errors import EmuError
 from emu.jit import sites
-from emu.jit.decorators import DISABLED, INTERNAL, dispatcher
+from emu.jit.decorators import DISABLED, NO_WRAPPERS, dispatcher
 from emu.jit.fingerprint import Fingerprint
+from emu.launch.entry import BlockType, entry_function
 
 _OPTIONS = ("fastmath", "error_model", "boundscheck", "forceinline")
 
@@ -29,7 +29,7 @@ class Kernel:
         self.targetoptions = options or {}
         self._fingerprint: Fingerprint | None = None
         self._variants: dict[bool, Any] = {}
-        self._addresses: dict[tuple[bool, tuple[Any, ...]], int] = {}
+        self._entries: dict[tuple[bool, tuple[Any, ...]], tuple[int, Any]] = {}
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if not DISABLED:
@@ -39,7 +39,7 @@ class Kernel:
     @property
     def fingerprint(self) -> Fingerprint:
         if self._fingerprint is None or not self._fingerprint.is_current():
-            self._fingerprint, self._variants, self._addresses = Fingerprint(self), {}, {}
+            self._fingerprint, self._variants, self._entries = Fingerprint(self), {}, {}
             for file in self._fingerprint.files:
                 sites.encode(file, 0)  # cached code names its files by these keys
         return self._fingerprint
@@ -56,28 +56,29 @@ class Kernel:
             copy.__qualname__ = f"{self.name}_{identity}"  # symbols from different processes' caches must not collide
             self._variants[checked] = dispatcher(
                 copy,
-                (lambda: identity) if fingerprint.complete else None,
+                identity if fingerprint.complete else None,
                 CheckedPipeline if checked else Pipeline,
-                **INTERNAL,
+                **NO_WRAPPERS,
                 **self.targetoptions,
             )
         return self._variants[checked]
 
-    def address(self, kinds: tuple[Any, ...], checked: bool) -> int:
-        """Where the machine code for arguments of these types starts."""
-        variant = self.variant(checked)
-        if (checked, kinds) not in self._addresses:
+    def entry(self, kinds: tuple[Any, ...], checked: bool) -> int:
+        """The address of the machine code of `entry(core, block)`, for a block of arguments of these types."""
+        fingerprint = self.fingerprint
+        if (checked, kinds) not in self._entries:
+            name = f"{self.name}_{fingerprint.digest}_entry{'_checked' * checked}"
+            function = entry_function(name, lambda: self.variant(checked), kinds)
+            entry = dispatcher(function, name if fingerprint.complete else None, **NO_WRAPPERS)
             try:
-                variant.compile((CORE, *kinds))
+                entry.compile(signature := (CORE, BlockType(kinds)))
             except Exception as error:
                 from emu.launch.diagnosis import diagnose
 
                 raise diagnose(self, error) from None
-            result = variant.overloads[CORE, *kinds]
-            if result.signature.return_type != types.none:
-                raise EmuError(f"The kernel {self.name} returns a value. Store results to a tensor instead.")
-            self._addresses[checked, kinds] = result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
-        return self._addresses[checked, kinds]
+            result = entry.overloads[signature]
+            self._entries[checked, kinds] = result.library.get_pointer_to_function(result.fndesc.llvm_func_name), entry
+        return self._entries[checked, kinds][0]
 
 
 def kernel(function: Callable[..., Any]) -> Kernel:
@@ -90,7 +91,9 @@ def kernel(function: Callable[..., Any]) -> Kernel:
 
 @functools.cache
 def _from_numba(function: Dispatcher) -> Kernel:
-    return Kernel(function.py_func, {k: v for k, v in function.targetoptions.items() if k in _OPTIONS and v is not None})
+    return Kernel(
+        function.py_func, {k: v for k, v in function.targetoptions.items() if k in _OPTIONS and v is not None}
+    )
 
 
 def as_kernel(value: Any) -> Kernel | None:

@@ -17,24 +17,27 @@ from emu.check.shadow import WATCHED
 from emu.core import Core
 from emu.core.state import STATE
 from emu.jit.decorators import DISABLED, compiled, jit
-from emu.launch.arguments import Arguments, call_address, entry_address
+from emu.launch.arguments import Arguments
 from emu.launch.kernel import Kernel
 
 _STATE_BYTES = STATE.itemsize
-_ENTRY = (types.int64, types.voidptr, types.voidptr)
+_ENTRY = (types.voidptr, types.voidptr)
 
 
 @intrinsic
-def _try_entry(typingctx: Any, entry: Any, kernel: Any, core: Any, block: Any) -> Any:
+def _try_entry(typingctx: Any, entry: Any, core: Any, block: Any) -> Any:
     """An exception that crossed `prange` could vanish, so it is returned: the address of Numba's record of it."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pointers = [builder.inttoptr(address, cgutils.voidptr_t) for address in args[2:]]
-        status = call_address(context, builder, args[0], _ENTRY, [args[1], *pointers])
-        raised = builder.select(status.is_user_exc, builder.ptrtoint(status.excinfoptr, cgutils.intp_t), args[0].type(-1))
+        pointers = [builder.inttoptr(address, cgutils.voidptr_t) for address in args[1:]]
+        function = builder.inttoptr(args[0], context.call_conv.get_function_type(types.none, _ENTRY).as_pointer())
+        status, _ = context.call_conv.call_function(builder, function, types.none, _ENTRY, pointers)
+        raised = builder.select(
+            status.is_user_exc, builder.ptrtoint(status.excinfoptr, cgutils.intp_t), args[0].type(-1)
+        )
         return builder.select(status.is_error, raised, args[0].type(0))
 
-    return types.int64(types.int64, types.int64, types.int64, types.int64), lower
+    return types.int64(types.int64, types.int64, types.int64), lower
 
 
 @intrinsic
@@ -54,9 +57,9 @@ def _raise_again(record: int) -> None:
     _raise_record(record)
 
 
-def _run_cores(entry: int, kernel: int, states: int, block: int, raised: NDArray[np.int64]) -> None:
+def _run_cores(entry: int, states: int, block: int, raised: NDArray[np.int64]) -> None:
     for rank in numba.prange(raised.size):
-        raised[rank] = _try_entry(entry, kernel, states + np.int64(rank) * _STATE_BYTES, block)
+        raised[rank] = _try_entry(entry, states + np.int64(rank) * _STATE_BYTES, block)
 
 
 class _Threads:
@@ -81,15 +84,15 @@ def run_cores(kernel: Kernel, arguments: Arguments, states: NDArray[np.void], ch
     first = states.ctypes.data
     if DISABLED:
         return _interpret(kernel, arguments, first, len(states), checked)
-    code = entry_address(arguments.kinds), kernel.address(arguments.kinds, checked)
+    entry = kernel.entry(arguments.kinds, checked)
     raised = np.zeros(len(states), np.int64)
     with _Threads.lock:
         if checked:  # one at a time, so that not even a racy kernel's verdict depends on the host's threads
             for rank in range(len(states)):
                 WATCHED[0] = state = first + rank * _STATE_BYTES
-                _Threads.run(*code, state, arguments.block.ctypes.data, raised[rank : rank + 1])
+                _Threads.run(entry, state, arguments.block.ctypes.data, raised[rank : rank + 1])
         else:
-            _Threads.run(*code, first, arguments.block.ctypes.data, raised)
+            _Threads.run(entry, first, arguments.block.ctypes.data, raised)
     return {rank: _exception(record) for rank, record in enumerate(raised.tolist()) if record}
 
 

@@ -16,6 +16,7 @@ from emu.check.shadow import watched
 from emu.core.state import State
 from emu.jit import sites
 from emu.jit.decorators import inlined
+from emu.jit.deferred import Deferred
 from emu.launch.kernel import as_kernel
 
 
@@ -114,7 +115,7 @@ def _emit(state: Any, block: ir.Block, loc: ir.Loc, call: Call) -> Iterator[ir.A
     yield assign(expr, signature.return_type)
 
 
-class Pipeline(compiler.CompilerBase):
+class Pipeline(Deferred):
     checked = False
 
     def define_pipelines(self) -> list[Any]:

@@ -110,7 +110,9 @@ class Verdict:
             FAULT.sizes_differ: f"a vector primitive needs a buffer of {a} elements, and got one of {b}.",
             FAULT.negative: f"{a} is too small for a size or a number of cycles.",
         }[fault]
-        return self._fault("out-of-bounds", ranks, site, text, None, (a, a + 1) if fault == FAULT.outside_buffer else None)
+        return self._fault(
+            "out-of-bounds", ranks, site, text, None, (a, a + 1) if fault == FAULT.outside_buffer else None
+        )
 
     def _in_flight(self, rank: int, fault: int, ticket: int, touched: Span) -> tuple[str, str, Span]:
         dma = self.group.events(rank)[ticket - 1]
@@ -118,7 +120,8 @@ class Verdict:
         l2_offset, row_bytes, rows = int(dma["l2_offset"]), int(dma["row_bytes"]), int(dma["rows"])
         ends = max(touched[0] - l2_offset, 0), min(touched[1] - l2_offset, rows * row_bytes) - 1
         first, last = sorted(
-            int(dma["offset"] + byte // row_bytes * dma["stride"] + byte % row_bytes) // tensor.itemsize for byte in ends
+            int(dma["offset"] + byte // row_bytes * dma["stride"] + byte % row_bytes) // tensor.itemsize
+            for byte in ends
         )
         text = (
             f"the buffer for {tensor.name}[{first}:{last + 1}] is {'read' if fault == FAULT.read_in_flight else 'written'} "

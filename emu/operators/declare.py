@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -16,6 +17,8 @@ from emu.chips import Chip
 from emu.device import Device
 from emu.errors import EmuError
 from emu.job import Job
+from emu.limits import MAX_RANK
+from emu.memory import require_tensor_limit, tensor_bytes
 from emu.operators.inputs import normal_example, to_chip_dtype
 from emu.report import plain
 from emu.run import Run
@@ -82,7 +85,9 @@ class Operator:
     ) -> Run:
         """Runs the operator. With `output_address`, the result is written to the device's memory there."""
         if not isinstance(device, Device):
-            raise EmuError(f"{self.name} takes a device first, as in {self.name}(emu.Device('{Device().chip.name}'), ...).")
+            raise EmuError(
+                f"{self.name} takes a device first, as in {self.name}(emu.Device('{Device().chip.name}'), ...)."
+            )
         with Job(device, core_mask, memory, check, background_gbps) as job:
             job.requested = self._checked(tiling)
             job.output_address = None if output_address is None else whole(output_address, "output_address")
@@ -128,6 +133,13 @@ class Operator:
         self, shape: tuple[int, ...] | None = None, density: float | None = None, seed: int = 0, **parameters: Any
     ) -> dict[str, Any]:
         """Seeded inputs, by name."""
+        if density is not None and not 0 <= density <= 1:
+            raise EmuError(f"density is {density}. Use a share from 0 to 1, as in 0.05.")
+        if seed < 0:
+            raise EmuError(f"seed is {seed}. Use 0 or more.")
+        if shape is not None and (len(shape) > MAX_RANK or math.prod(filter(None, shape)) > 2**20):
+            for array in arrays_in(tuple(self.make_inputs((1,) * min(len(shape), MAX_RANK), **parameters).values())):
+                require_tensor_limit(tensor_bytes(shape, array.dtype, "The input"), "The input")
         defaults = {name: p.default for name, p in self.parameters.items() if p.default is not p.empty}
         given = {name: value for name, value in (("shape", shape), ("density", density)) if value is not None}
         offered = defaults | parameters | given | {"rng": np.random.default_rng(seed), "count": len(self.inputs)}

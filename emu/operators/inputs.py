@@ -20,15 +20,17 @@ def to_chip_dtype(chip: Chip, array: NDArray[Any], name: str, dtype: Any) -> NDA
     if not isinstance(array, Untyped):
         return array
     if (adopted := dtypes.adopt(chip, array)) is None:
-        raise EmuError(f"None of {chip.name}'s dtypes ({', '.join(chip.dtypes)}) holds the values of {name}. Scale them.")
+        raise EmuError(
+            f"None of {chip.name}'s dtypes ({', '.join(chip.dtypes)}) holds the values of {name}. Scale them."
+        )
     return adopted
 
 
 def normal_example(
-    rng: np.random.Generator, count: int, shape: tuple[int, ...] = (1 << 18,), density: float = 1.0
-) -> list[NDArray[np.float32]]:
-    """Standard normal fp32 for each input, of which the share `density` is kept and the rest zeroed."""
+    rng: np.random.Generator, count: int, shape: tuple[int, ...] = (1 << 18,), density: float = 1.0, dtype: Any = "fp32"
+) -> list[NDArray[Any]]:
+    """Standard normal values for each input, of which the share `density` is kept and the rest zeroed."""
     arrays = [np.asarray(rng.standard_normal(shape, np.float32)) for _ in range(count)]
     for array in arrays if density < 1 else ():
         array[rng.random(shape, np.float32) >= density] = 0
-    return arrays
+    return [array.astype(dtypes.parse(dtype or "fp32"), copy=False) for array in arrays]

@@ -21,7 +21,7 @@ class Displayable:
 
     def _repr_mimebundle_(self, include: Any = None, exclude: Any = None, **_: Any) -> dict[str, str]:
         console = self._recorded()
-        frame = '<pre style="font-family:Menlo,\'DejaVu Sans Mono\',monospace;line-height:normal">{code}</pre>'
+        frame = "<pre style=\"font-family:Menlo,'DejaVu Sans Mono',monospace;line-height:normal\">{code}</pre>"
         return {
             "text/plain": console.export_text(clear=False),
             "text/html": console.export_html(inline_styles=True, code_format=frame),

@@ -26,19 +26,26 @@ def advise(estimate: Estimate) -> str | None:
     losses = [
         (2 * access, _pattern),  # it also causes much of the contention that remains
         (contention, _contention),
-        (limits["sync"] * (cores > 1), lambda _: f"Launch and barriers take {limits['sync'] / cycles:.0%} of the run: use fewer cores."),
+        (
+            limits["sync"] * (cores > 1),
+            lambda _: f"Launch and barriers take {limits['sync'] / cycles:.0%} of the run: use fewer cores.",
+        ),
         (
             setup * (dmas > 8 and not ddr_full),
             lambda _: f"Setting up {dmas:,} DMAs takes {setup / cycles:.0%} of the run on one core: use larger tiles.",
         ),
         (
             (max(busy) - mean_busy) * (not ddr_full),
-            lambda _: f"Core {estimate.log.cores[busy.index(max(busy))]} is busy {max(busy) / mean_busy:.1f} times as long "
-            "as the average core: use the cyclic schedule or smaller tiles.",
+            lambda _: (
+                f"Core {estimate.log.cores[busy.index(max(busy))]} is busy {max(busy) / mean_busy:.1f} times as long "
+                "as the average core: use the cyclic schedule or smaller tiles."
+            ),
         ),
         (
             serial * (dmas > 8 and not ddr_full),
-            lambda _: f"Compute and DMA take turns for {serial / cycles:.0%} of the run: overlap them with two buffers.",
+            lambda _: (
+                f"Compute and DMA take turns for {serial / cycles:.0%} of the run: overlap them with two buffers."
+            ),
         ),
     ]
     loss, say = max(losses, key=lambda pair: pair[0])
@@ -61,7 +68,9 @@ def _pattern(estimate: Estimate) -> str:
             "make the rows longer, or pad the stride."
         )
     if row_bytes < burst:
-        return f"Rows of {row_bytes} bytes waste {1 - row_bytes / burst:.0%} of each {burst}-byte burst: make them longer."
+        return (
+            f"Rows of {row_bytes} bytes waste {1 - row_bytes / burst:.0%} of each {burst}-byte burst: make them longer."
+        )
     return f"Rows of {row_bytes:,} bytes open many pages and straddle bursts: make them longer."
 
 

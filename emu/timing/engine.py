@@ -118,7 +118,11 @@ def _price(rates: Any, event: Any, lane: Any, mode: int) -> None:
     bank = need.bank * speed
     crowding = ddr.crowding(need.bank_share) if bank else 0.0
     lane["alone"], lane["memory"], lane["store"], lane["rate"] = alone, event["region"], store, nbytes * speed
-    lane["bus"], lane["opening"], lane["collision"] = need.bus * speed, need.opening * speed, need.bus * speed * need.dwell
+    lane["bus"], lane["opening"], lane["collision"] = (
+        need.bus * speed,
+        need.opening * speed,
+        need.bus * speed * need.dwell,
+    )
     lane["bank"], lane["bank_spread"], lane["bank_own"] = bank, bank * crowding, bank * bank * (1 - crowding)
     lane["dma_bytes"] += nbytes
     lane["stores"] += store

@@ -48,5 +48,7 @@ def background_rate(chip: Chip, gbps: float | None) -> float:
     if gbps is None:
         return 0.0
     if not isinstance(gbps, numbers.Real) or not 0 <= gbps < peak:
-        raise EmuError(f"background_gbps is {gbps!r}. It must be at least 0 and under {chip.name}'s DDR peak of {peak}.")
+        raise EmuError(
+            f"background_gbps is {gbps!r}. It must be at least 0 and under {chip.name}'s DDR peak of {peak}."
+        )
     return float(gbps)

@@ -63,7 +63,9 @@ def where(job: emu.Job, condition: NDArray[Any], index_dtype: Any = "int64") -> 
     largest_output = condition.size * (rank * index_dtype.itemsize + 1) * (job.memory == "private")
     spare = max(job.l2_free_bytes - largest_output, 0)
     problem = Problem(condition.size, condition.itemsize, rank, index_dtype.itemsize, len(job.cores), spare)
-    tiling = job.tiling(problem.default(job), l2_bytes=problem.l2_bytes, events=problem.events, element_bytes=condition.itemsize)
+    tiling = job.tiling(
+        problem.default(job), l2_bytes=problem.l2_bytes, events=problem.events, element_bytes=condition.itemsize
+    )
     sizes = problem.sizes(tiling)
     extents = job.scratch(rank, np.uint32, "shape")
     extents[:] = condition.shape

@@ -47,7 +47,9 @@ class Problem:
         room = max(self.l2_spare_bytes - self.l2_bytes(tiling) - 64, 0) // _MARK_BYTES
         if room >= sizes.spill_marks:
             return sizes._replace(kept_marks=sizes.spill_marks, spill_marks=0)
-        return sizes._replace(kept_marks=room, spill_marks=sizes.spill_marks - room // sizes.tile_marks * sizes.tile_marks)
+        return sizes._replace(
+            kept_marks=room, spill_marks=sizes.spill_marks - room // sizes.tile_marks * sizes.tile_marks
+        )
 
     def l2_bytes(self, tiling: emu.Tiling) -> int:
         sizes, buffers = self.least_sizes(tiling), tiling.buffers or 1

@@ -30,7 +30,9 @@ def _device_indices(chip: Any, array: NDArray[Any], name: str, dtype: Any) -> ND
         if block.dtype.kind == "f":
             if (broken := ~np.isfinite(block) | (block != np.floor(block))).any():
                 at = int(broken.argmax())
-                raise emu.EmuError(f"{name} must be whole numbers, but element {place.start + at} is {block[at]}. Round them.")
+                raise emu.EmuError(
+                    f"{name} must be whole numbers, but element {place.start + at} is {block[at]}. Round them."
+                )
             block = block.astype(np.float64)
         with np.errstate(invalid="ignore"):
             narrow = block.astype(np.int32)
@@ -77,7 +79,9 @@ def one_hot(
     if depth < 0:
         raise emu.EmuError(f"depth is {depth}. It must be 0 or more.")
     if not -indices.ndim - 1 <= axis <= indices.ndim:
-        raise emu.EmuError(f"axis is {axis}. For indices of rank {indices.ndim}, use {-indices.ndim - 1} to {indices.ndim}.")
+        raise emu.EmuError(
+            f"axis is {axis}. For indices of rank {indices.ndim}, use {-indices.ndim - 1} to {indices.ndim}."
+        )
     if support_neg_index not in (False, True):
         raise emu.EmuError(f"support_neg_index is {support_neg_index!r}. Use True or False.")
     bits = dtypes.bits_of(dtype)
@@ -93,7 +97,9 @@ def one_hot(
         return output
 
     problem = Problem((math.prod(before), depth, math.prod(after)), dtype.itemsize, support_neg_index, len(job.cores))
-    tiling = job.tiling(problem.default(job), l2_bytes=problem.l2_bytes, events=problem.events, element_bytes=dtype.itemsize)
+    tiling = job.tiling(
+        problem.default(job), l2_bytes=problem.l2_bytes, events=problem.events, element_bytes=dtype.itemsize
+    )
     layout, target = problem.layout(tiling), output.view(bits)
     if tiling.algorithm == "patch":
         job.phase(stream, target, off, tiling)

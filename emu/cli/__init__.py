@@ -1,0 +1,58 @@
+"""The `emu` command. Each subcommand is one thin module, imported only when it is asked for."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+from emu import __version__
+from emu.cli.terminal import guarded, prepare_streams
+
+COMMANDS = ("run", "compare", "sweep", "tune", "chips", "validate", "calibrate", "cc", "cases")
+"""Each names a module here that has a `command`."""
+
+
+class _Commands(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        return import_module(f"emu.cli.{cmd_name}").command if cmd_name in COMMANDS else None
+
+    def invoke(self, ctx: Any) -> Any:
+        with guarded():
+            return super().invoke(ctx)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"ft-emu {__version__}")
+        raise typer.Exit
+
+
+app = typer.Typer(
+    cls=_Commands,
+    add_completion=False,
+    rich_markup_mode=None,
+    no_args_is_help=True,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+@app.callback(epilog="Example: emu run one_hot --input '[0,2,1]' --depth 3 --trace")
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Run operators on emulated multi-core DSPs: exact values, cycle estimates and per-core traces.
+
+    Exit status: 0 done, 1 a check or a case failed, 2 refused.
+    """
+
+
+def main() -> None:
+    prepare_streams()
+    with guarded():
+        typer.main.get_command(app)(prog_name="emu")

@@ -1,0 +1,119 @@
+"""The command's streams, and how it ends: with a message and a status, never a traceback."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import json
+import locale
+import logging
+import os
+import sys
+import traceback
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from emu.errors import EmuError, KernelFault
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+FAILED, REFUSED, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
+
+
+def prepare_streams() -> None:
+    # Python writes UTF-8 even in the C locale, where a terminal may not show it.
+    chosen = any(name in os.environ for name in ("PYTHONIOENCODING", "PYTHONUTF8"))
+    encoding = None if chosen or os.name == "nt" else locale.getencoding()
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
+    compiling = logging.getLogger("emu.compile")
+    compiling.setLevel(logging.INFO)
+    compiling.addHandler(_SayOnce())
+
+
+class _SayOnce(logging.Handler):
+    """Tells the user that there is compiling to wait for, but not of each function."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._said: set[int] = set()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.levelno not in self._said:
+            self._said.add(record.levelno)
+            first = record.levelno == logging.INFO
+            notify("Compiling what this run needs. Later runs will reuse it." if first else record.getMessage())
+
+
+def console(stderr: bool = False) -> Console:
+    """Strings stay text: names from users' files are never read as markup."""
+    from rich.console import Console
+
+    class Raising(Console):
+        def on_broken_pipe(self) -> None:
+            raise BrokenPipeError
+
+    return Raising(stderr=stderr, markup=False, highlight=False, emoji=False)
+
+
+def notify(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2, allow_nan=False))
+
+
+@contextlib.contextmanager
+def keeping_stdout(needed: bool) -> Iterator[None]:
+    """With `--json`, what a user's kernel prints must not reach standard output."""
+    with contextlib.redirect_stdout(sys.stderr) if needed else contextlib.nullcontext():
+        yield
+
+
+@contextlib.contextmanager
+def guarded() -> Iterator[None]:
+    try:
+        yield
+        sys.stdout.flush()
+    except KernelFault as fault:
+        _end(FAILED, f"fault: {fault}")
+    except EmuError as error:
+        _end(REFUSED, f"error: {error}")
+    except KeyboardInterrupt:
+        _end(INTERRUPTED, "Interrupted.")
+    except MemoryError:
+        _end(REFUSED, "error: The host is out of memory. Free some, or use a smaller input.")
+    except BrokenPipeError:
+        _drop_stdout()
+        sys.exit(PIPE_CLOSED)
+    except Exception as error:
+        if file := _users_file(error):
+            from emu.operators.registry import user_error
+
+            _end(REFUSED, f"error: {user_error(error, file)}")
+        if not isinstance(error, OSError):
+            raise
+        _drop_stdout()
+        _end(REFUSED, f"error: {error.strerror or error}{f': {error.filename}' if error.filename else ''}.")
+
+
+def _users_file(error: Exception) -> str | None:
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        if frame.f_globals.get("__name__", "").startswith("emu_user_"):
+            return frame.f_code.co_filename
+    return None
+
+
+def _drop_stdout() -> None:
+    """Python would try again at exit to write what could not be written."""
+    with contextlib.suppress(OSError):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _end(status: int, message: str) -> NoReturn:
+    with contextlib.suppress(OSError):
+        notify(message)
+    sys.exit(status)

@@ -1,0 +1,99 @@
+"""A run's result and report, for the terminal."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+from rich.console import Group
+from rich.table import Table
+from rich.text import Text
+
+from emu import dtypes
+from emu.render.tables import add_row, new_table
+from emu.units import format_bytes, format_seconds
+
+if TYPE_CHECKING:
+    from emu.report import Report
+
+_BOUNDS = {
+    "ddr": "ddr: the shared memory is the busiest resource",
+    "dma": "dma: a core's DMA channel is the busiest resource",
+    "compute": "compute: a core's own work takes longest",
+    "sync": "sync: launch and barriers take longest",
+}
+
+
+def preview(array: NDArray[Any]) -> Text:
+    edge = 3 if array.ndim <= 2 else 2 if array.ndim <= 3 else 1
+    values = np.array2string(array, threshold=60, edgeitems=edge, precision=6) if array.ndim <= 6 else "[...]"
+    return Text.assemble((f"Result: shape {array.shape}, {dtypes.name_of(array.dtype)}", "bold"), f"\n{values}\n")
+
+
+def summary(report: Report) -> Group:
+    count = len(report.cores)
+    title = " ".join(filter(None, (report.op, report.dtype, "on", report.chip)))
+    mask = f", mask {report.core_mask:#x} ({count} core{'s' * (count > 1)}), {report.memory} memory"
+    assumed = f"An estimate, not a measurement: {len(report.assumed)} figures are proxy or assumed ({_topics(report)})."
+    return Group(
+        Text.assemble((title, "bold"), mask),
+        _facts(report),
+        "",
+        _cores(report),
+        "",
+        Text(assumed if report.assumed else "An estimate from the chip file's figures, not a measurement.", "dim"),
+        *(Text.assemble(("warning: ", "bold"), warning) for warning in report.warnings),
+    )
+
+
+def _topics(report: Report) -> str:
+    return ", ".join(dict.fromkeys(name.partition(".")[0] for name in report.assumed)) + "; see `emu chips`"
+
+
+def _facts(report: Report) -> Table:
+    facts: dict[str, Any] = {}
+    if tiling := report.tiling:
+        facts["Tiling"] = (
+            ", ".join(
+                filter(
+                    None, (tiling["algorithm"], f"tiles up to {format_bytes(tiling['tile_bytes'])}", tiling["schedule"])
+                )
+            )
+            + f", {tiling['buffers']} buffer{'s' * (tiling['buffers'] > 1)}"
+        )
+    facts["Cycles"] = Text.assemble(
+        (f"{report.cycles:,}", "bold"),
+        f" = {format_seconds(report.seconds)}",
+        (f" (range {report.cycles_low:,} to {report.cycles_high:,}; floor {report.floor_cycles:,})", "dim"),
+    )
+    background = f", beside {report.background_gbps:g} GB/s of background load" if report.background_gbps else ""
+    facts["Bandwidth"] = (
+        f"{report.bandwidth_gbps:.2f} of {report.peak_bandwidth_gbps:g} GB/s DDR peak "
+        f"({report.bandwidth_gbps / report.peak_bandwidth_gbps:.0%}), {report.effective_gbps:.2f} GB/s effective{background}"
+    )
+    facts["Bound"] = _BOUNDS[report.bound]
+    if report.contention_cycles or report.inefficiency_cycles:
+        facts["Lost"] = (
+            f"{report.contention_cycles:,} cycles to contention, {report.inefficiency_cycles:,} to inefficient access"
+        )
+    if figure := report.most_uncertain:
+        facts["Least sure"] = "{figure}: its range alone gives {cycles_low:,} to {cycles_high:,}".format(**figure)
+    if report.advice:
+        facts["Advice"] = report.advice
+
+    grid = Table.grid(padding=(0, 2, 0, 0))
+    grid.add_column(style="dim", no_wrap=True)
+    grid.add_column(overflow="fold")
+    for name, fact in facts.items():
+        add_row(grid, name, fact)
+    return grid
+
+
+def _cores(report: Report) -> Table:
+    table = new_table(">Core", ">Tiles", ">Compute", ">DMA wait", ">Barrier", ">Idle", ">Read", ">Written", ">L2 peak")
+    for core in report.cores:
+        counts = core.tiles, core.compute_cycles, core.dma_wait_cycles, core.barrier_cycles, core.idle_cycles
+        sizes = core.ddr_read_bytes, core.ddr_write_bytes, core.l2_peak_bytes
+        add_row(table, str(core.core), *(f"{count:,}" for count in counts), *map(format_bytes, sizes))
+    return table
