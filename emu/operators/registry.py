@@ -14,6 +14,7 @@ from emu.errors import EmuError
 from emu.operators.declare import Operator
 
 GROUP = "emu.operators"
+_USER_PREFIX = "emu_user_"
 
 
 def find_operator(spec: str | Operator) -> Operator:
@@ -49,7 +50,7 @@ def load_file(path: Path) -> ModuleType:
         source = path.read_bytes()
     except OSError as error:
         raise EmuError(f"Cannot read {path}: {error.strerror}.") from None
-    name = f"emu_user_{zlib.crc32(bytes(path) + source):08x}"
+    name = f"{_USER_PREFIX}{zlib.crc32(bytes(path) + source):08x}"
     if name not in sys.modules:
         if str(path.parent) not in sys.path:
             sys.path.append(str(path.parent))
@@ -61,6 +62,20 @@ def load_file(path: Path) -> ModuleType:
             del sys.modules[name]
             raise user_error(error, str(path)) from error
     return sys.modules[name]
+
+
+def users_modules() -> list[ModuleType]:
+    """The files that `load_file` ran, and the neighbours that they could import. No other machine has them."""
+    files = {name: Path(file) for name, m in list(sys.modules.items()) if (file := getattr(m, "__file__", None))}
+    folders = {file.parent for name, file in files.items() if name.startswith(_USER_PREFIX)}
+    installed = {"emu", "__main__", "__mp_main__", *(e.module.partition(".")[0] for e in entry_points(group=GROUP))}
+
+    def is_users(name: str, file: Path) -> bool:
+        top = name.partition(".")[0]
+        beside = any(file == folder / f"{top}.py" or file.is_relative_to(folder / top) for folder in folders)
+        return name.startswith(_USER_PREFIX) or (beside and top not in installed)
+
+    return [sys.modules[name] for name, file in files.items() if is_users(name, file)]
 
 
 def user_error(error: Exception, file: str) -> EmuError:

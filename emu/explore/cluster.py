@@ -1,0 +1,119 @@
+"""Runs tasks on a Dask cluster. Dask runs a dead worker's tasks again on the others."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import queue
+import time
+import uuid
+import warnings
+from collections.abc import Iterable, Iterator
+from concurrent.futures import CancelledError
+from functools import lru_cache
+from typing import Any
+
+from emu.errors import EmuError
+from emu.explore.parcel import unpack
+
+try:
+    import dask
+    import distributed
+except ImportError:
+    raise EmuError('--scheduler needs Dask. Install it with `pip install ".[distributed]"` in a clone.') from None
+
+CONNECT_SECONDS = 5.0
+WORKERLESS_SECONDS = 30.0
+"""Long enough for a dead worker's nanny to start another."""
+_POLL_SECONDS = 1.0
+
+
+@contextlib.contextmanager
+def connect(address: str) -> Iterator[Any]:
+    if not isinstance(address, str) or not address.strip():
+        raise EmuError(f"{address!r} is not a scheduler's address. Write it as in tcp://HOST:8786.")
+    log = logging.getLogger("distributed")
+    level = log.level
+    log.setLevel(logging.CRITICAL)  # it logs a traceback for each failure that is also raised
+    try:
+        try:
+            client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+        except Exception as error:
+            raise EmuError(
+                f"No Dask scheduler answers at {address} ({error or 'timed out'}). "
+                "Start one with `dask scheduler`, and give the address that it prints."
+            ) from None
+        try:
+            yield client
+        finally:
+            with contextlib.suppress(TimeoutError, OSError):
+                client.close(timeout=CONNECT_SECONDS)
+    finally:
+        log.setLevel(level)
+
+
+def run_on(client: Any, parcel: bytes, tasks: Iterable[Any]) -> Iterator[tuple[int, Any]]:
+    """`parcel` is a packed function of one task."""
+    address, name = client.scheduler.address, uuid.uuid4().hex
+    finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    pending: dict[Any, int] = {}
+    try:
+        # As a task's result, the parcel can be made again from the scheduler's copy. Scattered, it would die with
+        # the workers that hold it.
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            held = client.submit(_Parcel, parcel, key=f"emu-shared-{name}")
+        # Dask would search a bare task for keys and calls of its own.
+        sealed = [dask.core.literal(task) for task in tasks]
+        keys = [f"emu-task-{name}-{position}" for position in range(len(sealed))]
+        for position, future in enumerate(client.map(_call, sealed, key=keys, parcel=held)):
+            pending[future] = position
+            future.add_done_callback(finished.put)
+        while pending:
+            future = _next_finished(client, finished, address)
+            result = future.result()
+            yield pending.pop(future), result
+    except distributed.KilledWorker:
+        raise EmuError("One task killed each worker that tried it. Give the workers more memory.") from None
+    except (CancelledError, distributed.comm.CommClosedError):
+        raise _lost(address) from None
+    finally:
+        if pending and client.status == "running":
+            with contextlib.suppress(OSError):
+                client.cancel(list(pending))
+
+
+def _next_finished(client: Any, finished: queue.SimpleQueue[Any], address: str) -> Any:
+    last_seen = time.monotonic()
+    while True:
+        with contextlib.suppress(queue.Empty):
+            return finished.get(timeout=_POLL_SECONDS)
+        if client.status != "running":
+            raise _lost(address)
+        if client.nthreads():
+            last_seen = time.monotonic()
+        elif time.monotonic() - last_seen > WORKERLESS_SECONDS:
+            raise EmuError(f"The scheduler at {address} has no workers. Start one with `dask worker {address}`.")
+
+
+def _lost(address: str) -> EmuError:
+    return EmuError(f"The scheduler at {address} stopped answering, or cancelled the work. Check it and try again.")
+
+
+class _Parcel:
+    """Moves between workers as bytes, and is opened once on each."""
+
+    def __init__(self, data: bytes) -> None:
+        self.data = data
+
+    def __sizeof__(self) -> int:
+        return len(self.data)
+
+
+@lru_cache(maxsize=1)
+def _opened(parcel: _Parcel) -> Any:
+    return unpack(parcel.data)
+
+
+def _call(task: Any, parcel: _Parcel) -> Any:
+    return _opened(parcel)(task())
