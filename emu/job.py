@@ -14,6 +14,7 @@ from emu import dtypes, masks
 from emu.errors import EmuError
 from emu.events import STORE, Log
 from emu.fitting import fit, too_large
+from emu.launch import ahead
 from emu.launch.arguments import Arguments
 from emu.launch.group import Group, new_l2
 from emu.launch.kernel import Kernel, as_kernel
@@ -169,6 +170,7 @@ class Job:
 
         self._group = None  # a phase that fails leaves the outputs undefined, and so ends the job
         self._phases.append(found.name if name is None else str(name))
+        ahead.start()
         raised = group.run(found, arguments, self._operands.l2_bytes)
         verdict = Verdict(group, found, self._phases[-1], self._operands.tensors)
         verdict.enforce(raised)
@@ -188,6 +190,7 @@ class Job:
             subject.useful_bytes = sum({t.host: t.placement.nbytes for t in self._operands.tensors}.values())
         tensors = tuple(tensor.placement for tensor in self._operands.tensors)
         log = Log(*group.gather(), self.cores, tuple(self._phases), tensors, launched=self.memory == "shared")
+        ahead.wait()
         return Run(subject, log, self.chip, self.background_gbps)
 
 

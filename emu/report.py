@@ -91,4 +91,5 @@ def plain(value: Any) -> Any:
         return [plain(value.real), plain(value.imag)]
     if isinstance(value, float):
         return value if cmath.isfinite(value) else str(value)
-    return dtypes.name_of(value) if isinstance(value, np.dtype) else str(value)
+    is_dtype = isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic))
+    return dtypes.name_of(np.dtype(value)) if is_dtype else str(value)

@@ -9,7 +9,7 @@ import typer
 from typer.core import TyperGroup
 
 from emu import __version__
-from emu.cli.terminal import guarded, prepare_streams
+from emu.cli.terminal import guarded, prepare_streams, watch_for_interrupts
 
 COMMANDS = ("run", "compare", "sweep", "tune", "chips", "validate", "calibrate", "cc", "cases")
 """Each names a module here that has a `command`."""
@@ -54,5 +54,6 @@ def _options(
 
 def main() -> None:
     prepare_streams()
+    watch_for_interrupts()
     with guarded():
         typer.main.get_command(app)(prog_name="emu")

@@ -8,7 +8,11 @@ import json
 import locale
 import logging
 import os
+import signal
+import socket
 import sys
+import threading
+import time
 import traceback
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -19,6 +23,7 @@ if TYPE_CHECKING:
     from rich.console import Console
 
 FAILED, REFUSED, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
+_PATIENCE_SECONDS = 3
 
 
 def prepare_streams() -> None:
@@ -31,6 +36,25 @@ def prepare_streams() -> None:
     compiling = logging.getLogger("emu.compile")
     compiling.setLevel(logging.INFO)
     compiling.addHandler(_SayOnce())
+
+
+def watch_for_interrupts() -> None:
+    """Python sees Ctrl-C only once compiled code returns, and a kernel that loops for ever does not."""
+    reader, writer = socket.socketpair()
+    writer.setblocking(False)
+    signal.set_wakeup_fd(writer.detach(), warn_on_full_buffer=False)
+
+    def watch() -> None:
+        while signals := reader.recv(64):
+            if signal.SIGINT in signals and (launcher := sys.modules.get("emu.launch.launcher")):
+                deadline = time.monotonic() + _PATIENCE_SECONDS
+                while launcher.is_running():
+                    if time.monotonic() > deadline:
+                        notify("Interrupted inside a kernel that did not return.")
+                        os._exit(INTERRUPTED)
+                    time.sleep(0.05)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 class _SayOnce(logging.Handler):

@@ -61,6 +61,16 @@ _TOOLCHAIN = (
 """All that shapes compiled code, apart from the function itself."""
 
 
+def can_keep() -> bool:
+    with contextlib.suppress(OSError):
+        cache_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+    return os.access(cache_folder(), os.W_OK | os.X_OK)
+
+
+def _digest(*facts: Any) -> str:
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:32]
+
+
 def describe(kind: Any) -> str:
     """A Numba type's name, with the field names that it leaves out."""
     if isinstance(kind, types.BaseTuple):
@@ -73,7 +83,14 @@ class DiskCache(caching.NullCache):
 
     def __init__(self, name: str, identity: str) -> None:
         self._name = name
-        self._identity = identity
+        self._prefix = _digest(_TOOLCHAIN, identity)
+
+    def is_filled(self) -> bool:
+        """Whether any signature of the function is on disk."""
+        try:
+            return any(cache_folder().glob(f"{self._prefix}-*.emujit"))
+        except OSError:
+            return False
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         try:
@@ -111,8 +128,7 @@ class DiskCache(caching.NullCache):
 
     def _path(self, sig: Any, codegen: Any) -> Path:
         arguments = [describe(kind) for kind in sigutils.normalize_signature(sig)[0]]
-        key = repr((_TOOLCHAIN, self._identity, arguments, codegen.magic_tuple())).encode()
-        return cache_folder() / f"{hashlib.sha256(key).hexdigest()[:40]}.emujit"
+        return cache_folder() / f"{self._prefix}-{_digest(arguments, codegen.magic_tuple())}.emujit"
 
 
 @cache

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import re
+import traceback
 from typing import TYPE_CHECKING
+
+from numba.core.ir import Loc
 
 from emu.core import METHODS
 from emu.core.tensor import OPAQUE
@@ -24,8 +27,10 @@ def diagnose(kernel: Kernel, error: Exception) -> EmuError:
     text = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
     code = kernel.py_func.__code__
     places = [Site(file, int(line)) for file, line in re.findall(r'File "(.+?)", line (\d+)', text)]
-    if loc := getattr(error, "loc", None):
-        places.append(Site(loc.filename, loc.line or 0))
+    # Some of Numba's errors name no line, but the frames that were typing or lowering the statement hold it.
+    holders = [frame.f_locals.get("self") for frame, _ in traceback.walk_tb(error.__traceback__)]
+    locations = [vars(holder).get("loc") for holder in (error, *reversed(holders)) if hasattr(holder, "__dict__")]
+    places += [Site(loc.filename, loc.line or 0) for loc in locations if isinstance(loc, Loc)]
     site = _first_own(places, kernel.fingerprint.files) or Site(code.co_filename, code.co_firstlineno)
     refusal = EmuError(f"{site.quote()}\nThe kernel {kernel.name} does not compile. {_cause(text)}")
     refusal.__context__ = error
@@ -50,9 +55,8 @@ def _cause(text: str) -> str:
         if unknown[2] == "Tensor":
             return f"A tensor has no {unknown[1]}, only size, itemsize and dtype. {OPAQUE}"
         return f"The core has no {unknown[1]}. It has id, rank, group_size, {', '.join(METHODS)}."
-    if call := re.search(r">>> (.*)", text):
-        if "Tensor[" in call[1] and not call[1].startswith(tuple(METHODS)):
-            return f"Nothing implements {call[1]}. {OPAQUE}"
+    if (call := re.search(r">>> (.*)", text)) and "Tensor[" in call[1]:
+        return f"Nothing implements {call[1]}. {OPAQUE}"
     if "fp16_bits" in text and not re.search("Untyped global|NameError", text):
         return _NO_HALF_ARITHMETIC
     if name := re.search(r"Untyped global name '(\w+)'", text):

@@ -15,6 +15,7 @@ from emu.jit import sites
 from emu.jit.decorators import DISABLED, NO_WRAPPERS, dispatcher
 from emu.jit.fingerprint import Fingerprint
 from emu.launch.entry import BlockType, entry_function
+from emu.pickling import importable_name
 
 _OPTIONS = ("fastmath", "error_model", "boundscheck", "forceinline")
 
@@ -35,6 +36,9 @@ class Kernel:
         if not DISABLED:
             raise EmuError(f"{self.name} is a kernel, and runs on a device: dev.launch({self.name}, ...).")
         return self.py_func(*args, **kwargs)
+
+    def __reduce__(self) -> Any:
+        return importable_name(self) or (Kernel, (self.py_func, self.targetoptions))
 
     @property
     def fingerprint(self) -> Fingerprint:
@@ -69,8 +73,10 @@ class Kernel:
         if (checked, kinds) not in self._entries:
             name = f"{self.name}_{fingerprint.digest}_entry{'_checked' * checked}"
             function = entry_function(name, lambda: self.variant(checked), kinds)
-            entry = dispatcher(function, name if fingerprint.complete else None, **NO_WRAPPERS)
+            entry = dispatcher(function, f"{name}{BlockType(kinds)}" if fingerprint.complete else None, **NO_WRAPPERS)
             try:
+                if not (fingerprint.complete and entry._cache.is_filled()):
+                    self.variant(checked).compile((CORE, *kinds))  # by itself first, for an error with less around it
                 entry.compile(signature := (CORE, BlockType(kinds)))
             except Exception as error:
                 from emu.launch.diagnosis import diagnose

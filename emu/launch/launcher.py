@@ -79,6 +79,11 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_Threads.after_fork)
 
 
+def is_running() -> bool:
+    """Whether compiled kernels are running, which no signal can interrupt."""
+    return not DISABLED and _Threads.lock.locked()
+
+
 def run_cores(kernel: Kernel, arguments: Arguments, states: NDArray[np.void], checked: bool) -> dict[int, Exception]:
     """Runs each core to its end, and returns by rank what those that raised have raised."""
     first = states.ctypes.data

@@ -6,7 +6,7 @@ import functools
 import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from emu.job import Job
 from emu.limits import MAX_RANK
 from emu.memory import require_tensor_limit, tensor_bytes
 from emu.operators.inputs import normal_example, to_chip_dtype
+from emu.pickling import importable_name
 from emu.report import plain
 from emu.run import Run
 from emu.tiling import Tiling
@@ -71,6 +72,9 @@ class Operator:
     def __repr__(self) -> str:
         return f"<Operator {self.name}{self._signature}>"
 
+    def __reduce__(self) -> Any:
+        return importable_name(self) or (Operator, tuple(getattr(self, field.name) for field in fields(self)))
+
     def __call__(
         self,
         device: Device,
@@ -119,7 +123,9 @@ class Operator:
         dtype = parameters.get("dtype", dtype)
 
         def prepare(value: Any, name: str) -> NDArray[Any]:
-            return self.prepare(chip, as_array(value, name), name, dtype)
+            array = as_array(value, name)
+            require_tensor_limit(array.size, name)  # before a conversion allocates it: it may be a broadcast
+            return self.prepare(chip, array, name, dtype)
 
         return {name: self._each(name, parameters.pop(name), prepare) for name in self.inputs}, parameters
 

@@ -13,6 +13,7 @@ from emu.untyped import Untyped
 from kernels.nonzero import one_pass, two_pass
 from kernels.nonzero.plan import Problem
 from kernels.nonzero.stages import scan
+from kernels.sizing import aligned
 
 
 def _device_condition(chip: Any, array: NDArray[Any], name: str, dtype: Any) -> NDArray[Any]:
@@ -53,7 +54,6 @@ def _example(rng: np.random.Generator, shape: tuple[int, ...] = (512, 512), dens
 def where(job: emu.Job, condition: NDArray[Any], index_dtype: Any = "int64") -> NDArray[Any]:
     """The `[count, rank]` coordinates of the non-zero elements, in row-major order."""
     index_dtype, rank = _index_dtype(index_dtype), condition.ndim
-    job.subject.parameters = {"index_dtype": index_dtype.name}
     if not condition.size:
         job.tiling(emu.Tiling(algorithm="two_pass"), element_bytes=condition.itemsize)
         return job.output((0, rank), index_dtype)
@@ -73,7 +73,8 @@ def where(job: emu.Job, condition: NDArray[Any], index_dtype: Any = "int64") -> 
     offsets = job.scratch(counts.size + 1, np.int64, "offsets")
     spill = job.scratch(2 * sizes.spill_marks * len(job.cores), np.uint32, "spill")
 
-    job.require_l2(problem.l2_bytes(tiling))
+    buffer_bytes = aligned(8 * sizes.kept_marks, problem.l2_bytes(tiling))
+    job.require_l2(buffer_bytes)
     if tiling.algorithm == "two_pass":
         job.phase(two_pass.count, condition, counts, sizes, tiling)
     else:
@@ -82,7 +83,7 @@ def where(job: emu.Job, condition: NDArray[Any], index_dtype: Any = "int64") -> 
 
     output = job.output((int(offsets[-1]), rank), index_dtype)
     if output.size:
-        job.require_l2(problem.l2_bytes(tiling))
+        job.require_l2(buffer_bytes)
         if tiling.algorithm == "two_pass":
             job.phase(two_pass.write, condition, offsets, extents, output, sizes, tiling)
         else:

@@ -1,0 +1,41 @@
+"""With NUMBA_DISABLE_JIT=1, kernels are plain Python."""
+
+from pathlib import Path
+
+PLAIN = {"NUMBA_DISABLE_JIT": "1"}
+TESTS = Path(__file__).parents[1]
+
+EVERY_ALGORITHM = """
+import json, zlib, numpy as np, emu
+from kernels import one_hot, where
+rng, results = np.random.default_rng(0), []
+indices, condition = rng.integers(-9, 9, (5, 21)), rng.random((9, 11, 3)) < 0.4
+workloads = [
+    (one_hot, indices, dict(depth=7, axis=1, support_neg_index=True, dtype="fp16", off=-0.0)),
+    (where, condition, {}),
+    (where, np.where(condition, np.nan, -0.0).astype(np.float16), {}),
+]
+for operator, data, parameters in workloads:
+    for algorithm in operator.algorithms:
+        for tiling in (emu.Tiling(40, "cyclic", 2, algorithm), emu.Tiling(200, "block", 1, algorithm)):
+            run = operator(emu.Device("MT7004"), data, **parameters, tiling=tiling, core_mask=0b1101, check=CHECK)
+            results.append([zlib.crc32(run.output.tobytes()), run.report.to_dict()])
+print(json.dumps(results))
+"""
+
+
+def test_the_same_outputs_and_reports(shell):
+    compiled = shell("-c", f"CHECK = False{EVERY_ALGORITHM}").json
+    for check in (False, True):
+        assert shell("-c", f"CHECK = {check}{EVERY_ALGORITHM}", env=PLAIN).json == compiled
+
+
+def test_the_checker_and_the_kernel_api_keep_their_behaviour(shell):
+    files = [TESTS / "check" / "test_checker.py", TESTS / "core" / "test_dma.py"]
+    done = shell("-m", "pytest", "-q", "-p", "no:cacheprovider", *files, env=PLAIN)
+    assert done.returncode == 0, done.stdout
+
+
+def test_a_breakpoint_stops_inside_the_kernel(shell):
+    script = "import emu\n@emu.kernel\ndef look(core):\n    breakpoint()\nemu.Device().launch(look, core_mask=8)"
+    assert "(Pdb) 300" in shell("-c", script, env=PLAIN, input="p core.id * 100\nc\n").stdout
