@@ -11,6 +11,7 @@ import emu
 from emu import dtypes
 from emu.untyped import Untyped
 from kernels.nonzero import one_pass, two_pass
+from kernels.nonzero.cases import HOOKS
 from kernels.nonzero.plan import Problem
 from kernels.nonzero.stages import scan
 from kernels.sizing import aligned
@@ -50,6 +51,7 @@ def _example(rng: np.random.Generator, shape: tuple[int, ...] = (512, 512), dens
     algorithms=["two_pass", "one_pass"],
     example=_example,
     prepare=_device_condition,
+    cases=HOOKS,
 )
 def where(job: emu.Job, condition: NDArray[Any], index_dtype: Any = "int64") -> NDArray[Any]:
     """The `[count, rank]` coordinates of the non-zero elements, in row-major order."""

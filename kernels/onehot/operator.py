@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 import emu
 from emu import dtypes
 from emu.units import whole
+from kernels.onehot.cases import HOOKS
 from kernels.onehot.compare import compare
 from kernels.onehot.patch import patch, stream
 from kernels.onehot.plan import Problem
@@ -63,6 +64,7 @@ def _example(rng: np.random.Generator, depth: int, shape: tuple[int, ...] = (409
     example=_example,
     prepare=_device_indices,
     flags={"support_neg_index": "--neg-index"},
+    cases=HOOKS,
 )
 def one_hot(
     job: emu.Job,

@@ -1,0 +1,126 @@
+"""Merges path and network cases into the low suite."""
+
+from __future__ import annotations
+
+import math
+import random
+import re
+from dataclasses import dataclass
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from emu.cases import layout
+from emu.cases.hooks import Case, CaseHooks
+from emu.cases.labels import NORMAL
+from emu.cases.layout import inputs_of, marked, members, with_inputs
+from emu.cases.model import Model, read_model
+from emu.cases.reading import claim_id, read_suite
+from emu.cases.variants import empty_variants
+from emu.cases.writing import write_suite
+from emu.files.streams import StrPath
+from emu.units import whole
+
+if TYPE_CHECKING:
+    from emu.operators.declare import Operator
+
+MAX_INPUT_ELEMENTS = 100_000_000
+
+
+@dataclass(frozen=True)
+class Merged:
+    file: Path
+    path_cases: int
+    network_cases: int
+    """Those kept."""
+    dropped: dict[str, str]
+    """The reason, by id."""
+    template: str | None
+    added: list[str]
+    """The ids of the template's empty variants."""
+    warnings: list[str]
+
+
+def merge(folder: StrPath, seed: int = 42, op: str | Operator | None = None) -> Merged:
+    """Writes the folder's low suite. `seed` picks the template. `op` is by default the one that the model names."""
+    folder, seed = Path(folder), whole(seed, "seed")
+    path_file, network_file, model_file = (
+        folder / n for n in (layout.PATH_FILE, layout.NETWORK_FILE, layout.MODEL_FILE)
+    )
+    path_suite = read_suite(path_file)
+    network_suite, warnings = _read_network(network_file)
+    model = read_model(model_file) if model_file.exists() else Model()
+    hooks = _hooks(op or _installed(model.op_name))
+
+    ids = {case["id"] for case in path_suite["cases"]}
+    for case in network_suite["cases"]:
+        claim_id(ids, case["id"], network_file)
+    given = path_suite["cases"], network_suite["cases"]
+    dropped = {case["id"]: reason for cases in given for case in cases if (reason := _too_large(case))}
+    path, network = ([case for case in cases if case["id"] not in dropped] for cases in given)
+
+    template, variants = random.Random(seed).choice(path) if path else None, list[Case]()
+    if template:
+        variants, notes = empty_variants(template, model, hooks, _highest_number(path) + 1)
+        warnings += [f"{path_file}, template {template['id']}: {note}" for note in notes]
+    else:
+        warnings.append(f"No path case of {path_file} remains, so there are no empty variants.")
+    for case in variants:
+        claim_id(ids, case["id"], network_file)
+
+    low = (_normal(case, model) for case in (*path, *network, *variants))
+    write_suite(folder / layout.LOW_FILE, network_suite | path_suite, low, indented=True)
+    added = [case["id"] for case in variants]
+    return Merged(
+        folder / layout.LOW_FILE,
+        len(path),
+        len(network),
+        dropped,
+        template["id"] if template else None,
+        added,
+        warnings,
+    )
+
+
+def _read_network(file: Path) -> tuple[dict[str, Any], list[str]]:
+    if not file.exists():
+        return {"cases": []}, [f"{file} is missing, so the suite has no network cases."]
+    suite = read_suite(file)
+    strays = [case["id"] for case in suite["cases"] if case["params"].get("_group") != layout.NETWORK_GROUP]
+    more = f" and {len(strays) - 1} more" * (len(strays) > 1)
+    warning = 'params._group is not "network", so expand will take it for a path case.'
+    return suite, [f"{file}, case {first}{more}: {warning}" for first in strays[:1]]
+
+
+def _installed(op_name: str | None) -> str | None:
+    """CANN spells one_hot `OneHot`. A model can name only an installed operator, never a file to run."""
+    names = {name.replace("_", "").lower(): name for name in entry_points(group="emu.operators").names}
+    return names.get((op_name or "").replace("_", "").lower())
+
+
+def _hooks(op: str | Operator | None) -> CaseHooks:
+    if op is None:
+        return CaseHooks()
+    from emu.operators.registry import find_operator  # brings in Numba
+
+    return find_operator(op).cases or CaseHooks()
+
+
+def _too_large(case: Case) -> str | None:
+    for name, entry in inputs_of(case).items():
+        for tensor in members(entry):
+            if math.prod(tensor["shape"]) > MAX_INPUT_ELEMENTS:
+                return f"{name} of shape {tensor['shape']} has more than {MAX_INPUT_ELEMENTS:,} elements"
+    return None
+
+
+def _highest_number(cases: list[Case]) -> int:
+    return max((int(found[1]) for case in cases if (found := re.match(r"case([0-9]{1,99})", case["id"]))), default=-1)
+
+
+def _normal(case: Case, model: Model) -> Case:
+    inputs = {}
+    for name, entry in inputs_of(case).items():
+        domain = {"_value_domain": model.domains[name]} if name in model.domains else {}
+        inputs[name] = marked(entry, _data_range=NORMAL, **domain)
+    return {key: value for key, value in with_inputs(case, inputs).items() if key != "_data_range"}
