@@ -6,12 +6,12 @@ import math
 import random
 import re
 from dataclasses import dataclass
-from importlib.metadata import entry_points
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from emu.cases import layout
 from emu.cases.hooks import Case, CaseHooks
+from emu.cases.known import installed_name
 from emu.cases.labels import NORMAL
 from emu.cases.layout import inputs_of, marked, members, with_inputs
 from emu.cases.model import Model, read_model
@@ -50,7 +50,7 @@ def merge(folder: StrPath, seed: int = 42, op: str | Operator | None = None) -> 
     path_suite = read_suite(path_file)
     network_suite, warnings = _read_network(network_file)
     model = read_model(model_file) if model_file.exists() else Model()
-    hooks = _hooks(op or _installed(model.op_name))
+    hooks = _hooks(op or installed_name(model.op_name))
 
     ids = {case["id"] for case in path_suite["cases"]}
     for case in network_suite["cases"]:
@@ -90,12 +90,6 @@ def _read_network(file: Path) -> tuple[dict[str, Any], list[str]]:
     more = f" and {len(strays) - 1} more" * (len(strays) > 1)
     warning = 'params._group is not "network", so expand will take it for a path case.'
     return suite, [f"{file}, case {first}{more}: {warning}" for first in strays[:1]]
-
-
-def _installed(op_name: str | None) -> str | None:
-    """CANN spells one_hot `OneHot`. A model can name only an installed operator, never a file to run."""
-    names = {name.replace("_", "").lower(): name for name in entry_points(group="emu.operators").names}
-    return names.get((op_name or "").replace("_", "").lower())
 
 
 def _hooks(op: str | Operator | None) -> CaseHooks:

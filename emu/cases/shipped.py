@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def init(op: str | Operator, folder: StrPath, *, force: bool = False) -> list[Path]:
-    """Writes the path cases, the network cases and the model, and returns their files. `force` replaces earlier ones."""
+    """Writes the path cases, the network cases and the model, and returns the files. `force` replaces any."""
     operator, folder = find_operator(op), Path(folder)
     if not (operator.cases and operator.cases.suite):
         raise EmuError(

@@ -1,0 +1,11 @@
+"""Which operator a name in a model stands for."""
+
+from __future__ import annotations
+
+from importlib.metadata import entry_points
+
+
+def installed_name(op_name: str | None) -> str | None:
+    """CANN spells one_hot `OneHot`. A model can name only an installed operator, never a file to run."""
+    names = {name.replace("_", "").lower(): name for name in entry_points(group="emu.operators").names}
+    return names.get((op_name or "").replace("_", "").lower())

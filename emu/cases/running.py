@@ -1,0 +1,116 @@
+"""Runs a suite on the emulator."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import random
+import shlex
+from collections.abc import Callable, Iterable
+from concurrent.futures import Executor
+from dataclasses import replace
+from pathlib import Path
+
+from emu import __version__
+from emu.cases.baseline import Baseline
+from emu.cases.hooks import Case
+from emu.cases.known import installed_name
+from emu.cases.layout import MODEL_FILE
+from emu.cases.model import read_model
+from emu.cases.reading import read_suite
+from emu.cases.results import Outcome, Results
+from emu.cases.schema import LabelledTensor
+from emu.cases.trial import Bench, Trial, running_mask, try_case
+from emu.chips import Chip
+from emu.device import Device
+from emu.errors import EmuError
+from emu.explore.executor import InProcess, run_all
+from emu.files.streams import StrPath
+from emu.masks import resolve
+from emu.operators.declare import Operator
+from emu.operators.registry import find_operator
+from emu.units import whole
+
+
+def run(
+    file: StrPath,
+    op: str | Operator,
+    chip: StrPath | Chip | None = None,
+    *,
+    masks: Iterable[int | None] = (None,),
+    check: bool = False,
+    strict: bool = False,
+    ids: Iterable[str] = (),
+    sample: int | None = None,
+    seed: int = 0,
+    baseline: StrPath | None = None,
+    max_slowdown: str | float | None = None,
+    executor: Executor | None = None,
+    progress: Callable[[int, int], None] | None = None,
+) -> Results:
+    """Runs each case on each mask, and compares its result with the operator's reference.
+
+    `ids` keeps only those cases, and `sample` that many, picked by `seed`. `max_slowdown` is a share, or text such as
+    `"2%"`. `progress` is told how many runs are done, and of how many.
+    """
+    file, operator, device = Path(file), find_operator(op), Device(chip, poison=True)
+    if baseline is None and max_slowdown is not None:
+        raise EmuError("--max-slowdown needs something to compare with. Give an earlier --json result as --baseline.")
+    earlier = None if baseline is None else Baseline(baseline, max_slowdown or 0)
+    masks = list(masks)
+    warnings = [warning for mask in masks for warning in resolve(device.chip, mask)[1]]
+    cases = _chosen(file, [ids] if isinstance(ids, str) else list(ids), sample, seed)
+    model_file = file.parent / MODEL_FILE
+    bench = Bench(operator, device, read_model(model_file).constants if model_file.exists() else None, check)
+
+    distinct: dict[tuple[str, int | None], Trial] = {}
+    for trial in ((case, mask) for case in cases for mask in masks):
+        distinct.setdefault((trial[0]["id"], running_mask(device.chip, trial)), trial)
+    if earlier:
+        earlier.require_any(set(distinct))
+    trials = list(distinct.values())
+
+    command = ["emu", "cases", "run", str(file), "--op", _spelling(op)] + ["--check"] * check
+    if chip is not None:
+        command += ["--chip", chip.name if isinstance(chip, Chip) else os.fspath(chip)]
+    done: dict[int, Outcome] = {}
+    tell = progress or (lambda count, total: None)
+    tell(0, len(trials))
+    for position, outcome in run_all(executor or InProcess(), try_case, bench, trials):
+        done[position] = _with_command(earlier.judge(outcome) if earlier else outcome, command, trials[position][1])
+        tell(len(done), len(trials))
+
+    outcomes = [done[position] for position in range(len(trials))]
+    warnings += earlier.warnings(operator.name, device.chip, outcomes) if earlier else []
+    return Results(
+        str(file), operator.name, device.chip.name, device.chip.digest, __version__, strict, warnings, outcomes
+    )
+
+
+def _chosen(file: Path, ids: list[str], sample: int | None, seed: int) -> list[Case]:
+    cases = read_suite(file, LabelledTensor)["cases"]
+    if wanted := set(ids):
+        cases = [case for case in cases if case["id"] in wanted]
+        if unknown := wanted - {case["id"] for case in cases}:
+            raise EmuError(f"{file} has no case {min(unknown)}. Give a whole id, as the file has it.")
+    if sample is None:
+        return cases
+    if whole(sample, "sample") < 1:
+        raise EmuError(f"sample is {sample}. Ask for 1 case or more.")
+    places = random.Random(whole(seed, "seed")).sample(range(len(cases)), min(sample, len(cases)))
+    return [cases[place] for place in sorted(places)]
+
+
+def _spelling(op: str | Operator) -> str:
+    """As `--op` takes it."""
+    if isinstance(op, str):
+        return op
+    name = installed_name(op.name)
+    return name if name and find_operator(name) is op else f"{inspect.getfile(op.function)}:{op.name}"
+
+
+def _with_command(outcome: Outcome, command: list[str], mask: int | None) -> Outcome:
+    if outcome.status == "passed" and not outcome.slower:
+        return outcome
+    flags = ["--case", outcome.id] + ([] if mask is None else ["--mask", hex(mask)])
+    return replace(outcome, command=shlex.join(command + flags))

@@ -1,0 +1,80 @@
+"""Runs one case and judges it. This is the part that an executor's workers do."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import partial
+
+from emu import masks
+from emu.cases.calls import Call, case_mask
+from emu.cases.hooks import Case
+from emu.cases.labels import NORMAL
+from emu.cases.layout import inputs_of, members
+from emu.cases.results import Outcome
+from emu.chips import Chip
+from emu.device import Device
+from emu.errors import EmuError, KernelFault, Unsupported
+from emu.operators.compare import mismatch
+from emu.operators.declare import Operator
+
+Trial = tuple[Case, int | None]
+"""A case, and the mask that was asked for."""
+
+
+@dataclass(frozen=True)
+class Bench:
+    """What all of a run's trials share."""
+
+    operator: Operator
+    device: Device
+    constants: Collection[str] | None
+    check: bool
+
+
+def running_mask(chip: Chip, trial: Trial) -> int | None:
+    """The mask after defaults and clipping. None if the case's own is bad, for which it will fail."""
+    try:
+        return masks.resolve(chip, case_mask(*trial), trial[0]["params"].get("memory") or "shared")[0]
+    except EmuError:
+        return None
+
+
+def try_case(bench: Bench, trial: Trial) -> Outcome:
+    """Nothing that the case or the operator does wrong gets out of here: one failure must not stop the rest."""
+    operator, chip, case = bench.operator, bench.device.chip, trial[0]
+    group = str(case["params"].get("_group", ""))
+    outcome = partial(Outcome, case["id"], group, _label(case), core_mask=running_mask(chip, trial))
+    culprit = ""
+    try:
+        call = Call(operator, case, bench.constants)
+        call.require_room(chip)
+        arguments = call.make_inputs() | call.parameters
+        options = {"core_mask": case_mask(*trial), "memory": call.memory, "tiling": call.tiling, "check": bench.check}
+        run = operator(bench.device, **arguments, **options)
+        culprit = "the reference: "
+        difference = mismatch(run.output, operator.expected(chip, **arguments), operator.tolerance)
+    except Unsupported as error:
+        return outcome("unsupported", reason=str(error))
+    except Exception as error:
+        return outcome("failed", reason=culprit + _describe(error))
+    report = run.report
+    return outcome(
+        "failed" if difference else "passed",
+        reason=difference,
+        cycles=report.cycles,
+        seconds=report.seconds,
+        ddr_bytes=report.ddr_read_bytes + report.ddr_write_bytes,
+        bandwidth_gbps=report.bandwidth_gbps,
+    )
+
+
+def _label(case: Case) -> str:
+    labels = {tensor.get("_data_range", NORMAL) for entry in inputs_of(case).values() for tensor in members(entry)}
+    return "+".join(sorted(labels - {NORMAL})) or NORMAL
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, KernelFault):
+        return f"fault ({error.kind}): {error}"
+    return f"refused: {error}" if isinstance(error, EmuError) else f"{type(error).__name__}: {error}"

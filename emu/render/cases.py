@@ -1,0 +1,98 @@
+"""What the steps of the case pipeline did, for the terminal."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from rich.console import Group
+from rich.segment import Segment, Segments
+from rich.table import Table
+from rich.text import Text
+
+from emu.render.tables import add_row, new_table
+
+if TYPE_CHECKING:
+    from emu.cases.expanding import Expanded
+    from emu.cases.merging import Merged
+    from emu.cases.results import Outcome, Results
+
+_IDS_SHOWN = 3
+
+
+def merged_summary(merged: Merged) -> Group:
+    total = merged.path_cases + merged.network_cases + len(merged.added)
+    return _lines(
+        f"Kept {merged.path_cases:,} path and {_count(merged.network_cases, 'network case')}.",
+        f"Dropped {_count(len(merged.dropped), 'case')}{':' if merged.dropped else '.'}",
+        *(f"  {case_id}: {reason}" for case_id, reason in merged.dropped.items()),
+        f"Added {_count(len(merged.added), 'empty variant')}{f' of {merged.template}:' if merged.added else '.'}",
+        *(f"  {case_id}" for case_id in merged.added),
+        f"Wrote {_count(total, 'case')} to {merged.file}.",
+    )
+
+
+def expanded_summary(expanded: Expanded) -> Group:
+    low, high = expanded.low, expanded.high
+    return _lines(
+        *(f"Expanded {_count(low[kind], f'{kind} case')} into {high[kind]:,}." for kind in ("path", "network")),
+        f"Kept {_count(low['empty'], 'empty case')} unchanged.",
+        f"Dropped {_count(expanded.barred, 'label')} that an input's domain does not allow.",
+        f"Added {_count(sum(high.values()) - sum(low.values()), 'case')}.",
+        f"Wrote {_count(sum(high.values()), 'case')} to {expanded.file}.",
+    )
+
+
+def results_summary(results: Results) -> Group:
+    """The verdict comes last, where a long log leaves it in view."""
+    counts = f"{results.passed:,} passed, {results.failed:,} failed, {results.unsupported:,} unsupported"
+    tables = [_totals("Group", results.by("group")), "", _totals("Label", results.by("label")), ""]
+    return Group(
+        *(tables if results.cases else ()),
+        *_unsupported(results.cases),
+        *_faults(results.cases),
+        Text.assemble((f"{results.op} on {results.chip}: ", "bold"), counts, ". Cycles are estimates."),
+        Text("OK", "bold green") if results.ok else Text(f"Not OK: {', '.join(results.problems)}.", "bold red"),
+    )
+
+
+def _totals(heading: str, parts: dict[str, dict[str, Any]]) -> Table:
+    table = new_table(heading, ">Passed", ">Failed", ">Unsupported", ">Cycles", ">DDR GB/s")
+    for name, part in parts.items():
+        counts = (f"{part[key]:,}" for key in ("passed", "failed", "unsupported", "cycles"))
+        style = "red" if part["failed"] else None
+        add_row(table, _printable(name) or "(none)", *counts, f"{part['bandwidth_gbps']:.2f}", style=style)
+    return table
+
+
+def _unsupported(cases: list[Outcome]) -> Iterator[Any]:
+    reasons: dict[str, dict[str, None]] = {}
+    for case in cases:
+        if case.status == "unsupported":
+            reasons.setdefault(case.reason or "", {})[case.id] = None
+    for reason, (*ids,) in reasons.items():
+        more = f" and {len(ids) - _IDS_SHOWN:,} more" * (len(ids) > _IDS_SHOWN)
+        yield Text.assemble(("UNSUPPORTED ", "bold yellow"), _printable(", ".join(ids[:_IDS_SHOWN]) + more))
+        yield _lines(f"  {reason}", "")
+
+
+def _faults(cases: list[Outcome]) -> Iterator[Any]:
+    for case in cases:
+        if case.status == "failed" or case.slower:
+            yield Text.assemble(("SLOWER " if case.slower else "FAILED ", "bold red"), _printable(case.name))
+            why = case.slowdown if case.slower else case.reason or ""
+            yield _lines(*(f"  {line}" for line in (*why.splitlines(), case.command)), "")
+
+
+def _lines(*lines: str) -> Group:
+    """Never wrapped, so that a command or a path can be copied."""
+    return Group(Segments(Segment(_printable(line) + "\n") for line in lines))
+
+
+def _printable(text: str) -> str:
+    """Ids come from files, and must not steer the terminal."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
