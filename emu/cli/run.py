@@ -1,16 +1,72 @@
-"""`emu run`"""
+"""`emu run`, and what `emu compare` shares with it."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from emu.cli import options
 from emu.cli.options import option
 from emu.cli.terminal import console, keeping_stdout, notify, print_json
 from emu.cli.workload import Workload, operator_command
+from emu.masks import cores_of, parse_cores
+from emu.render.window import EVENT_LIMIT, SVG_COLUMNS, check_columns, check_limit, parse_window
 from emu.tiling import Tiling
 from emu.units import parse_size
+
+if TYPE_CHECKING:
+    from emu.device import Device
+    from emu.render.trace import Trace
+    from emu.run import Run
+
+Zoom = Annotated[str | None, option("--zoom", "Trace only these cycles, as in 20k:35k.", "START:STOP")]
+TraceCores = Annotated[str | None, option("--trace-cores", "Trace only these cores, as in 0,2-3.", "LIST")]
+TraceWidth = Annotated[int | None, option("--trace-width", "Columns of the trace and of its SVG.", "N")]
+Events = Annotated[bool, option("--events", "List the events of the trace.")]
+EventLimit = Annotated[int | None, option("--event-limit", f"List at most so many. Default: {EVENT_LIMIT}.", "N")]
+Perfetto = Annotated[Path | None, option("--perfetto", "Write Chrome trace JSON, for Perfetto.", "FILE")]
+Svg = Annotated[Path | None, option("--svg", "Write the trace as a picture.", "FILE")]
+
+
+class TraceFlags:
+    """What to do with a trace. What can be refused before the run is refused here."""
+
+    def __init__(
+        self, drawn: bool, zoom: str | None, cores: str | None, width: int | None, events: bool, limit: int | None,
+        perfetto: Path | None, svg: Path | None,
+    ) -> None:  # fmt: skip
+        from emu.files.output import check_path
+
+        self._window = (None, None) if zoom is None else parse_window(zoom)
+        self._cores = None if cores is None else cores_of(parse_cores(cores))
+        self._width = None if width is None else check_columns(width)
+        self._limit = EVENT_LIMIT * events if limit is None else check_limit(limit)
+        self._perfetto, self._svg = perfetto, svg
+        for path in filter(None, (perfetto, svg)):
+            check_path(path)
+        # A flag that shapes the view asks for one.
+        self.drawn = drawn or (bool(zoom or cores or width) and not (self._limit or svg))
+        self.wanted = bool(self.drawn or self._limit or perfetto or svg)
+
+    def carry_out(self, trace: Trace, stderr: bool, labels: Sequence[str] = ("",)) -> None:
+        if self._perfetto:
+            trace.write_perfetto(self._perfetto)
+        trace = trace.zoom(*self._window, self._cores)
+        if self._svg:
+            trace.write_svg(self._svg, self._width or SVG_COLUMNS)
+        screen = console(stderr)
+        screen.width = self._width or screen.width
+        if self.drawn:
+            screen.print(trace)
+        for place, label in enumerate(labels if self._limit else ()):
+            screen.print(f"\n{label}" if label else "", trace.events(self._limit, run=place))
+
+
+def execute(workload: Workload, device: Device, inputs: dict[str, Any], as_json: bool, **settings: Any) -> Run:
+    with keeping_stdout(as_json):
+        dtype = {"dtype": workload.dtype} if workload.dtype else {}
+        return workload.operator(device, **inputs, **workload.parameters, **dtype, **settings)
 
 
 def run(
@@ -27,8 +83,16 @@ def run(
     check: options.Check = False,
     output: Annotated[Path | None, option("--output", "Write the result as .npy, .csv, .json or .bin.", "FILE")] = None,
     as_json: options.Json = False,
+    trace: Annotated[bool, option("--trace", "Draw what each core did; with --json, on standard error.")] = False,
+    zoom: Zoom = None,
+    trace_cores: TraceCores = None,
+    trace_width: TraceWidth = None,
+    events: Events = False,
+    event_limit: EventLimit = None,
+    perfetto: Perfetto = None,
+    svg: Svg = None,
 ) -> None:
-    """Run an operator, and show its result and its report."""
+    """Run an operator, and show its result, its report and, if asked, its trace."""
     from emu.device import Device
     from emu.files.output import check_array_path, write_array
     from emu.operators.declare import arrays_in
@@ -37,18 +101,20 @@ def run(
     tiling = Tiling(None if tile_bytes is None else parse_size(tile_bytes), schedule, buffers, algorithm)
     if output:
         check_array_path(output)
+    flags = TraceFlags(trace, zoom, trace_cores, trace_width, events, event_limit, perfetto, svg)
     with keeping_stdout(as_json):
-        result = workload.operator(
-            device,
-            **workload.inputs(),
-            **workload.parameters,
-            **({"dtype": workload.dtype} if workload.dtype else {}),
-            core_mask=options.core_mask(mask, cores),
-            memory=memory,
-            check=check,
-            tiling=tiling,
-            background_gbps=background_gbps,
-        )
+        inputs = workload.inputs()
+    result = execute(
+        workload,
+        device,
+        inputs,
+        as_json,
+        core_mask=options.core_mask(mask, cores),
+        memory=memory,
+        check=check,
+        tiling=tiling,
+        background_gbps=background_gbps,
+    )
     arrays = arrays_in(result.output)
     if output:
         for place, array in enumerate(arrays):
@@ -62,7 +128,11 @@ def run(
     else:
         from emu.render.summary import preview
 
-        console().print(*map(preview, arrays), result.report)
+        console().print(*map(preview, arrays), result.report, *[""] * flags.drawn)
+    if flags.wanted:
+        flags.carry_out(result.trace, stderr=as_json)
 
 
-command = operator_command("run", run, "emu run one_hot --input labels.csv --depth 10 --mask 0x0f --output out.npy")
+command = operator_command(
+    "run", run, "emu run one_hot --input labels.csv --depth 10 --mask 0x0f --output out.npy --trace"
+)

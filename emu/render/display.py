@@ -3,21 +3,26 @@
 from __future__ import annotations
 
 import io
+import shutil
+import sys
 from typing import Any
 
 _WIDTH = 100
 
 
 class Displayable:
-    def _recorded(self) -> Any:
+    def _recorded(self, width: int = _WIDTH, encoding: str = "utf-8") -> Any:
         from rich.console import Console
 
-        console = Console(file=io.StringIO(), record=True, width=_WIDTH, force_jupyter=False, color_system="truecolor")
+        file = io.TextIOWrapper(io.BytesIO(), encoding, errors="backslashreplace")
+        console = Console(file=file, record=True, width=width, force_jupyter=False, color_system="truecolor")
         console.print(self)
         return console
 
     def __str__(self) -> str:
-        return self._recorded().export_text().rstrip("\n")
+        """As wide as the terminal, and in marks that standard output can encode."""
+        width, encoding = shutil.get_terminal_size((_WIDTH, 0)).columns, getattr(sys.stdout, "encoding", None)
+        return self._recorded(width, encoding or "utf-8").export_text().rstrip("\n")
 
     def _repr_mimebundle_(self, include: Any = None, exclude: Any = None, **_: Any) -> dict[str, str]:
         console = self._recorded()

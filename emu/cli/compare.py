@@ -1,0 +1,96 @@
+"""`emu compare`"""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from typing import Annotated, Any
+
+from emu.cli import options
+from emu.cli.options import option
+from emu.cli.run import EventLimit, Events, Perfetto, Svg, TraceCores, TraceFlags, TraceWidth, Zoom, execute
+from emu.cli.terminal import keeping_stdout, notify, print_json
+from emu.cli.workload import Workload, operator_command
+from emu.errors import EmuError
+from emu.tiling import Tiling
+from emu.units import parse_size
+
+
+def compare(
+    workload: Workload,
+    chip: Annotated[str | None, option("--chip", "Names from `emu chips`, or chip files.", "A,B")] = None,
+    mask: Annotated[str | None, option("--mask", "Core masks, as in 0x1,0xff.", "A,B")] = None,
+    memory: Annotated[str | None, option("--memory", "shared or private.", "A,B")] = None,
+    tile_bytes: Annotated[str | None, option("--tile-bytes", "Upper bounds on a tile, as in 4K,64K.", "A,B")] = None,
+    schedule: Annotated[str | None, option("--schedule", "block or cyclic.", "A,B")] = None,
+    buffers: Annotated[str | None, option("--buffers", "1 or 2.", "A,B")] = None,
+    algorithm: Annotated[str | None, option("--algorithm", "Of the operator's own.", "A,B")] = None,
+    background_gbps: Annotated[str | None, option("--background-gbps", "DDR loads of other cores.", "A,B")] = None,
+    check: options.Check = False,
+    as_json: Annotated[bool, option("--json", "Print a list of the reports, and draw on standard error.")] = False,
+    zoom: Zoom = None,
+    trace_cores: TraceCores = None,
+    trace_width: TraceWidth = None,
+    events: Events = False,
+    event_limit: EventLimit = None,
+    perfetto: Perfetto = None,
+    svg: Svg = None,
+) -> None:
+    """Draw two runs on one time scale. A flag with two values gives one to each run; a flag with one holds for both."""
+    from emu.device import Device
+    from emu.render import trace
+
+    labels, choices = _deal(
+        chip=chip, dtype=workload.dtype, mask=mask, memory=memory, tile_bytes=tile_bytes, schedule=schedule,
+        buffers=buffers, algorithm=algorithm, background_gbps=background_gbps,
+    )  # fmt: skip
+    plans = [(replace(workload, dtype=c.get("dtype")), Device(c.get("chip")), _settings(c)) for c in choices]
+    flags = TraceFlags(True, zoom, trace_cores, trace_width, events, event_limit, perfetto, svg)
+    with keeping_stdout(as_json):
+        inputs = workload.inputs()
+    runs = [execute(work, device, inputs, as_json, check=check, **settings) for work, device, settings in plans]
+    for warning in dict.fromkeys(warning for run in runs for warning in run.report.warnings):
+        notify(f"warning: {warning}")
+    if as_json:
+        print_json([run.report.to_dict() for run in runs])
+    flags.carry_out(trace.compare(*runs, labels=labels), as_json, labels)
+
+
+def _deal(**flags: str | None) -> tuple[list[str], list[dict[str, str]]]:
+    """For each run, the flags that set it apart, and its value of every flag that was given."""
+    values = {
+        name: [text] if name == "chip" and os.path.isfile(text) else [word.strip() for word in text.split(",")]
+        for name, text in flags.items()
+        if text is not None
+    }
+    varied = {f"--{name.replace('_', '-')}": words for name, words in values.items() if len(words) > 1}
+    counts = {len(words) for words in varied.values()}
+    if not counts:
+        raise EmuError("There is nothing to compare. Give a flag two values, as in --mask 0x1,0xff or --buffers 1,2.")
+    if len(counts) > 1:
+        given = " and ".join(f"{flag} has {len(words)} values" for flag, words in varied.items())
+        raise EmuError(f"{given}. Give each flag one value, or one for each run. `emu sweep` tries all combinations.")
+    places = range(counts.pop())
+    labels = [" ".join(f"{flag} {words[place]}" for flag, words in varied.items()) for place in places]
+    return labels, [{name: words[place % len(words)] for name, words in values.items()} for place in places]
+
+
+def _settings(choice: dict[str, str]) -> dict[str, Any]:
+    def number(name: str, kind: type, example: str) -> Any:
+        try:
+            return kind(choice[name]) if name in choice else None
+        except ValueError:
+            raise EmuError(
+                f"--{name.replace('_', '-')} cannot be {choice[name]!r}. Write it as in {example}."
+            ) from None
+
+    size = parse_size(choice["tile_bytes"]) if "tile_bytes" in choice else None
+    return {
+        "core_mask": options.core_mask(choice.get("mask"), None),
+        "memory": choice.get("memory", "shared"),
+        "tiling": Tiling(size, choice.get("schedule"), number("buffers", int, "1,2"), choice.get("algorithm")),
+        "background_gbps": number("background_gbps", float, "0,4.5") or 0.0,
+    }
+
+
+command = operator_command("compare", compare, "emu compare one_hot --shape 4096 --depth 100 --mask 0x1,0xff")

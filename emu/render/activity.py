@@ -1,0 +1,118 @@
+"""A timed log as spans: when each core was in each state. Every view of a trace is drawn from these."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from emu.events import CHARGE, COMPUTE, KINDS, LOAD, PRIMITIVES, STORE, WAIT
+from emu.timing.rates import rates_at
+from emu.timing.timeline import time_log
+
+if TYPE_CHECKING:
+    from emu.run import Run
+
+CORE_STATES = ("compute", "dma_wait", "barrier", "idle")
+"""A core is in just one of these at any time. The report has `<state>_cycles` for each."""
+DMA_STATES = ("load", "store")
+UNLOGGED = -1
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+
+
+class Spans:
+    """Ranges of cycles, in order and apart, each with its place in the log or UNLOGGED."""
+
+    def __init__(self, starts: Ints, ends: Ints, places: Ints | None = None) -> None:
+        kept = np.flatnonzero(ends > starts)
+        kept = kept[np.argsort(starts[kept], kind="stable")]
+        self.starts, self.ends = starts[kept], ends[kept]
+        self.places = np.full(kept.size, UNLOGGED) if places is None else places[kept]
+
+    @cached_property
+    def _cycles_before(self) -> Ints:
+        return np.concatenate(([0], np.cumsum(self.ends - self.starts)))
+
+    def shares(self, edges: Floats) -> Floats:
+        """How much of each column the spans cover, from 0 to 1. Every cycle counts, however many spans there are."""
+        done = np.searchsorted(self.ends, edges, side="right")
+        begun = np.maximum(edges - np.append(self.starts, np.inf)[done], 0)
+        return (np.diff(self._cycles_before[done]) + np.diff(begun)) / np.diff(edges)
+
+    def within(self, start: float, stop: float) -> range:
+        """The spans that reach into a window."""
+        return range(np.searchsorted(self.ends, start, side="right"), np.searchsorted(self.starts, stop))
+
+
+class Activity:
+    """What one run's cores, DMA queues and DDR did over time."""
+
+    def __init__(self, run: Run) -> None:
+        self.log, self.chip, self.report = run.log, run.chip, run.report
+        self.clock_ghz: float = run.chip["core.clock_ghz"]
+        self._timeline = time_log(run.log, rates_at(run.chip), run.background_gbps, with_curve=True)
+        self.cycles = self._timeline.cycles
+        self.phase_starts: Ints = self._timeline.edges[:, 0, 0]
+        """A phase lasts until the next starts, so its barrier is part of it. Before the first, cores are launched."""
+        self.phase_ends: Ints = np.append(self.phase_starts, self.cycles)[1:]
+        self.spans = {core: self._spans_of(rank) for rank, core in enumerate(run.log.cores)}
+        """By core and state."""
+
+    def _spans_of(self, rank: int) -> dict[str, Spans]:
+        first, stop = self.log.bounds[[0, -1], rank]
+        kinds, times = self.log.events["kind"][first:stop].copy(), self._timeline.times[first:stop]
+        started, ran_out, done = self._timeline.edges[:, rank].T
+
+        def logged(chosen: NDArray[np.bool_]) -> tuple[Ints, Ints, Ints]:
+            at = np.flatnonzero(chosen)
+            return times[at, 0], times[at, 1], at + first
+
+        draining = ran_out, done, np.full(done.size, UNLOGGED)
+        return {
+            "compute": Spans(*logged((kinds == COMPUTE) | (kinds == CHARGE))),
+            "dma_wait": Spans(*map(np.concatenate, zip(logged(kinds == WAIT), draining, strict=True))),
+            "barrier": Spans(done[:-1], started[1:]),
+            "idle": Spans(np.append(0, done[-1:]), np.append(started[:1], self.cycles)),
+            "load": Spans(*logged(kinds == LOAD)),
+            "store": Spans(*logged(kinds == STORE)),
+        }
+
+    @cached_property
+    def ddr_curve(self) -> tuple[Floats, Floats]:
+        """Cycles, and the GB/s that the run moves in DDR from each until the next."""
+        cycles, bytes_per_cycle = self._timeline.curve.T
+        return np.append(0.0, cycles), np.append(0.0, bytes_per_cycle * self.clock_ghz)
+
+    def ddr_gbps(self, edges: Floats) -> Floats:
+        """The mean rate in each column."""
+        cycles, gbps = self.ddr_curve
+        moved = np.append(0.0, np.cumsum(np.diff(cycles) * gbps[:-1]))
+        return np.diff(np.interp(edges, cycles, moved)) / np.diff(edges)
+
+    def describe(self, core: int, state: str, place: int) -> tuple[str, dict[str, Any]]:
+        """A span's name, and what the log says of it. A wait has the tile and tensor of the DMA that it waits for."""
+        if place == UNLOGGED:
+            return "wait" if state == "dma_wait" else state, {}
+        event = self.log.events[place]
+        name = KINDS[event["kind"]]
+        facts: dict[str, Any] = {}
+        if state == "dma_wait":
+            event = self.log.events[self.log.bounds[0, self.log.cores.index(core)] + event["count"] - 1]
+            facts["tensor"] = self.log.tensors[event["tensor"]].name
+        elif state in DMA_STATES:
+            tensor, rows = self.log.tensors[event["tensor"]], int(event["rows"])
+            ends = tensor.address + int(event["offset"]), self.chip["l2.address"] + int(event["l2_offset"])
+            source, target = ends if state == "load" else ends[::-1]
+            facts = {"tensor": tensor.name, "bytes": rows * int(event["row_bytes"]), "source": source, "target": target}
+            if rows > 1:
+                facts |= {"rows": rows, "stride_bytes": int(event["stride"])}
+        elif name == "compute":
+            name = PRIMITIVES[event["primitive"]]
+            facts["bytes"] = int(event["read_bytes"]) + int(event["written_bytes"])
+        if event["tile"] >= 0:
+            facts["tile"] = int(event["tile"])
+        return name, facts
