@@ -57,15 +57,17 @@ class DeviceMemory:
         """Where in the file a window's bytes lie, as `core` sees it."""
         return self._offsets[self._bank(window, core)]
 
+    def describe(self) -> str:
+        return ", ".join(span_of(window) for window in self._chip.windows if window.core is None)
+
     def bytes_at(self, address: int, nbytes: int, core: int, name: str) -> NDArray[np.uint8]:
         window = self._chip.window_at(address)
         if window is None:
-            windows = ", ".join(f"{w.label} at {w.address:#x}" for w in self._chip.windows if w.core is None)
-            raise EmuError(f"{name} at {address:#x} is not in {self._chip.name}'s memory, which has {windows}.")
+            raise EmuError(f"{name} at {address:#x} is not in {self._chip.name}'s memory, which has {self.describe()}.")
         if address + nbytes > window.end:
             raise EmuError(
                 f"{name} at {address:#x} runs off the end of {window.label}: it needs {exact_bytes(nbytes)}, "
-                f"and there are {exact_bytes(window.end - address)} up to {window.end:#x}."
+                f"and there are {exact_bytes(window.end - address)} up to {window.end:#x}. Use a lower address."
             )
         bank = self._bank(window, core)
         if bank not in self._mapped:
@@ -79,7 +81,7 @@ class DeviceMemory:
 
     def locate(self, host: int) -> tuple[Bank, int] | None:
         """The bank and the device address of a host address, if it lies here."""
-        for bank, (start, data) in self._mapped.items():
+        for bank, (start, data) in tuple(self._mapped.items()):  # another thread may map a bank meanwhile
             if start <= host < start + data.size:
                 return bank, self._chip[f"{bank.region}.address"] + host - start
         return None
@@ -136,6 +138,10 @@ class Allocator:
             yield free, start
             free = max(free, stop)
         yield free, self._stop
+
+
+def span_of(window: Window) -> str:
+    return f"{window.label} ({window.address:#x} to {window.end - 1:#x})"
 
 
 def tensor_bytes(shape: tuple[int, ...], dtype: np.dtype[Any], name: str) -> int:

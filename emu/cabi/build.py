@@ -1,0 +1,131 @@
+"""Compiles a user's sources and the runtime into one program, with the host's C compiler."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import shlex
+import signal
+import subprocess
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from emu.errors import EmuError
+
+HEADER = Path(__file__).with_name("include") / "ft_dsp.h"
+_RUNTIME = Path(__file__).with_name("runtime.c")
+_BUILT_SUFFIXES = (".o", ".a", ".so")
+# A fixed executable would lie among the chip's addresses.
+_COMPILE = ("-fPIE", "-pthread", "-c")
+_LINK = ("-pie", "-pthread")
+# Embedded compilers only warn of these, as GCC did before version 14.
+_LENIENT = tuple(f"-Wno-error={name}" for name in ("implicit-function-declaration", "incompatible-pointer-types"))
+_PROTOTYPE = re.compile(r"^void (\w+)\([^;]*;", re.MULTILINE)
+
+
+class _Outcome(NamedTuple):
+    failed: bool
+    messages: str
+
+
+class Build:
+    def __init__(self, folder: Path, notify: Callable[[str], None]) -> None:
+        """Every file goes into `folder`. `notify` gets what the compiler says."""
+        self._folder, self._notify = folder, notify
+        try:
+            self._compiler = shlex.split(os.environ.get("CC", "")) or ["cc"]
+        except ValueError as error:
+            raise EmuError(f"CC is not a command: {error}. Set it as in CC=gcc or CC='clang -O2'.") from None
+
+    def program(self, sources: Sequence[Path], compile_flags: Sequence[str], link_flags: Sequence[str]) -> Path:
+        for source in sources:
+            if not source.exists() or source.is_dir():
+                raise EmuError(f"There is no file {source}. Name C sources, and put the program's arguments after --.")
+        objects = [
+            source if source.suffix in _BUILT_SUFFIXES else self._object(source, place, compile_flags)
+            for place, source in enumerate(sources)
+        ]
+        runtime, program = self._folder / "runtime.o", self._folder / "program"
+        self._require(
+            # The dialect and the warnings that CC may ask for are meant for the user's sources.
+            self._run(*_COMPILE, "-std=gnu11", "-w", f"-I{HEADER.parent}", _RUNTIME, "-o", runtime),
+            f"{self._compiler[0]} cannot compile emu's runtime. Set CC to GCC or Clang for this host.",
+        )
+        self._require(
+            self._run(*_LINK, runtime, *objects, *link_flags, "-lm", "-o", program),
+            "The program did not link. Name all its sources and libraries. Of the vendor's functions, emu has "
+            "one_hot and nonzero.",
+        )
+        return program
+
+    def _object(self, source: Path, place: int, flags: Sequence[str]) -> Path:
+        """The header gives way to the source's own prototypes and its own `half`, which C would call conflicts."""
+        header, target = self._folder / HEADER.name, self._folder / f"{place}.o"
+        flags = (*flags, f"-I{HEADER.parent}")
+        expanded = self._expanded(source, flags)
+        outcomes = []
+        for with_half in _half_choices(expanded):
+            header.write_text(_header_beside(expanded, with_half))
+            outcomes.append(self._run(*_COMPILE, *_LENIENT, *flags, "-include", header, source, "-o", target))
+            if not outcomes[-1].failed:
+                break
+        best = min(outcomes, key=lambda outcome: (outcome.failed, outcome.messages.count("error")))
+        self._require(best, f"{source} did not compile. Mend what the compiler reports above.")
+        return target
+
+    def _expanded(self, source: Path, flags: Sequence[str]) -> str:
+        """The source with its own headers and macros, but not our header. Compiling will report any error in it."""
+        target = self._folder / "expanded.i"
+        failed, _ = self._run("-E", "-dD", "-DEMU_FT_DSP_H", *flags, source, "-o", target)
+        return "" if failed or not target.exists() else target.read_text("latin-1")
+
+    def _require(self, outcome: _Outcome, refusal: str) -> None:
+        if outcome.messages:
+            self._notify(outcome.messages)
+        if outcome.failed:
+            raise EmuError(refusal)
+
+    def _run(self, *arguments: str | Path) -> _Outcome:
+        try:
+            compiler = subprocess.Popen(
+                [*self._compiler, *arguments],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                env=os.environ | {"TMPDIR": str(self._folder)},
+                process_group=0,  # so that its own children can be ended with it
+            )
+        except OSError as error:
+            raise EmuError(
+                f"Cannot run the C compiler {self._compiler[0]!r}: {error.strerror}. "
+                "Install GCC or Clang, or name a compiler in CC."
+            ) from None
+        with compiler:
+            try:
+                messages = compiler.communicate()[0]
+            except BaseException:
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(compiler.pid, signal.SIGKILL)
+                raise
+        return _Outcome(compiler.returncode != 0, messages.decode(errors="replace").rstrip())
+
+
+def _half_choices(expanded: str) -> tuple[bool, ...]:
+    """Whether to declare `half`, in the order to try. Only the compiler can tell a use from a declaration."""
+    if re.search(r"^#define half\b", expanded, re.MULTILINE):
+        return (False,)
+    return (True, False) if re.search(r"\bhalf\b", expanded) else (True,)
+
+
+def _header_beside(expanded: str, with_half: bool) -> str:
+    """The header without what the source declares. Its lines keep their numbers, for the compiler's messages."""
+    code = re.sub(r'^#.*|"(?:\\.|[^"\\\n])*"', "", expanded, flags=re.MULTILINE)
+    declared = set(re.findall(r"\b(?:void|int)\s+(\w+)\s*\(", code))
+    text = _PROTOTYPE.sub(
+        lambda found: "\n" * found[0].count("\n") if found[1] in declared else found[0], HEADER.read_text()
+    )
+    if not with_half:
+        text = re.sub(r".*typedef .* half;", "", text).replace("half *", "void *")
+    return f'#line 1 "{HEADER.name}"\n{text}'

@@ -1,0 +1,196 @@
+"""The pointers of one call: what each points at, and the rules that a board would not enforce."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from emu import dtypes, masks
+from emu.chips.chip import Window
+from emu.errors import EmuError
+from emu.memory import span_of, tensor_bytes
+from emu.units import whole
+
+if TYPE_CHECKING:
+    from emu.device import Device
+    from emu.operators.declare import Operator
+    from emu.run import Run
+
+
+class Host(Protocol):
+    """A C program's own memory: its stack, heap and globals."""
+
+    def read(self, address: int, nbytes: int) -> bytes | None:
+        """None if the program could not read it either."""
+
+    def write(self, address: int, data: bytes) -> bool:
+        """False if it is read-only."""
+
+
+@dataclass
+class Pointee:
+    label: str
+    """The argument's name and, if it has one, its address."""
+    array: NDArray[Any]
+    host_address: int | None = None
+    """Where in a C program the array was copied from."""
+
+
+class Call:
+    """It is of the private form until `on_cores`."""
+
+    def __init__(self, device: Device, dtype: np.dtype[Any], host: Host | None) -> None:
+        self.dtype = dtype
+        self._device, self._chip, self._host = device, device.chip, host
+        self._private = True
+        self._core_mask: int | None = None
+        self._pointees: list[Pointee] = []
+
+    def on_cores(self, core_mask: Any) -> Call:
+        self._private, self._core_mask = False, whole(core_mask, "core_mask")
+        try:
+            masks.resolve(self._chip, self._core_mask)
+        except EmuError as error:
+            raise EmuError(f"core_mask: {error}") from None
+        return self
+
+    def operand(self, name: str, pointer: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Pointee:
+        """A tensor, which DMA must be able to reach."""
+        if not _is_address(pointer):
+            raise EmuError(
+                f"{name} must be a device address, not a {type(pointer).__name__} in host memory. "
+                f"Put the data in {self._homes()}, with Device.write, and pass that address."
+            )
+        address = int(pointer)
+        label, window = f"{name} at {address:#x}", self._chip.window_at(address)
+        if window is None:
+            place = f"is in host memory or unmapped, outside {self._chip.name}'s memory"
+            raise EmuError(f"{label} {place}. Put it in {self._homes()}.")
+        if not self._admits(window):
+            this, other = ("_p", "_s") if self._private else ("_s", "_p")
+            raise EmuError(
+                f"{label} is in {window.label}, but {this} operands must be in {self._homes()}. "
+                f"Move it, or call the {other} function."
+            )
+        if self._private:
+            self._take_core(label, window.core or 0)
+        return self._at(name, address, shape, dtype)
+
+    def values(self, name: str, pointer: Any, count: int, dtype: np.dtype[Any]) -> Pointee:
+        """A few values, which may lie anywhere."""
+        if not count:
+            return Pointee(name, np.empty(0, dtype))
+        if _is_address(pointer):
+            return self._at(name, int(pointer), (count,), dtype)
+        return self._keep(Pointee(name, _from_python(name, pointer, count, dtype)))
+
+    def counter(self, name: str, pointer: Any) -> Pointee:
+        """One int that the call will write."""
+        if _is_address(pointer):
+            counter = self._at(name, int(pointer), (1,), np.dtype(np.int32))
+        elif _holds_a_count(pointer):
+            counter = self._keep(Pointee(name, pointer[(*[slice(1)] * pointer.ndim, ...)]))
+        else:
+            raise EmuError(f"{name} is written to. Pass a device address, or an array as in np.zeros(1, np.int32).")
+        self.require_apart(counter)
+        self.write_back(counter)  # unchanged, to find a read-only pointer before the output is written
+        return counter
+
+    def write_back(self, pointee: Pointee) -> None:
+        address = pointee.host_address
+        if self._host and address is not None and not self._host.write(address, pointee.array.tobytes()):
+            raise EmuError(f"{pointee.label} is read-only. Pass the address of a variable.")
+
+    def require_apart(self, written: Pointee) -> None:
+        for other in self._pointees:
+            if other is not written and _overlap(written, other):
+                raise EmuError(
+                    f"{written.label} ({written.array.nbytes:,} bytes) overlaps {other.label} "
+                    f"({other.array.nbytes:,} bytes). Move one of them."
+                )
+
+    def run(self, operator: str, source: Pointee, output_address: int, **parameters: Any) -> Run:
+        return _operator(operator)(
+            self._device,
+            source.array,
+            **parameters,
+            core_mask=self._core_mask,
+            memory="private" if self._private else "shared",
+            output_address=output_address,
+        )
+
+    def _at(self, name: str, address: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Pointee:
+        address %= 2**64  # params holds its pointer with a sign
+        label = f"{name} at {address:#x}"
+        nbytes = tensor_bytes(shape, dtype, label)
+        alignment = dtype.itemsize // 2 if dtype.kind == "c" else dtype.itemsize
+        if address % alignment:
+            raise EmuError(f"{label} is misaligned. For {dtypes.name_of(dtype)}, use a multiple of {alignment}.")
+        if self._host is None or self._chip.window_at(address):
+            data = self._device.memory.bytes_at(address, nbytes, 0, name)
+            return self._keep(Pointee(label, data.view(dtype).reshape(shape)))
+        if (copied := self._host.read(address, nbytes)) is None:
+            raise EmuError(
+                f"{label} cannot be read ({nbytes} bytes). Pass a valid pointer, and do not cast it through int: "
+                "the host's pointers have 64 bits."
+            )
+        return self._keep(Pointee(label, np.frombuffer(copied, dtype).copy(), address))
+
+    def _keep(self, pointee: Pointee) -> Pointee:
+        self._pointees.append(pointee)
+        return pointee
+
+    def _take_core(self, label: str, core: int) -> None:
+        """The private form runs on the core in whose L2 its first operand lies."""
+        if self._core_mask not in (None, 1 << core):
+            first = masks.cores_of(self._core_mask or 0)[0]
+            raise EmuError(
+                f"{label} is in core {core}'s L2, but the input is in core {first}'s. Put both in one core's L2."
+            )
+        self._core_mask = 1 << core
+
+    def _admits(self, window: Window) -> bool:
+        return (window.region == "l2") == self._private
+
+    def _homes(self) -> str:
+        windows = [window for window in self._chip.windows if window.core is None and self._admits(window)]
+        return " or ".join(map(span_of, reversed(windows)))
+
+
+def _is_address(value: Any) -> bool:
+    return isinstance(value, int | np.integer) and not isinstance(value, bool)
+
+
+def _holds_a_count(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.size > 0 and value.flags.writeable and value.dtype in ("i4", "i8")
+
+
+def _overlap(one: Pointee, other: Pointee) -> bool:
+    if one.host_address is None or other.host_address is None:
+        return np.may_share_memory(one.array, other.array)
+    return -one.array.nbytes < one.host_address - other.host_address < other.array.nbytes
+
+
+def _from_python(name: str, given: Any, count: int, dtype: np.dtype[Any]) -> NDArray[Any]:
+    """The first `count` values, as C would read them from a longer array."""
+    if not isinstance(given, list | tuple | np.ndarray):
+        raise EmuError(f"{name} must be a device address, a list or an array, not {given!r}.")
+    values = given.reshape(-1) if isinstance(given, np.ndarray) else given
+    if dtype.kind == "c" and len(values) >= 2 * count and not any(map(np.iscomplexobj, values[: 2 * count])):
+        return _from_python(name, values, 2 * count, np.finfo(dtype).dtype).view(dtype)
+    if len(values) < count:
+        raise EmuError(f"{name} must hold {count} values, but it has {len(values)}.")
+    if isinstance(values, np.ndarray) and values.dtype == dtype:
+        return np.ascontiguousarray(values[:count])
+    return np.array([dtypes.scalar(values[i], dtype, f"{name}[{i}]") for i in range(count)], dtype)
+
+
+@functools.cache
+def _operator(name: str) -> Operator:
+    from emu.operators.registry import find_operator  # it imports Numba
+
+    return find_operator(name)

@@ -1,0 +1,171 @@
+/* Linked into every program. It maps the chip's memory and hands each call to `emu cc`; link.py is the other end. */
+#define _GNU_SOURCE
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "ft_dsp.h"
+
+enum { REFUSED = 2 };
+enum { RETURN, READ, WRITE, STOP };
+
+struct request {
+    char function[32]; /* empty for a crash, whose one argument is the address at fault */
+    int64_t pid, arguments[8];
+};
+
+struct order {
+    uint64_t kind, address, nbytes;
+};
+
+static int channel;
+static char lifeline_path[32];
+
+static void fail(const char *what) {
+    fprintf(stderr, "error: %s (%s).\n", what, strerror(errno));
+    _exit(REFUSED);
+}
+
+static ssize_t put(int line, const void *data, size_t nbytes) {
+    return TEMP_FAILURE_RETRY(send(line, data, nbytes, MSG_NOSIGNAL));
+}
+
+static ssize_t get(int line, void *data, size_t nbytes) {
+    return TEMP_FAILURE_RETRY(recv(line, data, nbytes, 0));
+}
+
+/* Each call has a socket of its own, so threads and forked processes need no lock. */
+static int open_line(struct request *request) {
+    int ends[2];
+    union {
+        struct cmsghdr header;
+        char bytes[CMSG_SPACE(sizeof(int))];
+    } control = {.header = {.cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS}};
+    struct iovec body = {request, sizeof *request};
+    struct msghdr message = {
+        .msg_iov = &body, .msg_iovlen = 1, .msg_control = &control, .msg_controllen = sizeof control};
+
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
+        fail("The program has no file descriptor left for a call. Close some files");
+    memcpy(CMSG_DATA(&control.header), &ends[1], sizeof(int));
+    if (TEMP_FAILURE_RETRY(sendmsg(channel, &message, MSG_NOSIGNAL)) < 0) {
+        if (errno == EPIPE || errno == ECONNRESET) /* emu is stopping the program, and says why itself */
+            _exit(REFUSED);
+        fail("The program closed its link to emu. Leave open the descriptors that it starts with");
+    }
+    close(ends[1]);
+    return ends[0];
+}
+
+static void call(struct request request) {
+    int saved_errno = errno;
+    struct order order;
+
+    fflush(stdout); /* what was printed before the call comes before its report */
+    fflush(stderr);
+    request.pid = getpid();
+    int line = open_line(&request);
+    do {
+        if (get(line, &order, sizeof order) != sizeof order)
+            _exit(REFUSED);
+        /* The kernel does the copying, so a bad pointer gives an error and no crash. */
+        void *pointer = (void *)(uintptr_t)order.address;
+        if (order.kind == READ && put(line, pointer, order.nbytes) < 0)
+            put(line, "n", 1);
+        if (order.kind == WRITE)
+            put(line, get(line, pointer, order.nbytes) < 0 ? "n" : "y", 1);
+        if (order.kind == STOP)
+            exit(REFUSED);
+    } while (order.kind != RETURN);
+    close(line);
+    errno = saved_errno;
+}
+
+static void report_crash(int number, siginfo_t *info, void *context) {
+    struct request request = {.pid = getpid(), .arguments = {(intptr_t)info->si_addr}};
+    (void)context;
+    if (info->si_code == SEGV_MAPERR)
+        put(channel, &request, sizeof request);
+    raise(number);
+}
+
+/* Only emu holds the pipe's other end. However emu ends, the kernel then sends SIGKILL to this process. The signal has
+ * one owner for each opening of the pipe, so every forked process opens it anew. */
+static void hold_lifeline(void) {
+    int lifeline = open(lifeline_path, O_RDONLY | O_NONBLOCK);
+    char byte;
+    fcntl(lifeline, F_SETOWN, getpid());
+    fcntl(lifeline, F_SETSIG, SIGKILL);
+    fcntl(lifeline, F_SETFL, O_ASYNC | O_NONBLOCK);
+    if (read(lifeline, &byte, 1) == 0) /* emu has ended already */
+        raise(SIGKILL);
+}
+
+static void map_window(int memory, unsigned long long address, size_t nbytes, off_t offset) {
+    void *wanted = (void *)(uintptr_t)address;
+    if (mmap(wanted, nbytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED_NOREPLACE, memory, offset) != wanted) {
+        fprintf(stderr,
+                "error: Cannot map the chip's memory at %#llx (%s). The address must be free in the program and a "
+                "multiple of the host's page size, and `ulimit -v` must leave room for %zu bytes.\n",
+                address, strerror(errno), nbytes);
+        _exit(REFUSED);
+    }
+}
+
+/* EMU_CC holds three descriptors, then each window's address, size and place in the memory file. */
+__attribute__((constructor(101))) static void start(void) {
+    const char *settings = getenv("EMU_CC");
+    int lifeline, memory, used;
+    unsigned long long address, nbytes, offset;
+
+    if (!settings || sscanf(settings, "%d %d %d%n", &channel, &lifeline, &memory, &used) != 3) {
+        errno = EINVAL;
+        fail("This program runs only under `emu cc`, with EMU_CC as that sets it");
+    }
+    while (sscanf(settings += used, "%llu %llu %llu%n", &address, &nbytes, &offset, &used) == 3)
+        map_window(memory, address, nbytes, offset);
+
+    snprintf(lifeline_path, sizeof lifeline_path, "/proc/self/fd/%d", lifeline);
+    hold_lifeline();
+    pthread_atfork(NULL, NULL, hold_lifeline);
+
+    struct sigaction action = {.sa_sigaction = report_crash, .sa_flags = SA_SIGINFO | SA_RESETHAND}, earlier;
+    if (!sigaction(SIGSEGV, NULL, &earlier) && earlier.sa_handler == SIG_DFL) /* a sanitizer's says more */
+        sigaction(SIGSEGV, &action, NULL);
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}); /* a core file would hold all of DDR */
+    errno = 0;
+}
+
+/* Weak, as a library's are: a program may bring its own version of a function. */
+#define DEFINE(name, parameters, ...) \
+    __attribute__((weak)) void name parameters { call((struct request){#name, 0, {__VA_ARGS__}}); }
+
+#define ONE_HOT(T) T *on_off, int *indices, T *output, long long *params
+#define ONE_HOT_VALUES (intptr_t)on_off, (intptr_t)indices, (intptr_t)output, (intptr_t)params
+#define NONZERO(T) T *input, int *output, int *count, int *strides, int *shape, int rank, int length
+#define NONZERO_VALUES \
+    (intptr_t)input, (intptr_t)output, (intptr_t)count, (intptr_t)strides, (intptr_t)shape, rank, length
+
+#define DEFINE_ALL(prefix, T)                                                          \
+    DEFINE(prefix##_one_hot_s, (ONE_HOT(T), int core_mask), ONE_HOT_VALUES, core_mask) \
+    DEFINE(prefix##_one_hot_p, (ONE_HOT(T)), ONE_HOT_VALUES)                           \
+    DEFINE(prefix##_nonzero_s, (NONZERO(T), int core_mask), NONZERO_VALUES, core_mask) \
+    DEFINE(prefix##_nonzero_p, (NONZERO(T)), NONZERO_VALUES)
+
+DEFINE_ALL(i8, int8_t)
+DEFINE_ALL(i16, int16_t)
+DEFINE_ALL(i32, int)
+DEFINE_ALL(hp, half)
+DEFINE_ALL(fp, float)
+DEFINE_ALL(dp, double)
+DEFINE_ALL(c64, float)
+DEFINE_ALL(c128, double)

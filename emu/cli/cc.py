@@ -1,0 +1,136 @@
+"""`emu cc`"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import signal
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer.core import TyperCommand
+
+from emu.cli import options
+from emu.cli.options import as_command, option
+from emu.cli.terminal import console, notify
+from emu.errors import EmuError
+
+if TYPE_CHECKING:
+    from emu.run import Run
+
+_SIGNALLED = 128
+"""A shell adds the signal's number to this for a process that a signal ended."""
+
+
+class _WithProgramArguments(TyperCommand):
+    """The parser would drop the `--`, and take what follows for more sources."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        split = args.index("--") if "--" in args else len(args)
+        ctx.meta["program_arguments"] = args[split + 1 :]
+        return super().parse_args(ctx, args[:split])
+
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        return ["[OPTIONS]", "SOURCE.c...", "[-- ARGS]"]
+
+
+def cc(
+    context: typer.Context,
+    sources: Annotated[list[Path], typer.Argument(metavar="SOURCE.c", help="C sources, or object files.")],
+    chip: options.Chip = None,
+    includes: Annotated[list[str] | None, option("-I", "Look for headers here too.", "DIR")] = None,
+    defines: Annotated[list[str] | None, option("-D", "Define a macro.", "NAME[=VALUE]")] = None,
+    folders: Annotated[list[str] | None, option("-L", "Look for libraries here too.", "DIR")] = None,
+    libraries: Annotated[list[str] | None, option("-l", "Link a library.", "NAME")] = None,
+    trace: Annotated[bool, option("--trace", "Show each call's per-core timeline.")] = False,
+    report: Annotated[Path | None, option("--report", "Write the calls' reports as a JSON list.", "FILE")] = None,
+    quiet: Annotated[bool, option("--quiet", "Show warnings, but no reports.")] = False,
+) -> None:
+    """Compile and run a C program written for the vendor's library.
+
+    The compiler is CC, else cc. The program's input, output and exit status pass through, and each call's report
+    goes to standard error. A refused call stops the program with status 2.
+    """
+    from tempfile import TemporaryDirectory
+
+    from emu.cabi.build import Build
+    from emu.cabi.program import Program, require_linux
+    from emu.chips import load_chip
+    from emu.files.output import check_path
+
+    require_linux()
+    if report:
+        check_path(report)
+        if report.resolve() in map(Path.resolve, sources):
+            raise EmuError(f"--report would overwrite the source {report}. Name another file, as in calls.json.")
+
+    def on_call(function: str, run: Run) -> None:
+        if report:
+            reports.append(run.report.to_dict())
+        if quiet:
+            for warning in run.report.warnings:
+                notify(f"warning: {function}: {warning}")
+        else:
+            console(stderr=True).print(f"{function}:", run.report, "")
+        if trace:
+            console(stderr=True).print(run.trace, "")
+
+    with _ending_on_signals(), Program(load_chip(chip)) as program:
+        with TemporaryDirectory(prefix="emu-cc-") as folder:
+            compile_flags, link_flags = _flags(I=includes, D=defines), _flags(L=folders, l=libraries)
+            program.load(Build(Path(folder), notify).program(sources, compile_flags, link_flags))
+        program.start([sources[0].stem, *context.meta["program_arguments"]])
+        with _collecting(report) as reports:
+            status = program.serve(on_call)
+            if status == -signal.SIGINT:
+                raise KeyboardInterrupt
+    if status < 0 and status != -signal.SIGPIPE:
+        notify(f"error: {program.describe_end(-status)}")
+    sys.exit(status if status >= 0 else _SIGNALLED - status)
+
+
+def _flags(**values: list[str] | None) -> list[str]:
+    return [word for letter, given in values.items() for value in given or () for word in (f"-{letter}", value)]
+
+
+@contextlib.contextmanager
+def _collecting(path: Path | None) -> Iterator[list[dict[str, Any]]]:
+    """A refusal keeps the reports of the calls before it. An interruption leaves the file as it was."""
+    from emu.files.output import write_text
+
+    def write() -> None:
+        if path:
+            write_text(path, json.dumps(reports, indent=2, allow_nan=False) + "\n")
+
+    reports: list[dict[str, Any]] = []
+    try:
+        yield reports
+    except EmuError:
+        write()
+        raise
+    write()
+
+
+@contextlib.contextmanager
+def _ending_on_signals() -> Iterator[None]:
+    """By default these end Python at once, with the compiler running and its folder left behind."""
+
+    def end(number: int, _: object) -> None:
+        sys.exit(_SIGNALLED + number)
+
+    fatal = [number for number in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(number) == signal.SIG_DFL]
+    for number in fatal:
+        signal.signal(number, end)
+    try:
+        yield
+    finally:
+        for number in fatal:
+            signal.signal(number, signal.SIG_DFL)
+
+
+command = as_command(
+    "cc", cc, "emu cc --chip MT7004 --report calls.json program.c -- 64 input.bin", cls=_WithProgramArguments
+)

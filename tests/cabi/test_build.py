@@ -1,0 +1,111 @@
+"""What `emu cc` compiles, and what it says when it cannot."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+
+from emu import cabi
+from emu.cabi.build import HEADER
+
+
+def test_the_header_declares_exactly_pythons_functions_and_arguments():
+    declared = re.findall(r"^void (\w+)\(([^)]*)\)", HEADER.read_text(), re.MULTILINE)
+    assert len(declared) == 32
+    assert {name: re.findall(r"(\w+)(?:,|$)", text) for name, text in declared} == {
+        name: getattr(cabi, name).parameters for name in cabi.__all__
+    }
+
+
+def test_several_sources_with_includes_macros_and_libraries(cc, tmp_path):
+    (tmp_path / "my headers").mkdir()
+    (tmp_path / "my headers" / "parts.h").write_text("int one(void), two(void);")
+    (tmp_path / "one.c").write_text("int one(void) { return ONE; }")
+    (tmp_path / "two.c").write_text("int two(void) { return 20; }")
+    subprocess.run("cc -fPIC -c two.c && ar rc libtwo.a two.o", shell=True, check=True)
+    source = '#include "parts.h"\nint main(void) { return one() + two(); }'
+    assert cc(source, "one.c", "-I", "my headers", "-DONE=1", "-L.", "-ltwo").returncode == 21
+    assert cc(source, "one.c", "two.o", "-Imy headers", "-D", "ONE=3").returncode == 23
+
+
+@pytest.mark.parametrize(
+    "own",
+    [
+        '#include "ft_dsp.h"\n#include <stdint.h>',
+        "#define _GNU_SOURCE\n#include <sched.h>\nint cpus = CPU_SETSIZE;",
+        "typedef _Float16 half;",
+        "typedef unsigned short half; void call(half *p) { hp_one_hot_p(p, 0, p, 0); }",
+        "typedef struct { short bits; } half; void call(half *p) { hp_one_hot_p(p, 0, p, 0); }",
+        "#define half short\nvoid call(half *p) { hp_one_hot_p(p, 0, p, 0); }",
+        "static int half(int n) { return n / 2; }",
+        "extern void fp_one_hot_s(const float *, const int *, float *, long *, unsigned);",
+        "void fp_nonzero_p(void) {}",
+    ],
+)
+def test_a_program_may_declare_the_same_names_itself(cc, own):
+    done = cc(own + "\nint main(void) { return 7; }")
+    assert (done.returncode, done.stderr) == (7, "")
+
+
+def test_a_call_through_the_programs_own_prototype_and_half_works(cc):
+    source = """typedef unsigned short half;
+    void hp_one_hot_p(const half *, const int *, half *, const long *);
+    int main(void) {
+        half on_off[] = {0x7C01, 0x8000}, *out = (half *)0x10001000;
+        hp_one_hot_p(on_off, (int *)0x10000000, out, (long[]){0, 2, 0, 0, 0});
+        return out[0] != 0x7C01 || out[1] != 0x8000;
+    }"""
+    assert cc(source).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("source", "words"),
+    [
+        ("int main(void) { return missing; }", "program.c:1|missing|program.c did not compile"),
+        ("int main(void) { fp_one_hot_s(0, 0); }", "too few arguments|did not compile"),
+        ('#include "absent.h"', "absent.h|did not compile"),
+        ("void fp_add_s(void); int main(void) { fp_add_s(); }", "fp_add_s|did not link"),
+    ],
+)
+def test_a_compile_error_is_shown_and_nothing_runs(cc, source, words):
+    done = cc(source)
+    assert (done.returncode, done.reports) == (2, None)
+    assert all(part in done.stderr for part in words.split("|")), done.stderr
+
+
+def test_an_error_beside_the_programs_own_half_is_the_only_one_shown(cc):
+    done = cc("typedef short half; half f(void) { return missing; }")
+    assert "missing" in done.stderr
+    assert "ft_dsp.h" not in done.stderr
+
+
+def test_cc_may_carry_flags(cc, monkeypatch):
+    monkeypatch.setenv("CC", "cc -std=c89 -pedantic -Wall -Werror -O2 -DSTATUS=7")
+    done = cc("int main(void) { return STATUS; }")
+    assert (done.returncode, done.stderr) == (7, "")
+
+
+@pytest.mark.parametrize(("value", "words"), [("absent-cc -O2", "C compiler 'absent-cc'"), ("'cc", "not a command")])
+def test_a_missing_compiler(cc, monkeypatch, value, words):
+    monkeypatch.setenv("CC", value)
+    done = cc("int main(void) {}")
+    assert done.returncode == 2
+    assert words in done.stderr
+
+
+def test_a_host_that_is_not_linux(cc, monkeypatch):
+    monkeypatch.setattr(sys, "platform", "darwin")
+    done = cc("int main(void) {}")
+    assert done.returncode == 2
+    assert "needs Linux" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("args", "words"),
+    [(["64"], "no file 64"), (["--report", "program.c"], "overwrite"), (["--report", "a/b.json"], "Cannot write")],
+)
+def test_bad_paths_are_refused_before_the_program_runs(cc, args, words):
+    done = cc('#include <stdio.h>\nint main(void) { puts("ran"); }', *args)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert words in done.stderr
