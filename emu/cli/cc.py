@@ -39,7 +39,7 @@ class _WithProgramArguments(TyperCommand):
 
 def cc(
     context: typer.Context,
-    sources: Annotated[list[Path], typer.Argument(metavar="SOURCE.c", help="C sources, or object files.")],
+    sources: Annotated[list[Path], typer.Argument(metavar="SOURCE.c", hidden=True)],
     chip: options.Chip = None,
     includes: Annotated[list[str] | None, option("-I", "Look for headers here too.", "DIR")] = None,
     defines: Annotated[list[str] | None, option("-D", "Define a macro.", "NAME[=VALUE]")] = None,

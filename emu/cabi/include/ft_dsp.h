@@ -5,6 +5,7 @@
  */
 #ifndef EMU_FT_DSP_H
 #define EMU_FT_DSP_H
+#pragma GCC system_header /* so that a strict dialect warns only of the program's own code */
 
 /* Not from <stdint.h>: a libc header here would come before the program's own _GNU_SOURCE, and so defeat it. */
 typedef __INT8_TYPE__ int8_t;
