@@ -70,15 +70,12 @@ class Call:
         """A case's own output shapes may be stale, or only bounds."""
         if not self._hooks.output_shapes or self._hooks.outputs_vary:
             return []
-        try:
-            shapes = self._hooks.output_shapes(input_shapes(self._case), self._case["params"])
-            return [
-                (name, [range(size).stop for size in shapes[name]], _dtype(entry["dtype"]))
-                for name, entry in outputs_of(self._case).items()
-                if isinstance(entry, dict) and name in shapes
-            ]
-        except (TypeError, LookupError):  # from bad params, of which the operator's refusal will say more
-            return []
+        shapes = self._hooks.output_shapes(input_shapes(self._case), self._case["params"])
+        return [
+            (name, shapes[name], _dtype(entry["dtype"]))
+            for name, entry in outputs_of(self._case).items()
+            if isinstance(entry, dict) and name in shapes
+        ]
 
     def _make_input(self, name: str, entry: Entry) -> Any:
         if entry is None:

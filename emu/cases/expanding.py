@@ -14,7 +14,7 @@ from emu.cases.layout import inputs_of, marked, members, with_inputs
 from emu.cases.reading import read_suite
 from emu.cases.writing import write_suite
 from emu.errors import EmuError
-from emu.files.streams import StrPath
+from emu.files.streams import StrPath, usable_path
 
 _KINDS = ("path", "empty", "network")
 
@@ -31,7 +31,7 @@ class Expanded:
 
 def expand(folder: StrPath) -> Expanded:
     """Writes the folder's high suite."""
-    low_file, high_file = Path(folder, layout.LOW_FILE), Path(folder, layout.HIGH_FILE)
+    low_file, high_file = (Path(usable_path(folder), name) for name in (layout.LOW_FILE, layout.HIGH_FILE))
     if not low_file.exists():
         raise EmuError(f"{low_file} is missing. `emu cases merge` writes it: run that first.")
     suite = read_suite(low_file)

@@ -18,7 +18,7 @@ from emu.cases.model import Model, read_model
 from emu.cases.reading import claim_id, read_suite
 from emu.cases.variants import empty_variants
 from emu.cases.writing import write_suite
-from emu.files.streams import StrPath
+from emu.files.streams import StrPath, usable_path
 from emu.units import whole
 
 if TYPE_CHECKING:
@@ -43,10 +43,9 @@ class Merged:
 
 def merge(folder: StrPath, seed: int = 42, op: str | Operator | None = None) -> Merged:
     """Writes the folder's low suite. `seed` picks the template. `op` is by default the one that the model names."""
-    folder, seed = Path(folder), whole(seed, "seed")
-    path_file, network_file, model_file = (
-        folder / n for n in (layout.PATH_FILE, layout.NETWORK_FILE, layout.MODEL_FILE)
-    )
+    folder, seed = Path(usable_path(folder)), whole(seed, "seed")
+    path_file, network_file = folder / layout.PATH_FILE, folder / layout.NETWORK_FILE
+    model_file, low_file = folder / layout.MODEL_FILE, folder / layout.LOW_FILE
     path_suite = read_suite(path_file)
     network_suite, warnings = _read_network(network_file)
     model = read_model(model_file) if model_file.exists() else Model()
@@ -69,17 +68,9 @@ def merge(folder: StrPath, seed: int = 42, op: str | Operator | None = None) -> 
         claim_id(ids, case["id"], network_file)
 
     low = (_normal(case, model) for case in (*path, *network, *variants))
-    write_suite(folder / layout.LOW_FILE, network_suite | path_suite, low, indented=True)
+    write_suite(low_file, network_suite | path_suite, low, indented=True)
     added = [case["id"] for case in variants]
-    return Merged(
-        folder / layout.LOW_FILE,
-        len(path),
-        len(network),
-        dropped,
-        template["id"] if template else None,
-        added,
-        warnings,
-    )
+    return Merged(low_file, len(path), len(network), dropped, template["id"] if template else None, added, warnings)
 
 
 def _read_network(file: Path) -> tuple[dict[str, Any], list[str]]:

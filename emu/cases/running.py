@@ -25,7 +25,7 @@ from emu.chips import Chip
 from emu.device import Device
 from emu.errors import EmuError
 from emu.explore.executor import InProcess, run_all
-from emu.files.streams import StrPath
+from emu.files.streams import StrPath, usable_path
 from emu.masks import resolve
 from emu.operators.declare import Operator
 from emu.operators.registry import find_operator
@@ -53,7 +53,7 @@ def run(
     `ids` keeps only those cases, and `sample` that many, picked by `seed`. `max_slowdown` is a share, or text such as
     `"2%"`. `progress` is told how many runs are done, and of how many.
     """
-    file, operator, device = Path(file), find_operator(op), Device(chip, poison=True)
+    file, operator, device = Path(usable_path(file)), find_operator(op), Device(chip, poison=True)
     if baseline is None and max_slowdown is not None:
         raise EmuError("--max-slowdown needs something to compare with. Give an earlier --json result as --baseline.")
     earlier = None if baseline is None else Baseline(baseline, max_slowdown or 0)

@@ -10,7 +10,7 @@ from emu.cases import layout
 from emu.cases.writing import write_suite
 from emu.errors import EmuError
 from emu.files.output import write_text
-from emu.files.streams import StrPath
+from emu.files.streams import StrPath, usable_path
 from emu.operators.registry import find_operator
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 def init(op: str | Operator, folder: StrPath, *, force: bool = False) -> list[Path]:
     """Writes the path cases, the network cases and the model, and returns the files. `force` replaces any."""
-    operator, folder = find_operator(op), Path(folder)
+    operator, folder = find_operator(op), Path(usable_path(folder))
     if not (operator.cases and operator.cases.suite):
         raise EmuError(
             f"{operator.name} ships no suite. Write {layout.PATH_FILE} yourself, or declare cases=CaseHooks(suite=...)."

@@ -44,14 +44,14 @@ def merge(
 
     merged = cases.merge(folder, seed, op)
     _warn(merged.warnings)
-    console().print(merged_summary(merged), crop=False)
+    _show(merged_summary(merged))
 
 
 def expand(folder: Folder) -> None:
     """Expand the low suite over value ranges into the high suite."""
     from emu.render.cases import expanded_summary
 
-    console().print(expanded_summary(cases.expand(folder)), crop=False)
+    _show(expanded_summary(cases.expand(folder)))
 
 
 def run(
@@ -107,7 +107,7 @@ def run(
         if as_json:
             print_json(results.to_dict())
         else:
-            console().print(results, crop=False)
+            _show(results)
     if not results.ok:
         raise typer.Exit(FAILED)
 
@@ -125,6 +125,11 @@ def _progress() -> Iterator[Callable[[int, int], None]]:
 
     with lists.progress_bar("Running cases") as bar:
         yield bar if sys.stderr.isatty() else log
+
+
+def _show(summary: object) -> None:
+    """Lines are not broken, so that a command or a path can be copied."""
+    console().print(summary, soft_wrap=True)
 
 
 def _warn(warnings: list[str]) -> None:

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from rich.console import Group
-from rich.segment import Segment, Segments
 from rich.table import Table
 from rich.text import Text
 
@@ -85,8 +84,7 @@ def _faults(cases: list[Outcome]) -> Iterator[Any]:
 
 
 def _lines(*lines: str) -> Group:
-    """Never wrapped, so that a command or a path can be copied."""
-    return Group(Segments(Segment(_printable(line) + "\n") for line in lines))
+    return Group(*(Text(_printable(line)) for line in lines))
 
 
 def _printable(text: str) -> str:

@@ -13,7 +13,8 @@ from kernels.onehot.suite import output_shape, suite
 
 
 def _output_shapes(inputs: Shapes, params: Params) -> Shapes:
-    return {"output": output_shape(inputs["indices"], params["depth"], params.get("axis", -1))}
+    depth, axis = whole(params.get("depth"), "depth"), whole(params.get("axis", -1), "axis")
+    return {"output": output_shape(inputs["indices"], depth, axis)}
 
 
 def _indices(rng: np.random.Generator, shape: tuple[int, ...], dtype: np.dtype[Any], params: Params) -> NDArray[Any]:

@@ -111,6 +111,13 @@ def test_a_known_operator_works_out_derived_shapes_and_restated_parameters(tmp_p
         assert ["derived output output" in warning for warning in merged.warnings] == [True] * bool(length)
 
 
+def test_an_output_that_the_operator_cannot_work_out_is_left_with_a_warning(tmp_path):
+    template = case(indices=tensor(2), outputs={"output": tensor(2, 4)}, params={"depth": None})
+    (warning,) = cases.merge(folder_of(tmp_path, [template]), op="one_hot").warnings
+    assert "template case00000" in warning
+    assert "depth must be an integer" in warning
+
+
 @pytest.mark.parametrize(("path", "words"), [([], "No path case"), ([case(x=tensor())], "no empty variant")])
 def test_having_no_variants_is_a_warning(path, words, tmp_path):
     merged = cases.merge(folder_of(tmp_path, path))

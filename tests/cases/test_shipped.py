@@ -79,7 +79,7 @@ def always_wraps(real, job, indices, **parameters):
 
 
 def depth_is_in_range(real, job, indices, **parameters):
-    return real(job, job.input(indices - (indices == parameters["depth"]), "clamped"), **parameters)
+    return real(job, job.input(np.asarray(indices - (indices == parameters["depth"])), "clamped"), **parameters)
 
 
 def last_output_tile_dropped(real, job, indices, **parameters):
