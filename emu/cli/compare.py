@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from emu.cli import options
 from emu.cli.options import option
 from emu.cli.run import EventLimit, Events, Perfetto, Svg, TraceCores, TraceFlags, TraceWidth, Zoom, execute
-from emu.cli.terminal import keeping_stdout, notify, print_json
+from emu.cli.terminal import notify, print_json
 from emu.cli.workload import Workload, operator_command
 from emu.errors import EmuError
 from emu.tiling import Tiling
@@ -46,14 +46,14 @@ def compare(
     )  # fmt: skip
     plans = [(replace(workload, dtype=c.get("dtype")), Device(c.get("chip")), _settings(c)) for c in choices]
     flags = TraceFlags(True, zoom, trace_cores, trace_width, events, event_limit, perfetto, svg)
-    with keeping_stdout(as_json):
-        inputs = workload.inputs()
-    runs = [execute(work, device, inputs, as_json, check=check, **settings) for work, device, settings in plans]
+    inputs = workload.inputs() if workload.sources else None  # a pipe can be read only once
+    runs = [execute(work, device, as_json, inputs, check=check, **settings) for work, device, settings in plans]
+    view = flags.export(trace.compare(*runs, labels=labels))
     for warning in dict.fromkeys(warning for run in runs for warning in run.report.warnings):
         notify(f"warning: {warning}")
     if as_json:
         print_json([run.report.to_dict() for run in runs])
-    flags.carry_out(trace.compare(*runs, labels=labels), as_json, labels)
+    flags.show(view, as_json, labels)
 
 
 def _deal(**flags: str | None) -> tuple[list[str], list[dict[str, str]]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -10,6 +11,7 @@ from emu.cli import options
 from emu.cli.options import option
 from emu.cli.terminal import console, keeping_stdout, notify, print_json
 from emu.cli.workload import Workload, operator_command
+from emu.errors import EmuError
 from emu.masks import cores_of, parse_cores
 from emu.render.window import EVENT_LIMIT, SVG_COLUMNS, check_columns, check_limit, parse_window
 from emu.tiling import Tiling
@@ -34,7 +36,7 @@ class TraceFlags:
 
     def __init__(
         self, drawn: bool, zoom: str | None, cores: str | None, width: int | None, events: bool, limit: int | None,
-        perfetto: Path | None, svg: Path | None,
+        perfetto: Path | None, svg: Path | None, output: Path | None = None,
     ) -> None:  # fmt: skip
         from emu.files.output import check_path
 
@@ -43,18 +45,25 @@ class TraceFlags:
         self._width = None if width is None else check_columns(width)
         self._limit = EVENT_LIMIT * events if limit is None else check_limit(limit)
         self._perfetto, self._svg = perfetto, svg
+        taken = [os.path.realpath(path) for path in (perfetto, svg, output) if path]
         for path in filter(None, (perfetto, svg)):
             check_path(path)
+            if taken.count(os.path.realpath(path)) > 1:
+                raise EmuError(f"Two flags name {path}, and one would overwrite the other. Give each its own file.")
         # A flag that shapes the view asks for one.
         self.drawn = drawn or (bool(zoom or cores or width) and not (self._limit or svg))
         self.wanted = bool(self.drawn or self._limit or perfetto or svg)
 
-    def carry_out(self, trace: Trace, stderr: bool, labels: Sequence[str] = ("",)) -> None:
+    def export(self, trace: Trace) -> Trace:
+        """Writes the files, and returns the view to show. It comes before any printing, which a closed pipe ends."""
         if self._perfetto:
             trace.write_perfetto(self._perfetto)
-        trace = trace.zoom(*self._window, self._cores)
+        view = trace.zoom(*self._window, self._cores)
         if self._svg:
-            trace.write_svg(self._svg, self._width or SVG_COLUMNS)
+            view.write_svg(self._svg, self._width or SVG_COLUMNS)
+        return view
+
+    def show(self, trace: Trace, stderr: bool, labels: Sequence[str] = ("",)) -> None:
         screen = console(stderr)
         screen.width = self._width or screen.width
         if self.drawn:
@@ -63,10 +72,13 @@ class TraceFlags:
             screen.print(f"\n{label}" if label else "", trace.events(self._limit, run=place))
 
 
-def execute(workload: Workload, device: Device, inputs: dict[str, Any], as_json: bool, **settings: Any) -> Run:
+def execute(
+    workload: Workload, device: Device, as_json: bool, inputs: dict[str, Any] | None = None, **settings: Any
+) -> Run:
+    """Without `inputs`, the workload's are read or seeded."""
     with keeping_stdout(as_json):
-        dtype = {"dtype": workload.dtype} if workload.dtype else {}
-        return workload.operator(device, **inputs, **workload.parameters, **dtype, **settings)
+        dtype: dict[str, Any] = {"dtype": workload.dtype} if workload.dtype else {}
+        return workload.operator(device, **inputs or workload.inputs(), **workload.parameters, **dtype, **settings)
 
 
 def run(
@@ -101,13 +113,10 @@ def run(
     tiling = Tiling(None if tile_bytes is None else parse_size(tile_bytes), schedule, buffers, algorithm)
     if output:
         check_array_path(output)
-    flags = TraceFlags(trace, zoom, trace_cores, trace_width, events, event_limit, perfetto, svg)
-    with keeping_stdout(as_json):
-        inputs = workload.inputs()
+    flags = TraceFlags(trace, zoom, trace_cores, trace_width, events, event_limit, perfetto, svg, output)
     result = execute(
         workload,
         device,
-        inputs,
         as_json,
         core_mask=options.core_mask(mask, cores),
         memory=memory,
@@ -121,6 +130,7 @@ def run(
             write_array(
                 output if len(arrays) == 1 else output.with_stem(f"{output.stem}_{place}"), array, notify=notify
             )
+    view = flags.export(result.trace) if flags.wanted else None
     if as_json:
         for warning in result.report.warnings:
             notify(f"warning: {warning}")
@@ -129,8 +139,8 @@ def run(
         from emu.render.summary import preview
 
         console().print(*map(preview, arrays), result.report, *[""] * flags.drawn)
-    if flags.wanted:
-        flags.carry_out(result.trace, stderr=as_json)
+    if view:
+        flags.show(view, stderr=as_json)
 
 
 command = operator_command(

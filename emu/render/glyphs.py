@@ -9,14 +9,14 @@ from numpy.typing import NDArray
 
 # Mid-tones, which stand out from black and from white, and differ in lightness for those who confuse red and green.
 COLOURS = {
-    "compute": "#00a05a",
+    "compute": "#10a040",
     "dma_wait": "#d78700",
     "barrier": "#af5fd7",
     "idle": "#808080",
     "load": "#0087d7",
     "store": "#e0508c",
     "both": "#8778d7",
-    "ddr": "#00a0af",
+    "ddr": "#4f93a8",
 }
 FILLS = {"dma_wait": " on #ffc83c", "barrier": " on #d7afff"}
 """Behind a bar of compute, the state that takes most of the rest of its column."""
@@ -48,8 +48,8 @@ class Glyphs(NamedTuple):
 
 
 BARS = "▁▂▃▄▅▆▇█"
-UNICODE = Glyphs(BARS, "░", "═", "·", "‹«◄", "›»►", "◇◈◆", BARS, "┄", "─", "┴", "├", "┌", False)  # noqa: RUF001
-ASCII = Glyphs(":+*#", "~", "=", ".", "(<L", ")>S", "^xX", "_o#", "-", "-", "+", "|", ",", True)
+UNICODE = Glyphs(BARS, "░", "═", "·", "‹«◄", "›»►", "◇◈◆", BARS, "▁", "─", "┴", "├", "┌", False)  # noqa: RUF001
+ASCII = Glyphs(":+*#", "~", "=", ".", "(<L", ")>S", "^xX", ",o#", "_", "-", "+", "|", "/", True)
 
 
 def printable(name: str, ascii_only: bool = False) -> str:

@@ -92,13 +92,12 @@ class Panel:
             yield self._line("DDR", [("no traffic", "dim")], style="bold")
             return
         peak, mean = report.peak_bandwidth_gbps, self._activity.ddr_gbps(self._own)[0]
-        caption = f" {mean:.1f} of {peak:g} GB/s peak "
-        rule = (glyphs.peak * 2 + caption).ljust(self._edges.size - 1, glyphs.peak)
-        yield self._line("peak", [(rule, "dim")])
+        yield self._line("peak", [(glyphs.peak * (self._edges.size - 1), "dim")])
         heights = self._activity.ddr_gbps(self._edges)[: self._live] / peak * _DDR_ROWS
         for row in reversed(range(_DDR_ROWS)):
             bars = [("".join(shade(glyphs.ddr, heights - row)), COLOURS["ddr"])]
             yield self._line("", bars) if row else self._line("DDR", bars, _percent(mean / peak), "bold")
+        yield self._line("", [(f"{mean:.2f} of {peak:g} GB/s on average", "dim")])
         if others := report.background_gbps:
             label = f"{others:g} GB/s of background load "
             bar = shade(glyphs.ddr, np.array([others / peak]))[0] * (self._edges.size - 1 - len(label))

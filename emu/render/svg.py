@@ -28,7 +28,6 @@ _STRIPS = {bar: [(_HEIGHT * (1 - level / 8), _HEIGHT * level / 8)] for level, ba
 """Marks that run the width of their cell: the top and height of each strip."""
 _SHAPES = {
     UNICODE.dma_wait: "m1 2h2v2h-2zm4 4h2v2h-2zm-4 4h2v2h-2zm4 4h2v2h-2z",
-    UNICODE.peak: "m0 8h4v1h-4z",
     UNICODE.tick: "m0 8h8v1h-8zm0-6h1v6h-1z",
     UNICODE.phase: "m1 8h7v1h-7zm-1-6h1v13h-1z",
     UNICODE.callout: "m1 8h7v1h-7zm-1 0h1v9h-1z",

@@ -84,9 +84,10 @@ class Trace(Displayable):
         glyphs = ASCII if options.ascii_only else UNICODE
         for run, title in zip(self._runs, self._titles(), strict=True):
             yield from self._heading(run, title, glyphs)
+            yield Text()
             yield from Panel(*self._view(run), options.max_width, glyphs).lines()
             if run.report.advice:
-                yield Text.assemble(("Advice: ", "bold"), run.report.advice)
+                yield Text.assemble(("\nAdvice: ", "bold"), glyphs.text(run.report.advice))
             yield Text()
         yield from legend(glyphs, options.max_width)
 
