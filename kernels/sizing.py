@@ -4,7 +4,8 @@ import math
 
 import emu
 
-_MOST_TILE_BYTES = 192 * 1024
+_MOST_TILE_BYTES = 128 * 1024
+"""Larger tiles save under 1% of the cycles, and fall out of the host's caches."""
 
 
 def aligned(*buffer_bytes: int) -> int:
@@ -12,15 +13,17 @@ def aligned(*buffer_bytes: int) -> int:
     return sum(nbytes + -nbytes % 64 for nbytes in buffer_bytes[:-1]) + buffer_bytes[-1]
 
 
-def even_tile_bytes(job: emu.Job, total_bytes: int, exposed_cycles_per_byte: float, dmas_per_tile: float) -> int:
-    """A tile size that gives each core the same number of tiles.
+def cheapest_tile_bytes(job: emu.Job, total_bytes: int, exposed_cycles_per_byte: float, dmas_per_tile: float) -> float:
+    """Each tile costs DMA set-up, and one tile's work on each core overlaps nothing.
 
-    Each tile costs DMA set-up, and one tile's work on each core overlaps nothing. The sum of the two is least where
-    they are equal.
+    The sum of the two is least where they are equal.
     """
-    cores = len(job.cores)
-    share = total_bytes / cores
     setup = max(job.chip["dma.setup_cycles"], 1) * dmas_per_tile
-    best = math.sqrt(share * setup / max(exposed_cycles_per_byte, 1e-3))
-    turns = max(round(share / best), math.ceil(share / _MOST_TILE_BYTES), 1)
+    return math.sqrt(total_bytes / len(job.cores) * setup / max(exposed_cycles_per_byte, 1e-3))
+
+
+def even_tile_bytes(job: emu.Job, total_bytes: int, about_bytes: float) -> int:
+    """A tile size near `about_bytes` that gives each core the same number of tiles."""
+    share = total_bytes / len(job.cores)
+    turns = max(round(share / about_bytes), math.ceil(share / _MOST_TILE_BYTES), 1)
     return math.ceil(share / turns)

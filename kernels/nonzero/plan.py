@@ -7,13 +7,15 @@ from dataclasses import dataclass
 
 import emu
 from kernels.nonzero.stages import Sizes
-from kernels.sizing import aligned, even_tile_bytes
+from kernels.sizing import aligned, cheapest_tile_bytes, even_tile_bytes
 
 _GROUP = 32
 """Elements to a mark."""
 _MARK_BYTES = 8
 _LEDGER_TILES = 256
 _DRAIN_BYTES = 32 * 1024
+_LIKELY_DENSITY = 0.1
+"""The default cannot know the density. A tile sized for this one is near the best from 0 to 1."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,13 @@ class Problem:
         nbytes = self.size * self.itemsize
         tight = self.l2_spare_bytes < 64 * 1024 or job.operand_free_bytes < self.size * (1 + self.rank)
         algorithm = job.requested.algorithm or ("two_pass" if tight else "one_pass")
-        tile_bytes = even_tile_bytes(job, nbytes, exposed_cycles_per_byte=0.25, dmas_per_tile=1)
+        chip = job.chip
+        hit_cycles = chip["core.scalar_cycles"] + self.rank * self.index_bytes / chip["core.fill_bytes_per_cycle"]
+        exposed = 1 / chip["core.vector_bytes"] + _LIKELY_DENSITY * hit_cycles / self.itemsize
+        # A tile's hits are stored apart from the next one's, since they belong elsewhere in the output.
+        tile_bytes = even_tile_bytes(job, nbytes, cheapest_tile_bytes(job, nbytes, exposed, dmas_per_tile=2))
         tile_bytes = min(tile_bytes, max(self.l2_spare_bytes // 8, 512))
         grain = _GROUP * self.itemsize
-        return emu.Tiling(math.ceil(tile_bytes / grain) * grain, "cyclic" if self.cores > 1 else "block", 2, algorithm)
+        tile_bytes = math.ceil(tile_bytes / grain) * grain
+        # Under block, clustered hits would all fall to one core. With one core, or one tile each, the two are alike.
+        return emu.Tiling(tile_bytes, "cyclic" if 1 < self.cores < nbytes / tile_bytes else "block", 2, algorithm)

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 
 import emu
 from kernels.onehot.layout import Layout, boxes, ceil_div, cut
-from kernels.sizing import aligned, even_tile_bytes
+from kernels.sizing import aligned, cheapest_tile_bytes, even_tile_bytes
 
 _PATCH_LINES = 256
+_LEAST_TILE_BYTES = 256
+"""To share out less saves no time, and cuts the output into rows that waste their bursts."""
 
 
 @dataclass(frozen=True)
@@ -50,16 +52,16 @@ class Problem:
         comparing = depth * (4 / load + self.itemsize / fill)
         scattering = 3 * step + 12 / load + (4 + 2 * self.itemsize) / fill
         algorithm = job.requested.algorithm or ("compare" if comparing < scattering else "scatter")
-        first_tile = comparing if algorithm == "compare" else depth * self.itemsize / fill + scattering * 2 / 3
-        line_bytes = depth * self.itemsize
-        moving = (line_bytes + 4) / chip["dma.bytes_per_cycle"]
+        line_bytes, nbytes = depth * self.itemsize, math.prod(self.shape) * self.itemsize
         working = comparing if algorithm == "compare" else scattering
-        tile_bytes = even_tile_bytes(
-            job,
-            math.prod(self.shape) * self.itemsize,
-            exposed_cycles_per_byte=(first_tile if working < moving else moving) / line_bytes,
-            dmas_per_tile=2 if working < moving else 0.2,
-        )
+        first_tile = comparing if algorithm == "compare" else line_bytes / fill + scattering * 2 / 3
+        moving = (line_bytes + 4) / chip["dma.bytes_per_cycle"]
+
+        about = cheapest_tile_bytes(job, nbytes, first_tile / line_bytes, dmas_per_tile=2)
+        if working > moving:  # then set-up is free, once a tile's work is long enough to hide it
+            about = min(about, 2 * chip["dma.setup_cycles"] / (working - moving) * line_bytes)
+            about = max(about, cheapest_tile_bytes(job, nbytes, moving / line_bytes, dmas_per_tile=0.2))
+        tile_bytes = max(even_tile_bytes(job, nbytes, about), _LEAST_TILE_BYTES)
         grain = line_bytes * self.shape[2]
         grain = grain if grain <= tile_bytes else self.itemsize
         return emu.Tiling(ceil_div(tile_bytes, grain) * grain, "block", 2, algorithm)

@@ -1,0 +1,60 @@
+"""The comma lists of `emu sweep` and `emu tune`, and their progress bar."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Annotated
+
+from emu.cli.options import option
+from emu.cli.terminal import console
+from emu.errors import EmuError
+
+if TYPE_CHECKING:
+    from emu.explore.grid import Choices
+    from emu.operators.declare import Operator
+
+Listed = list[str] | None
+"""A flag may be repeated, too."""
+
+TileBytes = Annotated[Listed, option("--tile-bytes", "Upper bounds on a tile, as in 4K,64K.", "LIST")]
+Schedules = Annotated[Listed, option("--schedule", "Of block,cyclic.", "LIST")]
+Buffers = Annotated[Listed, option("--buffers", "Of 1,2.", "LIST")]
+Algorithms = Annotated[Listed, option("--algorithm", "Of the operator's own.", "LIST")]
+
+
+def split(texts: Listed) -> list[str] | None:
+    if not texts:
+        return None
+    words = [word.strip() for text in texts for word in text.split(",")]
+    if not all(words):
+        raise EmuError(f"The list {','.join(texts)!r} has an empty entry. Put one comma between values.")
+    return words
+
+
+def choices(operator: Operator, tile_bytes: Listed, schedule: Listed, buffers: Listed, algorithm: Listed) -> Choices:
+    from emu.explore.grid import Choices
+
+    counts = split(buffers)
+    return Choices.of(
+        operator,
+        tile_bytes=split(tile_bytes),
+        schedule=split(schedule),
+        buffers=counts and [int(word) if word.isdecimal() and len(word) < 20 else word for word in counts],
+        algorithm=split(algorithm),
+    )
+
+
+@contextlib.contextmanager
+def progress_bar(label: str) -> Iterator[Callable[[int, int | None], None]]:
+    """On standard error, and only if that is a terminal."""
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+
+    screen = console(stderr=True)
+    columns = label, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
+    if not screen.is_terminal:
+        yield lambda done, planned: None
+        return
+    with Progress(*columns, console=screen, transient=True) as bar:
+        task = bar.add_task(label, total=None)
+        yield lambda done, planned: bar.update(task, completed=done, total=planned)

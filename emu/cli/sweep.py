@@ -1,0 +1,94 @@
+"""`emu sweep`"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from emu.cli import lists, options
+from emu.cli.options import option
+from emu.cli.terminal import FAILED, console, keeping_stdout, notify, print_json
+from emu.cli.workload import Workload, operator_command
+from emu.errors import EmuError
+
+if TYPE_CHECKING:
+    from emu.explore.sweep import Sweep
+
+
+def sweep(
+    workload: Workload,
+    chip: Annotated[lists.Listed, option("--chip", "Names from `emu chips`, or chip files.", "LIST")] = None,
+    mask: Annotated[lists.Listed, option("--mask", "Core masks, as in 0x1,0xf,all.", "LIST")] = None,
+    cores: Annotated[lists.Listed, option("--cores", "One mask by number, as in 0,2-3. Repeat it.", "LIST")] = None,
+    memory: options.Memory = "shared",
+    tile_bytes: lists.TileBytes = None,
+    schedule: lists.Schedules = None,
+    buffers: lists.Buffers = None,
+    algorithm: lists.Algorithms = None,
+    background_gbps: options.Background = 0.0,
+    check: options.Check = False,
+    scheduler: Annotated[str | None, option("--scheduler", "Run on the Dask cluster there.", "ADDRESS")] = None,
+    csv: Annotated[Path | None, option("--csv", "Write the ranked rows.", "FILE")] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Run every combination of the comma lists, check each output, and rank them.
+
+    --dtype takes a list too. With no list, it tries core counts, algorithms and three tile sizes.
+    """
+    from emu.explore.executor import open_executor
+    from emu.explore.grid import candidates, dtypes_in
+    from emu.explore.study import Study
+    from emu.explore.sweep import COLUMNS, run_grid
+    from emu.files.output import check_path, write_csv
+
+    if csv:
+        check_path(csv)
+    masks = [options.core_mask(mask and mask[0], text) for text in cores] if cores else lists.split(mask)
+    dtypes = dtypes_in(lists.split(None if workload.dtype is None else [workload.dtype]))
+    choices = lists.choices(workload.operator, tile_bytes, schedule, buffers, algorithm)
+    with keeping_stdout(as_json):
+        inputs = _inputs(workload, dtypes)
+        study = Study(workload.operator, (), workload.parameters, memory, background_gbps, check, inputs)
+        grid = candidates(study, lists.split(chip), dtypes, masks, choices)
+        with open_executor(scheduler) as executor, lists.progress_bar("Sweeping") as progress:
+            result = run_grid(study, grid, executor, progress)
+    try:
+        if csv:
+            write_csv(csv, COLUMNS, (list(record.values()) for record in result.records()))
+    finally:
+        _show(result, as_json)
+    _end(result)
+
+
+def _inputs(workload: Workload, dtypes: list[str | None]) -> dict[str | None, dict[str, Any]]:
+    """Seeded data is made for each dtype as `emu run` would make it. A file is read once."""
+    if workload.sources:
+        return dict.fromkeys(dtypes, workload.inputs())
+    return {dtype: replace(workload, dtype=dtype).inputs() for dtype in dtypes}
+
+
+def _show(result: Sweep, as_json: bool) -> None:
+    if as_json:
+        for warning in result.warnings:
+            notify(f"warning: {warning}")
+        print_json(result.to_list())
+    else:
+        console().print(result)
+
+
+def _end(result: Sweep) -> None:
+    from emu.explore.sweep import INTERRUPTED
+
+    if result.stopped:
+        raise KeyboardInterrupt if result.stopped == INTERRUPTED else EmuError(result.stopped)
+    if failed := [row for row in result if row.failed]:
+        notify(f"{len(failed)} of {len(result)} candidates failed. {failed[0].error}")
+        raise typer.Exit(FAILED)
+    if result.best is None:
+        raise EmuError(f"Every candidate was refused. {result[0].error}")
+
+
+command = operator_command("sweep", sweep, "emu sweep one_hot --depth 100 --mask 0x1,0xf,0xff --tile-bytes 4K,64K")

@@ -1,0 +1,80 @@
+"""`emu tune`"""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+import typer
+
+from emu.cli import lists, options
+from emu.cli.options import option
+from emu.cli.terminal import FAILED, console, keeping_stdout, notify, print_json
+from emu.cli.workload import Workload, operator_command
+
+
+def tune(
+    workload: Workload,
+    chip: options.Chip = None,
+    mask: options.Mask = None,
+    cores: options.Cores = None,
+    memory: options.Memory = "shared",
+    tile_bytes: lists.TileBytes = None,
+    schedule: lists.Schedules = None,
+    buffers: lists.Buffers = None,
+    algorithm: lists.Algorithms = None,
+    background_gbps: options.Background = 0.0,
+    check: options.Check = False,
+    exhaustive: Annotated[bool, option("--exhaustive", "Try the whole grid, however long that takes.")] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Find the quickest tiling for a workload and a mask, and the fewest cores that come near it.
+
+    A value or a comma list for a field of the tiling narrows the search.
+    """
+    from emu.explore.study import Study, WrongOutput
+    from emu.explore.tune import flags, tune_study
+
+    core_mask = options.core_mask(mask, cores)
+    choices = lists.choices(workload.operator, tile_bytes, schedule, buffers, algorithm)
+    with keeping_stdout(as_json):
+        study = Study(workload.operator, (), workload.inputs() | workload.parameters, memory, background_gbps, check)
+        try:
+            with lists.progress_bar("Tuning") as progress:
+                tuning = tune_study(study, chip, workload.dtype, core_mask, choices, exhaustive, progress)
+        except WrongOutput as error:
+            notify(f"failed: {error}")
+            raise typer.Exit(FAILED) from None
+    setting = {"--chip": chip, "--memory": None if memory == "shared" else memory}
+    words = [*_words(workload), *_flags(setting | {"--background-gbps": background_gbps or None})]
+    again = f"emu run {shlex.join(words)} {flags(tuning.best)}"
+    if as_json:
+        for warning in tuning.best.warnings:
+            notify(f"warning: {warning}")
+        print_json(tuning.to_dict() | {"command": again})
+    else:
+        console().print(tuning)
+        print(f"\n{again}")  # not wrapped, so that it can be pasted
+
+
+def _words(workload: Workload) -> Iterator[str]:
+    """The arguments that name this workload."""
+    yield workload.spec
+    for source in workload.sources:
+        yield from ("--input", source)
+    for name, value in workload.parameters.items():
+        flag = workload.operator.flags.get(name, "--" + name.replace("_", "-"))
+        if isinstance(value, bool):
+            yield flag if value else f"--no-{flag[2:]}"
+        else:
+            yield from (flag, str(value))
+    origin = {"--dtype": workload.dtype, "--input-dtype": workload.input_dtype, "--shape": workload.shape}
+    yield from _flags(origin | {"--density": workload.density, "--seed": workload.seed or None})
+
+
+def _flags(values: dict[str, Any]) -> list[str]:
+    return [word for flag, value in values.items() if value is not None for word in (flag, str(value))]
+
+
+command = operator_command("tune", tune, "emu tune where --shape 1024,1024 --density 0.01 --mask 0x0f")

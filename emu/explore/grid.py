@@ -1,0 +1,101 @@
+"""Turns what a user lists into candidates."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from emu import dtypes, masks
+from emu.chips import Chip, load_chip
+from emu.device import Device
+from emu.errors import EmuError
+from emu.explore.study import Candidate, Study
+from emu.limits import MAX_CANDIDATES
+from emu.operators.declare import Operator
+from emu.tiling import Tiling
+from emu.units import whole
+
+_USUAL_TILE_BYTES = (4 * 1024, 16 * 1024, 64 * 1024)
+
+
+def listed(values: Any, name: str, parse: Callable[[Any], Any]) -> list[Any]:
+    """One value or several, each once. None stands for the default."""
+    several = isinstance(values, Iterable) and not isinstance(values, str | bytes) and getattr(values, "ndim", 1)
+    members = list(itertools.islice(values, MAX_CANDIDATES + 1)) if several else [values]
+    if not members:
+        raise EmuError(f"{name} lists nothing. Give a value, or leave it out.")
+    _require_few(len(members), "more than " * (len(members) > MAX_CANDIDATES))
+    return list(dict.fromkeys(None if member is None else parse(member) for member in members))
+
+
+def _require_few(count: int, about: str = "") -> None:
+    if count > MAX_CANDIDATES:
+        shown = MAX_CANDIDATES if about else count
+        raise EmuError(f"That is {about}{shown:,} candidates, and emu's limit is {MAX_CANDIDATES:,}. List fewer.")
+
+
+def chips_in(chip: Any) -> list[Chip]:
+    found = listed(chip, "chip", lambda one: one.chip if isinstance(one, Device) else load_chip(one))
+    return list({(chip.name, chip.digest): chip for chip in map(load_chip, found)}.values())
+
+
+def dtypes_in(dtype: Any) -> list[str | None]:
+    return listed(dtype, "dtype", lambda one: dtypes.name_of(dtypes.parse(one)))
+
+
+def masks_in(core_mask: Any) -> list[int | None]:
+    return listed(
+        core_mask, "core_mask", lambda one: masks.parse_mask(one) if isinstance(one, str) else whole(one, "core_mask")
+    )
+
+
+@dataclass(frozen=True)
+class Choices:
+    """The values that each field of a tiling may take. `[None]` leaves the field open."""
+
+    tile_bytes: list[int | None]
+    schedule: list[str | None]
+    buffers: list[int | None]
+    algorithm: list[str | None]
+
+    @classmethod
+    def of(cls, operator: Operator, **fields: Any) -> Choices:
+        """A value that no chip could take is a slip, and is refused at once."""
+
+        def values(name: str) -> list[Any]:
+            return listed(fields.get(name), name, lambda one: getattr(operator._checked(Tiling(**{name: one})), name))
+
+        return cls(*map(values, cls.__dataclass_fields__))
+
+    def tilings(self) -> list[Tiling]:
+        _require_few(math.prod(map(len, vars(self).values())))
+        return list(itertools.starmap(Tiling, itertools.product(*vars(self).values())))
+
+
+def candidates(study: Study, chip: Any, dtype: Any, core_mask: Any, choices: Choices) -> list[Candidate]:
+    """The product of the lists. With none, core counts that double, by algorithms and three tile sizes."""
+    chips, names, asked, tilings = chips_in(chip), dtypes_in(dtype), masks_in(core_mask), choices.tilings()
+    if len(chips) == len(names) == 1 and core_mask is None and tilings == [Tiling()]:
+        algorithms: list[Any] = list(study.operator.algorithms) or [None]
+        tilings += Choices(list(_USUAL_TILE_BYTES), [None], [None], algorithms).tilings()
+        if study.memory == "shared":
+            asked = [*((1 << (1 << n)) - 1 for n in range((chips[0].cores - 1).bit_length())), None]
+    targets = [(chip, _distinct(chip, asked, study.memory)) for chip in chips]
+    _require_few(sum(len(found) for _, found in targets) * len(names) * len(tilings))
+    return [Candidate(chip, *rest) for chip, found in targets for rest in itertools.product(names, found, tilings)]
+
+
+def _distinct(chip: Chip, asked: list[int | None], memory: str) -> list[int]:
+    """The first of the masks that clip to the same cores, unclipped, so that its report has the warning."""
+    found: dict[int | None, int] = {}
+    for mask in asked:
+        try:
+            clipped = masks.resolve(chip, mask, memory)[0]
+        except EmuError:  # its rows will say why
+            found[mask] = mask or 0
+        else:
+            found.setdefault(clipped, clipped if mask is None else mask)
+    return list(found.values())

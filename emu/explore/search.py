@@ -1,0 +1,193 @@
+"""Looks for the quickest tiling on one mask, with a bounded amount of work."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from emu.errors import EmuError, KernelFault
+from emu.explore.grid import Choices
+from emu.explore.study import Bench
+from emu.job import Job
+from emu.operators.declare import Operator
+from emu.report import Report
+from emu.tiling import SCHEDULES, Tiling
+
+# Work is counted, not timed, so that every host finds the same tiling. Its unit is a byte moved.
+_RUN_WORK = 3_000_000
+_EVENT_WORK = 2_000
+_MOST_EVENTS = 2**19
+_LEAST_TILE_BYTES = 64
+_HOPELESS = 1.15
+"""Once smaller tiles are this much slower than the best, and getting slower, their set-up has taken over."""
+
+
+class Trial(NamedTuple):
+    asked: Tiling
+    report: Report
+
+    @property
+    def tiling(self) -> Tiling:
+        """As it ran."""
+        return Tiling(**self.report.tiling) if self.report.tiling else self.asked
+
+
+@dataclass
+class Meter:
+    """Is told of each run, by all the searches of one tuning."""
+
+    progress: Callable[[int, int | None], None] | None = None
+    runs: int = 0
+
+    def tick(self) -> None:
+        self.runs += 1
+        if self.progress:
+            self.progress(self.runs, None)
+
+
+class Search:
+    """Best first: it tries what differs in one field from the quickest tiling whose neighbours it has not tried."""
+
+    def __init__(self, bench: Bench, core_mask: int, choices: Choices, meter: Meter) -> None:
+        self.trials: dict[Tiling, Trial] = {}
+        """By the tiling that ran."""
+        self.refusal: EmuError | None = None
+        self.work = 0
+        self._bench, self._core_mask, self._meter = bench, core_mask, meter
+        self._seen: dict[Tiling, Trial | None] = {}
+        self._expanded: set[Tiling] = set()
+        self._most_events = math.inf
+        self._declared_events = 0
+        self._operator = self._frugal(bench.operator)
+        self._given_sizes = sorted(filter(None, choices.tile_bytes))
+        self._open = Choices(
+            choices.tile_bytes,
+            _or_else(choices.schedule, SCHEDULES[: core_mask.bit_count()]),  # one core has one order
+            _or_else(choices.buffers, (2, 1)),
+            _or_else(choices.algorithm, bench.operator.algorithms or (None,)),
+        )
+        self._start = Tiling(*(values[0] for values in vars(choices).values()))
+
+    @property
+    def best(self) -> Trial:
+        """Of equals, the one tried first."""
+        return min(self.trials.values(), key=_cycles)
+
+    def attempt(self, tiling: Tiling) -> Trial | None:
+        """None if it is refused. A fault is no refusal: it ends the search."""
+        if tiling not in self._seen:
+            self._seen[tiling] = None
+            try:
+                run = self._bench.run(self._core_mask, tiling, self._operator)
+            except KernelFault:
+                raise
+            except EmuError as error:
+                self.refusal = self.refusal or error
+                return None
+            moved = run.report.ddr_read_bytes + run.report.ddr_write_bytes
+            self.work += _RUN_WORK + moved + _EVENT_WORK * len(run.log.events)
+            self._meter.tick()
+            trial = Trial(tiling, run.report)
+            self._seen[tiling] = self._seen[trial.tiling] = self.trials.setdefault(trial.tiling, trial)
+        return self._seen[tiling]
+
+    def explore(self, budget: float) -> None:
+        """With a budget of infinity, it tries every tiling of the grid."""
+        if self.attempt(self._start) and budget < math.inf:
+            self._most_events = _MOST_EVENTS + 2 * self._declared_events
+        if self.trials and self.best.report.tiling is None:
+            return  # the operator takes no tiling
+        for algorithm in self._open.algorithm:
+            self.attempt(replace(self._start, algorithm=algorithm))
+        if budget == math.inf or not self.trials:
+            for tiling in replace(self._open, tile_bytes=list(self._sizes(2))).tilings():
+                self.attempt(tiling)
+            return
+        for tiling in self._steps(budget):
+            if self.work >= budget:
+                break
+            self.attempt(tiling)
+
+    def _steps(self, budget: float) -> Iterator[Tiling]:
+        yield from self._other_ways(self.best.tiling)
+        yield from self._all_sizes(self.best.tiling)
+        while self.work < 0.75 * budget and (fresh := self.trials.keys() - self._expanded):
+            tiling = min((t for t in self.trials if t in fresh), key=lambda t: _cycles(self.trials[t]))
+            self._expanded.add(tiling)
+            yield from self._other_ways(tiling)
+            yield from _near(tiling, self._sizes(2), 2)
+        polished = None
+        while polished != self.best.tiling:  # a size between the rungs may share the tiles out more evenly
+            polished = self.best.tiling
+            yield from self._other_ways(polished)
+            yield from _near(polished, self._sizes(8), 4)
+
+    def _other_ways(self, tiling: Tiling) -> Iterator[Tiling]:
+        for name in ("schedule", "buffers", "algorithm"):
+            yield from (replace(tiling, **{name: value}) for value in getattr(self._open, name))
+
+    def _all_sizes(self, tiling: Tiling) -> Iterator[Tiling]:
+        """From the largest down, since a plateau can hide a better size beyond it."""
+        last = math.inf
+        for size in reversed(self._sizes(1)):
+            yield (sized := replace(tiling, tile_bytes=size))
+            if trial := self._seen[sized]:
+                if _cycles(trial) > max(last, _HOPELESS * _cycles(self.best)) and size < (tiling.tile_bytes or 0):
+                    return
+                last = _cycles(trial)
+
+    def _sizes(self, per_octave: int) -> list[int]:
+        if self._given_sizes:
+            return self._given_sizes
+        octaves = (_LEAST_TILE_BYTES << shift for shift in range(self._bench.chip.l2_free_bytes.bit_length()))
+        sizes = (low + low * step // per_octave for low, step in itertools.product(octaves, range(per_octave)))
+        moved = max((_moved_bytes(trial.report) for trial in self.trials.values()), default=math.inf)
+        return [size for size in sizes if size <= min(self._bench.chip.l2_free_bytes, 2 * max(moved, 64))]
+
+    def _frugal(self, operator: Operator) -> Operator:
+        """The operator, but it refuses a tiling whose log alone would use up the budget.
+
+        Such a tiling does far more DMAs than the default, and their set-up keeps it from winning.
+        """
+
+        @functools.wraps(operator.function)
+        def function(job: Job, *args: Any, **kwargs: Any) -> Any:
+            choose = job.tiling
+
+            def tiling(*args: Any, **needs: Any) -> Tiling:
+                chosen = choose(*args, **needs)
+                self._declared_events = needs["events"](chosen) if needs.get("events") else 0
+                if self._declared_events > self._most_events:
+                    raise EmuError("This tiling logs too many events for a search. Use --exhaustive.")
+                return chosen
+
+            job.tiling = tiling  # type: ignore[method-assign]
+            try:
+                return operator.function(job, *args, **kwargs)
+            finally:
+                del job.tiling  # or the cycle would keep the job's tensors alive
+
+        return replace(operator, function=function)
+
+
+def _or_else(given: list[Any], everything: Any) -> list[Any]:
+    return list(everything) if None in given else given
+
+
+def _cycles(trial: Trial) -> int:
+    return trial.report.cycles
+
+
+def _moved_bytes(report: Report) -> float:
+    return max(report.effective_gbps, report.bandwidth_gbps) * report.seconds * 1e9
+
+
+def _near(tiling: Tiling, sizes: list[int], reach: int) -> Iterator[Tiling]:
+    own = tiling.tile_bytes or 0
+    larger, smaller = [size for size in sizes if size > own], [size for size in reversed(sizes) if size < own]
+    for pair in itertools.zip_longest(larger[:reach], smaller[:reach]):
+        yield from (replace(tiling, tile_bytes=size) for size in pair if size)

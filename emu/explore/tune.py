@@ -1,0 +1,198 @@
+"""`emu.tune`: the quickest tiling for a workload and a mask, and how far to trust it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from emu import masks
+from emu.errors import EmuError
+from emu.explore.grid import Choices, chips_in, dtypes_in, masks_in
+from emu.explore.search import Meter, Search, Trial
+from emu.explore.study import Bench, Study
+from emu.operators.declare import Operator
+from emu.operators.registry import find_operator
+from emu.render.display import Displayable
+from emu.report import Report
+from emu.tiling import Tiling
+
+NEAR = 1.05
+"""Fewer cores will do if they take at most this much of the best's time."""
+TIE = 1.01
+_WORK = 4e9
+"""Of a search: some sixty passes over 64 MiB."""
+_WORTH_A_SEARCH = 1.12
+"""A search seldom gains more than this on both the default and the best tiling of the whole mask."""
+
+
+@dataclass(frozen=True)
+class End:
+    """How the tried tilings fare with all uncertain figures at one end of their ranges."""
+
+    cycles: int
+    """Of the tuned tiling."""
+    winner: dict[str, Any] | None
+    winner_cycles: int
+
+    @property
+    def wins(self) -> bool:
+        """Whether no other tiling is more than 1% quicker."""
+        return self.cycles <= TIE * self.winner_cycles
+
+
+@dataclass(frozen=True, repr=False)
+class Tuning(Displayable):
+    best: Report
+    default: Report | None
+    """None if the default tiling is refused."""
+    fewest_cores: Report
+    """The run on the fewest of the mask's cores that comes within 5% of the best."""
+    low: End
+    high: End
+    tried: list[Report]
+    """On the whole mask, the quickest first."""
+
+    @property
+    def tiling(self) -> Tiling:
+        """To pass as `tiling=`."""
+        return Tiling(**self.best.tiling or {})
+
+    @property
+    def gain(self) -> float | None:
+        """The default's cycles over the best's."""
+        return self.default and (self.default.cycles / self.best.cycles if self.best.cycles else 1.0)
+
+    @property
+    def floor_ratio(self) -> float | None:
+        """The best's cycles over its floor, if it moves anything."""
+        return self.best.cycles / self.best.floor_cycles if self.best.floor_cycles else None
+
+    @property
+    def robust(self) -> bool:
+        return self.low.wins and self.high.wins
+
+    def to_dict(self) -> dict[str, Any]:
+        """As `--json` prints it."""
+        fewest = self.fewest_cores
+        return {
+            "best": self.best.to_dict(),
+            "default": self.default and self.default.to_dict(),
+            "gain": self.gain,
+            "floor_ratio": self.floor_ratio,
+            "fewest_cores": {
+                "cores": len(fewest.cores),
+                "core_mask": fewest.core_mask,
+                "tiling": fewest.tiling,
+                "cycles": fewest.cycles,
+                "flags": flags(fewest),
+            },
+            "robust": self.robust,
+            **{name: asdict(end) | {"wins": end.wins} for name, end in (("low", self.low), ("high", self.high))},
+            "flags": flags(self.best),
+            "tried": len(self.tried),
+        }
+
+    def __repr__(self) -> str:
+        return f"<Tuning of {self.best.op} on {self.best.chip}: {flags(self.best)}, {self.best.cycles:,} cycles>"
+
+    def __rich__(self) -> Any:
+        from emu.render.tuning import verdict
+
+        return verdict(self)
+
+
+def flags(report: Report) -> str:
+    """The flags of `emu run` that ask for this report's cores and tiling."""
+    return f"--mask {report.core_mask:#x} {Tiling(**report.tiling or {}).flags()}".rstrip()
+
+
+def tune(
+    operator: Operator | str,
+    /,
+    *inputs: Any,
+    chip: Any = None,
+    core_mask: Any = None,
+    tile_bytes: Any = None,
+    schedule: Any = None,
+    buffers: Any = None,
+    algorithm: Any = None,
+    dtype: Any = None,
+    memory: str = "shared",
+    background_gbps: float = 0.0,
+    check: bool = False,
+    exhaustive: bool = False,
+    **parameters: Any,
+) -> Tuning:
+    """Searches the tilings for one chip, dtype and mask. A value or a list for a tiling's field narrows the search.
+
+    With `exhaustive`, it tries the whole grid, however long that takes.
+    """
+    study = Study(find_operator(operator), inputs, parameters, memory, background_gbps, check)
+    choices = Choices.of(study.operator, tile_bytes=tile_bytes, schedule=schedule, buffers=buffers, algorithm=algorithm)
+    return tune_study(study, chip, dtype, core_mask, choices, exhaustive)
+
+
+def tune_study(
+    study: Study,
+    chip: Any,
+    dtype: Any,
+    core_mask: Any,
+    choices: Choices,
+    exhaustive: bool = False,
+    progress: Callable[[int, int | None], None] | None = None,
+) -> Tuning:
+    bench = study.bench(_one(chips_in(chip), "chip"), _one(dtypes_in(dtype), "dtype"))
+    asked = _one(masks_in(core_mask), "mask")
+    mask, warnings = masks.resolve(bench.chip, asked, study.memory)
+    choices.tilings()  # refuses too many
+    meter = Meter(progress)
+
+    search = Search(bench, mask, choices, meter)
+    search.explore(math.inf if exhaustive else _WORK)
+    if not search.trials:
+        raise search.refusal or EmuError("No tiling ran.")
+    tried = sorted((trial.report for trial in search.trials.values()), key=lambda report: report.cycles)
+    best = search.best
+    default = search.attempt(Tiling())
+    fewest = _fewest_cores(bench, best, tried, choices, meter)
+    for trial in (best,) if fewest is best else (best, fewest):
+        bench.verified(trial.report.core_mask, trial.asked)
+    return Tuning(
+        replace(best.report, warnings=[*warnings, *best.report.warnings]),
+        default.report if default else None,
+        fewest.report,
+        _end(tried, lambda report: report.cycles_low),
+        _end(tried, lambda report: report.cycles_high),
+        tried,
+    )
+
+
+def _one(values: list[Any], name: str) -> Any:
+    if len(values) > 1:
+        raise EmuError(
+            f"Tuning is for one {name}, not {len(values)}. Tune for each in turn, or compare them by a sweep."
+        )
+    return values[0]
+
+
+def _end(tried: list[Report], cycles: Callable[[Report], int]) -> End:
+    winner = min(tried, key=cycles)
+    return End(cycles(tried[0]), winner.tiling, cycles(winner))
+
+
+def _fewest_cores(bench: Bench, best: Trial, tried: list[Report], choices: Choices, meter: Meter) -> Trial:
+    """Each count of cores gets a search of its own, unless its channels could not move the bytes in time."""
+    cores, goal = masks.cores_of(best.report.core_mask), NEAR * best.report.cycles
+    least_bytes = min(report.ddr_read_bytes + report.ddr_write_bytes for report in tried)
+    fewest_channels = math.ceil(0.9 * least_bytes / bench.chip["dma.bytes_per_cycle"] / goal) if goal else 1
+    for count in range(max(fewest_channels, 1), len(cores)):
+        search = Search(bench, sum(1 << core for core in cores[:count]), choices, meter)
+        search.attempt(best.tiling)
+        search.explore(0)
+        if search.trials and search.best.report.cycles <= _WORTH_A_SEARCH * goal:
+            search.explore(_WORK / 5)
+            if search.best.report.cycles <= goal:
+                return search.best
+    return best

@@ -1,0 +1,63 @@
+"""A tuning's verdict, for the terminal."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from rich.console import Group
+from rich.table import Table
+from rich.text import Text
+
+from emu.render.tables import add_row
+from emu.units import format_seconds, size_flag
+
+if TYPE_CHECKING:
+    from emu.explore.tune import End, Tuning
+
+
+def verdict(tuning: Tuning) -> Group:
+    best, default, fewest = tuning.best, tuning.default, tuning.fewest_cores
+    grid = Table.grid(padding=(0, 2, 0, 0))
+    grid.add_column(style="dim", no_wrap=True)
+    grid.add_column(overflow="fold")
+    add_row(grid, "Best", Text(_described(best.tiling), "bold"))
+    add_row(grid, "Cycles", f"{best.cycles:,} = {format_seconds(best.seconds)}, {best.bound}-bound")
+    if default:
+        over = f"over the default's {default.cycles:,} cycles, with\n{_described(default.tiling)}"
+        add_row(grid, "Gain", f"{tuning.gain:.3f}x {over}")
+    else:
+        add_row(grid, "Gain", "The default tiling is refused.")
+    if tuning.floor_ratio:
+        add_row(grid, "Floor", f"{tuning.floor_ratio - 1:.1%} above the floor of {best.floor_cycles:,} cycles")
+    if len(fewest.cores) < len(best.cores):
+        change = fewest.cycles / best.cycles - 1 if best.cycles else 0
+        within = f"{len(fewest.cores)} of {len(best.cores)} take {fewest.cycles:,} cycles ({change:+.1%}), with"
+        add_row(grid, "Fewest cores", f"{within} mask {fewest.core_mask:#x} and\n{_described(fewest.tiling)}")
+    else:
+        add_row(grid, "Fewest cores", f"{len(best.cores)}: no fewer come within 5%")
+    add_row(grid, "Best figures", _fate(tuning.low))
+    add_row(grid, "Worst figures", _fate(tuning.high))
+    title = Text.assemble((f"{best.op} {best.dtype} on {best.chip}", "bold"), f", mask {best.core_mask:#x}")
+    return Group(
+        title + Text(f", {best.memory} memory: {len(tuning.tried)} tried"),
+        grid,
+        Text("\nThe best tiling's output matches the reference. Cycles are estimates.", "dim"),
+        *(Text.assemble(("warning: ", "bold"), warning) for warning in best.warnings),
+    )
+
+
+def _described(tiling: dict[str, Any] | None) -> str:
+    if tiling is None:
+        return "no tiling, since the operator takes none"
+    buffers = f"{tiling['buffers']} buffer{'s' * (tiling['buffers'] > 1)}"
+    parts = tiling["algorithm"], f"tile {size_flag(tiling['tile_bytes'])}", tiling["schedule"], buffers
+    return ", ".join(filter(None, parts))
+
+
+def _fate(end: End) -> str:
+    if end.cycles == end.winner_cycles:
+        return f"still wins, at {end.cycles:,} cycles"
+    behind = f"{end.cycles / max(end.winner_cycles, 1) - 1:.1%}"
+    if end.wins:
+        return f"ties: at {end.cycles:,} cycles, within {behind} of the winner"
+    return f"loses: at {end.cycles:,} cycles, {behind} slower than\n{_described(end.winner)}"
