@@ -20,17 +20,17 @@ class Demand(NamedTuple):
     """Time at the limit on page openings."""
     bank: float
     """Busy time of each bank that it uses, if its stride keeps it to a few. Else 0."""
-    bank_share: float
-    """The share of all banks that it uses."""
+    crowded_bank: float
+    """What it adds to the busiest bank when another stream is there first, on average over placements."""
     dwell: float
     """The share of a page that it holds open in one go."""
 
 
 @inlined
-def bursts_per_row(row_bytes: int, stride: int, burst_bytes: int) -> float:
-    """From an aligned base, rows start evenly at the multiples of gcd(stride, burst) within a burst."""
-    grain = math.gcd(stride, burst_bytes)
-    return (-(-row_bytes // grain) * grain + burst_bytes - grain) / burst_bytes
+def bursts_per_row(offset: int, row_bytes: int, stride: int, burst_bytes: int) -> float:
+    """Rows start evenly at the places in a burst that lie gcd(stride, burst) apart, one of which is `offset`."""
+    grain = math.gcd(stride, burst_bytes) if stride else burst_bytes
+    return (math.ceil((offset % grain + row_bytes) / grain) * grain + burst_bytes - grain) / burst_bytes
 
 
 @routine
@@ -45,7 +45,9 @@ def banks_in_reach(rates: Any, stride: int, bursts: float) -> float:
         laps = math.floor(period * stride / span + 0.5)
         drift = abs(period * stride - laps * span)
         if laps:
-            reach = min(reach, period + drift * rows_queued / page)
+            # The stream starts on its next banks while this share of its visit to the last is still queued.
+            early = drift * rows_queued / (period * page)
+            reach = min(reach, period * (1 + early) * (1 + early * early))
     return reach
 
 
@@ -61,6 +63,16 @@ def _bank_cycle_ns(rates: Any, bursts: float, store: bool) -> float:
 
 
 @inlined
+def _crowding(bank_share: float) -> float:
+    """The share of its own load that each further stream adds to the busiest bank, on average over placements.
+
+    For eight streams that each keep to 1, 2 or 4 of 8 banks, the exact expectations are 0.23, 0.36 and 0.58.
+    """
+    root = math.sqrt(bank_share)
+    return root * math.sqrt(root)
+
+
+@inlined
 def cycles_per_ns(rates: Any) -> float:
     """Core cycles for each nanosecond of DRAM work. A refresh closes all pages, and they must be opened again."""
     refresh_ns = rates["ddr_t_rp_ns"] + rates["ddr_t_rfc_ns"] + rates["ddr_t_rcd_ns"]
@@ -68,11 +80,15 @@ def cycles_per_ns(rates: Any) -> float:
 
 
 @routine
-def demand(rates: Any, rows: int, row_bytes: int, stride: int, store: bool) -> Demand:
+def demand(rates: Any, offset: int, rows: int, row_bytes: int, stride: int, store: bool) -> Demand:
+    """`offset` is from the tensor's start, which is taken to be the start of a burst."""
     burst_bytes, page = int(rates["ddr_burst_bytes"]), rates["ddr_page_bytes"]
     scale = cycles_per_ns(rates)
-    bursts = math.ceil(row_bytes / burst_bytes) if rows == 1 else bursts_per_row(row_bytes, stride, burst_bytes)
-    bus = rows * bursts * burst_bytes / rates["ddr_peak_gbps"] * scale
+    bursts = bursts_per_row(offset, row_bytes, stride if rows > 1 else 0, burst_bytes)
+    # Rows that lie in one burst share it. Rows that overlap each other still carry all their bytes.
+    spanned = bursts + (rows - 1) * max(stride, row_bytes) / burst_bytes
+    all_bursts = min(rows * bursts, spanned)
+    bus = all_bursts * burst_bytes / rates["ddr_peak_gbps"] * scale
 
     # Far apart, each row opens its own pages; close together, rows share them.
     pages_per_row = 1 + (bursts - 1) * burst_bytes / page
@@ -81,10 +97,14 @@ def demand(rates: Any, rows: int, row_bytes: int, stride: int, store: bool) -> D
 
     banks = rates["ddr_banks"]
     used = banks if rows == 1 else min(banks, banks_in_reach(rates, stride, bursts) * pages_per_row)
-    bank = 0.0
+    run = all_bursts / openings
+    bank = crowded_bank = 0.0
     if used < banks:
-        bank = openings * _bank_cycle_ns(rates, bursts / pages_per_row, store) * scale / used
-    return Demand(bus, opening, bank, used / banks, min(1.0, row_bytes / page))
+        bank = openings * _bank_cycle_ns(rates, run, store) * scale / used
+        # Streams that meet in a bank close each other's pages, so each opening serves only a short run.
+        cut = min(run, rates["ddr_page_run_bursts"])
+        crowded_bank = all_bursts / cut * _bank_cycle_ns(rates, cut, store) * scale / used * _crowding(used / banks)
+    return Demand(bus, opening, bank, crowded_bank, min(1.0, run * burst_bytes / page))
 
 
 @inlined
@@ -93,16 +113,6 @@ def turnaround_share(rates: Any) -> float:
     burst_ns = rates["ddr_burst_bytes"] / rates["ddr_peak_gbps"]
     turn_ns = rates["ddr_t_wtr_ns"] + rates["ddr_t_cl_ns"] + burst_ns / 2
     return turn_ns / (rates["ddr_write_batch_bursts"] * burst_ns)
-
-
-@inlined
-def crowding(bank_share: float) -> float:
-    """What each further stream adds to the busiest bank, on average over placements.
-
-    For streams that each keep to 1, 2 or 4 of 8 banks, the exact expectations give 0.22, 0.36 and 0.58.
-    """
-    root = math.sqrt(bank_share)
-    return root * math.sqrt(root)
 
 
 @inlined

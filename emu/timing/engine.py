@@ -97,16 +97,16 @@ def _price(rates: Any, event: Any, lane: Any, mode: int) -> None:
     """Works out how long the DMA would flow alone, and the loads that it would put on its memory meanwhile."""
     rows, row_bytes, store = np.int64(event["rows"]), np.int64(event["row_bytes"]), event["kind"] == STORE
     nbytes = rows * row_bytes
-    need = ddr.Demand(0.0, 0.0, 0.0, 1.0, 0.0)
+    need = ddr.Demand(0.0, 0.0, 0.0, 0.0, 0.0)
     if event["region"] == SMC:
-        need = ddr.Demand(nbytes / rates["smc_peak_gbps"] * rates["core_clock_ghz"], 0.0, 0.0, 1.0, 0.0)
+        need = ddr.Demand(nbytes / rates["smc_peak_gbps"] * rates["core_clock_ghz"], 0.0, 0.0, 0.0, 0.0)
     elif event["region"] == DDR:
         useful = nbytes / rates["ddr_peak_gbps"] * ddr.cycles_per_ns(rates)
         if mode == ACTUAL:
-            need = ddr.demand(rates, rows, row_bytes, abs(event["stride"]), store)
+            need = ddr.demand(rates, event["offset"], rows, row_bytes, abs(event["stride"]), store)
         else:
             dwell = min(1.0, row_bytes / rates["ddr_page_bytes"])
-            need = ddr.Demand(useful, 0.0, 0.0, 1.0, dwell)
+            need = ddr.Demand(useful, 0.0, 0.0, 0.0, dwell)
         waste = max(need.bus, need.opening, need.bank) - useful
         if waste > lane["worst_waste"]:
             lane["worst_waste"], lane["worst_event"] = waste, lane["current"]
@@ -115,15 +115,14 @@ def _price(rates: Any, event: Any, lane: Any, mode: int) -> None:
 
     alone = max(nbytes / rates["dma_bytes_per_cycle"], need.bus, need.opening, need.bank)
     speed = 1 / alone
-    bank = need.bank * speed
-    crowding = ddr.crowding(need.bank_share) if bank else 0.0
+    bank, spread = need.bank * speed, need.crowded_bank * speed
     lane["alone"], lane["memory"], lane["store"], lane["rate"] = alone, event["region"], store, nbytes * speed
     lane["bus"], lane["opening"], lane["collision"] = (
         need.bus * speed,
         need.opening * speed,
         need.bus * speed * need.dwell,
     )
-    lane["bank"], lane["bank_spread"], lane["bank_own"] = bank, bank * crowding, bank * bank * (1 - crowding)
+    lane["bank"], lane["bank_spread"], lane["bank_own"] = bank, spread, bank * (bank - spread)
     lane["dma_bytes"] += nbytes
     lane["stores"] += store
     lane["loads"] += not store
@@ -145,6 +144,7 @@ def _count_in(side: Any, lane: Any, sign: int) -> None:
 
 @inlined
 def _busiest_bank(side: Any) -> float:
+    """One flow's whole load, and what each of the others adds. The heavier a flow, the likelier it is that one."""
     return side["bank_spread"] + side["bank_own"] / side["bank"] if side["bank"] > _EPSILON else 0.0
 
 

@@ -33,7 +33,16 @@ class Estimate:
         self.ddr_bytes = sum(self.lanes["ddr_read_bytes"]) + sum(self.lanes["ddr_write_bytes"])
 
     def _retime(self, rates: Rates, mode: int = engine.ACTUAL) -> int:
-        return time_log(self.log, rates, self.background_gbps, mode, times=self._times).cycles
+        # A slower DDR slows the other cores too: they keep their share of it, which never grows to all of it.
+        background = self.background_gbps and (
+            self.background_gbps * float(rates["ddr_peak_gbps"][0]) / self.chip["ddr.peak_gbps"]
+        )
+        return time_log(self.log, rates, background, mode, times=self._times).cycles
+
+    def sync_cycles(self, cores: int) -> float:
+        """What launch and barriers cost on that many cores."""
+        barriers = max(len(self.log.phases) - 1, 0) * (cores > 1)
+        return self.chip["sync.launch_cycles"] * cores * self.log.launched + self.chip["sync.barrier_cycles"] * barriers
 
     @cached_property
     def floor_cycles(self) -> int:
@@ -45,13 +54,11 @@ class Estimate:
     @cached_property
     def limits(self) -> dict[str, float]:
         """The cycles that each resource needs. The largest bounds the run."""
-        cores, phases = len(self.log.cores), len(self.log.phases)
-        launch = self.chip["sync.launch_cycles"] * cores * self.log.launched
         return {
             "ddr": self.ddr_busy_cycles,
             "dma": max(self.lanes["channel_cycles"]),
             "compute": max(self.lanes["compute_cycles"]),
-            "sync": launch + self.chip["sync.barrier_cycles"] * max(phases - 1, 0) * (cores > 1),
+            "sync": self.sync_cycles(len(self.log.cores)),
         }
 
     @property

@@ -47,8 +47,8 @@ def background_rate(chip: Chip, gbps: float | None) -> float:
     peak = chip["ddr.peak_gbps"]
     if gbps is None:
         return 0.0
-    if not isinstance(gbps, numbers.Real) or not 0 <= gbps < peak:
+    if isinstance(gbps, bool) or not isinstance(gbps, numbers.Real) or not 0 <= gbps < peak:
         raise EmuError(
-            f"background_gbps is {gbps!r}. It must be at least 0 and under {chip.name}'s DDR peak of {peak}."
+            f"background_gbps is {gbps!r}. It must be at least 0 and under {chip.name}'s DDR peak of {peak:g} GB/s."
         )
     return float(gbps)

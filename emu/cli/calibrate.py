@@ -1,0 +1,35 @@
+"""`emu calibrate`"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+from emu.cli import options
+from emu.cli.terminal import console, notify, print_json
+from emu.cli.validate import Table
+
+
+def calibrate(
+    table: Table,
+    output: Annotated[Path, options.option("--output", "The chip file to write.", "FILE")],
+    chip: options.Chip = None,
+    as_json: options.Json = False,
+) -> None:
+    """Fit a chip's proxy and assumed figures to DMA transfers timed on a board.
+
+    The table is as for `emu validate`. docs/calibration.md says which transfers to time.
+    """
+    import emu
+
+    calibration = emu.calibrate(table, chip, output=output)
+    if as_json:
+        for warning in calibration.warnings:
+            notify(f"warning: {warning}")
+        print_json(calibration.to_dict())
+    else:
+        console().print(calibration)
+        console().print(f"\nWrote {output}. Use it with --chip.", soft_wrap=True)
+
+
+command = options.as_command("calibrate", calibrate, "emu calibrate timings.csv --output board.toml")
