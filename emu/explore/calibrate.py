@@ -103,7 +103,7 @@ def _held_out(chip: Chip, transfers: list[Transfer]) -> Validation | None:
     folds = {kind: place % _FOLDS for place, kind in enumerate(dict.fromkeys(kinds))}
     if len(folds) < 2:
         return None
-    predicted = {}
+    predicted: dict[Transfer, int] = {}
     for fold in set(folds.values()):
         left_out = [transfer for transfer, kind in zip(transfers, kinds, strict=True) if folds[kind] == fold]
         kept = [transfer for transfer, kind in zip(transfers, kinds, strict=True) if folds[kind] != fold]

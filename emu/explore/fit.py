@@ -25,6 +25,8 @@ _BEYOND_CHANCE = 3.5
 """By how many standard errors the rows must reject a lesser figure before it is fitted."""
 _LEAST_NOISE = 0.01
 """No row is trusted further, however well it fits."""
+_PRIOR_NOISE = 0.05
+_SIGMAS_PER_MEDIAN = 1.48
 _OUTLIER = 0.1
 """Errors beyond this share weigh less and less."""
 _TIE_BREAK = 0.3
@@ -118,11 +120,15 @@ class Fit:
         starts = [first] + [first | {name: first[name] * factor} for name in names for factor in (0.4, 2.5)]
         self._values = min(map(self._solve, starts), key=self._cost)
 
-    def _noise(self, residuals: Vector, figures: int) -> float:
-        """The scatter of a row. Until there are rows to spare, nothing shows that it is small."""
-        spare = len(residuals) - figures
-        scatter = np.minimum(np.abs(residuals), 3 * _OUTLIER) ** 2
-        return max(float(np.sqrt((scatter.sum() + (_OUTLIER / 2) ** 2) / (max(spare, 0) + 1))), _LEAST_NOISE)
+    @staticmethod
+    def _noise(residuals: Vector, figures: int) -> float:
+        """The scatter of a row, from the median, so that rows which the model misses do not pass for noise.
+
+        Each fitted figure can zero one error. Until there are rows to spare, nothing shows that the scatter is small.
+        """
+        spare = np.sort(np.abs(residuals))[figures:]
+        seen = len(spare) * (_SIGMAS_PER_MEDIAN * np.median(spare)) ** 2 if len(spare) else 0.0
+        return max(float(np.sqrt((seen + _PRIOR_NOISE**2) / (len(spare) + 1))), _LEAST_NOISE)
 
     def _standard_errors(self, names: list[str], slopes: list[Vector] | None = None) -> Vector:
         if not names:

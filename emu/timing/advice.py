@@ -91,8 +91,11 @@ def _pattern(core: _Busiest) -> str:
 
 def _saved_by_fewer_cores(core: _Busiest) -> float:
     """At best, if the same work were dealt evenly to fewer cores."""
-    estimate, work = core.estimate, core.mean_busy_cycles * core.group_size
-    fewer = (estimate.sync_cycles(count) + max(work / count, core.busy_cycles) for count in range(1, core.group_size))
+    estimate = core.estimate
+    # Every core sets up a first load and a last store, so these do not pile up on the cores that remain.
+    fixed = min(2 * estimate.chip["dma.setup_cycles"], core.setup_cycles, core.mean_busy_cycles)
+    work = (core.mean_busy_cycles - fixed) * core.group_size
+    fewer = (estimate.sync_cycles(n) + max(fixed + work / n, core.busy_cycles) for n in range(1, core.group_size))
     return estimate.cycles - min(fewer, default=estimate.cycles)
 
 

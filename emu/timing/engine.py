@@ -95,7 +95,9 @@ def _advance(rates: Any, events: Any, lane: Any, times: Any) -> None:
 @inlined
 def _price(rates: Any, event: Any, lane: Any, mode: int) -> None:
     """Works out how long the DMA would flow alone, and the loads that it would put on its memory meanwhile."""
-    rows, row_bytes, store = np.int64(event["rows"]), np.int64(event["row_bytes"]), event["kind"] == STORE
+    rows: Any = np.int64(event["rows"])
+    row_bytes: Any = np.int64(event["row_bytes"])
+    store = event["kind"] == STORE
     nbytes = rows * row_bytes
     need = ddr.Demand(0.0, 0.0, 0.0, 0.0, 0.0)
     if event["region"] == SMC:
