@@ -46,7 +46,7 @@ def sweep(
 
     if csv:
         check_path(csv)
-    masks = [options.core_mask(mask and mask[0], text) for text in cores] if cores else lists.split(mask)
+    masks = [options.core_mask(mask[0] if mask else None, text) for text in cores] if cores else lists.split(mask)
     dtypes = dtypes_in(lists.split(None if workload.dtype is None else [workload.dtype]))
     choices = lists.choices(workload.operator, tile_bytes, schedule, buffers, algorithm)
     with keeping_stdout(as_json):

@@ -5,11 +5,12 @@ from __future__ import annotations
 import contextlib
 import logging
 import queue
+import threading
 import time
 import uuid
 import warnings
 from collections.abc import Iterable, Iterator
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, Future
 from functools import lru_cache
 from typing import Any
 
@@ -37,10 +38,10 @@ def connect(address: str) -> Iterator[Any]:
     log.setLevel(logging.CRITICAL)  # it logs a traceback for each failure that is also raised
     try:
         try:
-            client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+            client = _client(address)
         except Exception as error:
             raise EmuError(
-                f"No Dask scheduler answers at {address} ({error or 'timed out'}). "
+                f"No Dask scheduler answers at {address} ({str(error) or 'timed out'}). "
                 "Start one with `dask scheduler`, and give the address that it prints."
             ) from None
         try:
@@ -50,6 +51,20 @@ def connect(address: str) -> Iterator[Any]:
                 client.close(timeout=CONNECT_SECONDS)
     finally:
         log.setLevel(level)
+
+
+def _client(address: str) -> Any:
+    """Dask's own timeout does not cover a port that accepts and then stays silent."""
+    made: Future[Any] = Future()
+
+    def make() -> None:
+        try:
+            made.set_result(distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False))
+        except Exception as error:
+            made.set_exception(error)
+
+    threading.Thread(target=make, daemon=True).start()
+    return made.result(timeout=2 * CONNECT_SECONDS)
 
 
 def run_on(client: Any, parcel: bytes, tasks: Iterable[Any]) -> Iterator[tuple[int, Any]]:
@@ -78,9 +93,8 @@ def run_on(client: Any, parcel: bytes, tasks: Iterable[Any]) -> Iterator[tuple[i
     except (CancelledError, distributed.comm.CommClosedError):
         raise _lost(address) from None
     finally:
-        if pending and client.status == "running":
-            with contextlib.suppress(OSError):
-                client.cancel(list(pending))
+        for future in pending:  # Dask drops what no client wants; unlike a cancel, this waits for no answer
+            future.release()
 
 
 def _next_finished(client: Any, finished: queue.SimpleQueue[Any], address: str) -> Any:
@@ -90,7 +104,11 @@ def _next_finished(client: Any, finished: queue.SimpleQueue[Any], address: str) 
             return finished.get(timeout=_POLL_SECONDS)
         if client.status != "running":
             raise _lost(address)
-        if client.nthreads():
+        try:
+            workers = client.nthreads(callback_timeout=WORKERLESS_SECONDS + CONNECT_SECONDS)
+        except OSError:
+            raise _lost(address) from None
+        if workers:
             last_seen = time.monotonic()
         elif time.monotonic() - last_seen > WORKERLESS_SECONDS:
             raise EmuError(f"The scheduler at {address} has no workers. Start one with `dask worker {address}`.")

@@ -23,7 +23,9 @@ _USUAL_TILE_BYTES = (4 * 1024, 16 * 1024, 64 * 1024)
 
 def listed(values: Any, name: str, parse: Callable[[Any], Any]) -> list[Any]:
     """One value or several, each once. None stands for the default."""
-    several = isinstance(values, Iterable) and not isinstance(values, str | bytes) and getattr(values, "ndim", 1)
+    several = (
+        isinstance(values, Iterable) and not isinstance(values, str | bytes) and getattr(values, "shape", None) != ()
+    )
     members = list(itertools.islice(values, MAX_CANDIDATES + 1)) if several else [values]
     if not members:
         raise EmuError(f"{name} lists nothing. Give a value, or leave it out.")

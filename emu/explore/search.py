@@ -20,9 +20,9 @@ from emu.tiling import SCHEDULES, Tiling
 # Work is counted, not timed, so that every host finds the same tiling. Its unit is a byte moved.
 _RUN_WORK = 3_000_000
 _EVENT_WORK = 2_000
-_MOST_EVENTS = 2**19
+_MOST_EVENTS = 2**18
 _LEAST_TILE_BYTES = 64
-_HOPELESS = 1.15
+_HOPELESS = 1.1
 """Once smaller tiles are this much slower than the best, and getting slower, their set-up has taken over."""
 
 
@@ -98,7 +98,7 @@ class Search:
     def explore(self, budget: float) -> None:
         """With a budget of infinity, it tries every tiling of the grid."""
         if self.attempt(self._start) and budget < math.inf:
-            self._most_events = _MOST_EVENTS + 2 * self._declared_events
+            self._most_events = min(self._most_events, _MOST_EVENTS + 2 * self._declared_events)
         if self.trials and self.best.report.tiling is None:
             return  # the operator takes no tiling
         for algorithm in self._open.algorithm:
@@ -114,7 +114,10 @@ class Search:
 
     def _steps(self, budget: float) -> Iterator[Tiling]:
         yield from self._other_ways(self.best.tiling)
-        yield from self._all_sizes(self.best.tiling)
+        leader = self.best.tiling
+        for schedule in sorted(self._open.schedule, key=lambda schedule: schedule != leader.schedule):
+            for buffers in self._open.buffers:  # one buffer has a best size of its own, often far smaller
+                yield from self._all_sizes(replace(leader, schedule=schedule, buffers=buffers))
         while self.work < 0.75 * budget and (fresh := self.trials.keys() - self._expanded):
             tiling = min((t for t in self.trials if t in fresh), key=lambda t: _cycles(self.trials[t]))
             self._expanded.add(tiling)

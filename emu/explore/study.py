@@ -101,7 +101,9 @@ class Bench:
     def __init__(self, study: Study, chip: Chip, dtype: str | None) -> None:
         self.key, self.chip = (chip.name, chip.digest, dtype), chip
         self._args = study.args
-        self._kwargs = study.kwargs | study.inputs_by_dtype.get(dtype, {}) | ({"dtype": dtype} if dtype else {})
+        self._kwargs: dict[str, Any] = (
+            study.kwargs | study.inputs_by_dtype.get(dtype, {}) | ({"dtype": dtype} if dtype else {})
+        )
         self._options: dict[str, Any] = {name: getattr(study, name) for name in ("memory", "check", "background_gbps")}
         self._devices = {poison: Device(chip, poison=poison) for poison in (False, True)}
         prepared: dict[str, Any] = {}
@@ -114,7 +116,7 @@ class Bench:
         self.operator = replace(study.operator, prepare=prepare_once)
 
     def run(self, core_mask: int, tiling: Tiling, operator: Operator | None = None, poison: bool = False) -> Run:
-        options = self._options | {"core_mask": core_mask, "tiling": tiling}
+        options: dict[str, Any] = self._options | {"core_mask": core_mask, "tiling": tiling}
         return (operator or self.operator)(self._devices[poison], *self._args, **self._kwargs, **options)
 
     def verified(self, core_mask: int, tiling: Tiling) -> Run:

@@ -21,8 +21,8 @@ from emu.tiling import Tiling
 NEAR = 1.05
 """Fewer cores will do if they take at most this much of the best's time."""
 TIE = 1.01
-_WORK = 4e9
-"""Of a search: some sixty passes over 64 MiB."""
+_WORK = 7e9
+"""Of a search: a hundred passes over 64 MiB."""
 _WORTH_A_SEARCH = 1.12
 """A search seldom gains more than this on both the default and the best tiling of the whole mask."""
 
@@ -62,7 +62,9 @@ class Tuning(Displayable):
     @property
     def gain(self) -> float | None:
         """The default's cycles over the best's."""
-        return self.default and (self.default.cycles / self.best.cycles if self.best.cycles else 1.0)
+        if self.default is None:
+            return None
+        return self.default.cycles / self.best.cycles if self.best.cycles else 1.0
 
     @property
     def floor_ratio(self) -> float | None:
@@ -192,7 +194,7 @@ def _fewest_cores(bench: Bench, best: Trial, tried: list[Report], choices: Choic
         search.attempt(best.tiling)
         search.explore(0)
         if search.trials and search.best.report.cycles <= _WORTH_A_SEARCH * goal:
-            search.explore(_WORK / 5)
+            search.explore(_WORK / 7)
             if search.best.report.cycles <= goal:
                 return search.best
     return best
