@@ -75,7 +75,7 @@ def _show(result: Sweep, as_json: bool) -> None:
         for warning in result.warnings:
             notify(f"warning: {warning}")
         print_json(result.to_list())
-    else:
+    elif result.best or len({row.error for row in result}) != 1:  # one reason for all is said once, at the end
         console().print(result)
 
 

@@ -22,7 +22,8 @@ _RUN_WORK = 3_000_000
 _EVENT_WORK = 2_000
 _MOST_EVENTS = 2**18
 _LEAST_TILE_BYTES = 64
-_HOPELESS = 1.1
+_CLOSE = 1.02
+_HOPELESS = 1.5
 """Once smaller tiles are this much slower than the best, and getting slower, their set-up has taken over."""
 
 
@@ -114,7 +115,8 @@ class Search:
 
     def _steps(self, budget: float) -> Iterator[Tiling]:
         yield from self._other_ways(self.best.tiling)
-        leader = self.best.tiling
+        # Of near equals, the operator's own choice is the likeliest to hold up at other sizes.
+        leader = next(t for t, trial in self.trials.items() if _cycles(trial) <= _CLOSE * _cycles(self.best))
         for schedule in sorted(self._open.schedule, key=lambda schedule: schedule != leader.schedule):
             for buffers in self._open.buffers:  # one buffer has a best size of its own, often far smaller
                 yield from self._all_sizes(replace(leader, schedule=schedule, buffers=buffers))

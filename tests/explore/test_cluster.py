@@ -113,7 +113,8 @@ def test_a_scheduler_with_no_workers(monkeypatch):
 
 
 def test_a_scheduler_that_stops_midway_leaves_the_finished_rows():
-    with loopback(1) as cluster, pytest.warns(UserWarning, match="stopped answering"):
+    hasty = pytest.importorskip("dask").config.set({"distributed.comm.timeouts.connect": "2s"})  # for the clean-up
+    with hasty, loopback(1) as cluster, pytest.warns(UserWarning, match="stopped answering"):
         result = emu.sweep(
             one_hot,
             INDICES,
