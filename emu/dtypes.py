@@ -74,7 +74,7 @@ def scalar(value: Any, dtype: np.dtype[Any], name: str) -> Any:
     if isinstance(value, np.generic) and value.dtype == dtype:
         return value
     if dtype.kind == "c" or value.imag == 0:
-        number = value if dtype.kind == "c" else value.real
+        number: Any = value if dtype.kind == "c" else value.real
         try:
             with np.errstate(all="ignore"):
                 held = dtype.type(number if dtype.kind in "fc" else int(number))

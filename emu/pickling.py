@@ -11,4 +11,5 @@ def importable_name(decorated: Any) -> str | None:
     """
     module = sys.modules.get(decorated.__module__)
     findable = decorated.__module__ != "__main__" and getattr(module, "__spec__", None) is not None
-    return decorated.__name__ if findable and getattr(module, decorated.__name__, None) is decorated else None
+    name: str = decorated.__name__
+    return name if findable and getattr(module, name, None) is decorated else None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import cmath
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -64,12 +64,10 @@ class Report(Displayable):
 
     def to_dict(self) -> dict[str, Any]:
         """As `--json` prints it."""
-        return {**plain({**vars(self), "cores": None, "assumed": None}), "assumed": list(self.assumed)} | {
-            "cores": [dict(vars(core)) for core in self.cores]
-        }
+        return plain(vars(self) | {"cores": [vars(core) for core in self.cores]})
 
     def __repr__(self) -> str:
-        return f"<Report of {self.op} on {self.chip}, mask {self.core_mask:#x}: {self.cycles:,} cycles, {self.bound}-bound>"
+        return f"<Report of {self.op} on {self.chip}, mask {self.core_mask:#x}: {self.cycles:,} cycles>"
 
     def __rich__(self) -> Any:
         from emu.render.summary import summary
@@ -90,6 +88,6 @@ def plain(value: Any) -> Any:
     if isinstance(value, complex):
         return [plain(value.real), plain(value.imag)]
     if isinstance(value, float):
-        return value if cmath.isfinite(value) else str(value)
+        return value if math.isfinite(value) else str(value)
     is_dtype = isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic))
     return dtypes.name_of(np.dtype(value)) if is_dtype else str(value)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import operator
 import re
 from fractions import Fraction
@@ -15,12 +16,10 @@ _SCALES = {"G": 2**30, "M": 2**20, "K": 2**10}
 
 def whole(value: Any, name: str) -> int:
     """`value` as an int, if it is of an integer type."""
-    if isinstance(value, bool) or not hasattr(value, "__index__") or getattr(value, "ndim", 0):
-        raise EmuError(f"{name} must be an integer, not {value!r}.")
-    try:
-        return operator.index(value)
-    except TypeError:
-        raise EmuError(f"{name} must be an integer, not {value!r}.") from None
+    if not isinstance(value, bool):
+        with contextlib.suppress(TypeError):
+            return operator.index(value)
+    raise EmuError(f"{name} must be an integer, not {value!r}.")
 
 
 def parse_size(text: str) -> int:

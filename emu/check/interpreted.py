@@ -43,6 +43,7 @@ class WatchedBuffer(np.ndarray[Any, Any]):
         _call(_plain(self).__setitem__, [(value, READ)], (index, value), {})
 
     def __iter__(self) -> Any:
+        touch(_plain(self), READ if self.ndim == 1 else VIEW)
         return (self[i] for i in range(len(self)))
 
     def __repr__(self) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 from numba.core import cgutils
 from numpy.typing import NDArray
 
+from emu.core.elements import wide
 from emu.core.state import CORE, FAULT, State, fail
 from emu.events import EVENT, LOAD
 from emu.jit.decorators import routine, twin_of
@@ -82,7 +83,7 @@ def after_dma(ticket: int) -> None:
         return
     core = watched()
     event = view(core._log, core._logged, EVENT)[ticket - 1]
-    size, first, nbytes = core._l2_free, event["l2_offset"], event["rows"] * event["row_bytes"]
+    size, first, nbytes = core._l2_free, wide(event["l2_offset"]), wide(event["rows"] * event["row_bytes"])
     loading = event["kind"] == LOAD
     touch_bytes(core._l2 + first, nbytes, loading)
     tickets = view(core._shadow + 4 * (first if loading else size + first), nbytes, np.int32)

@@ -126,11 +126,11 @@ def _dtype_names(spellings: list[str], origin: str) -> list[str]:
 
 def _figure_problems(chip: Chip) -> Iterator[str]:
     for name, figure in chip.figures.items():
+        needs_range = figure.standing in UNCERTAIN and name in SPECS and SPECS[name].role in ("rate", "delay")
         if figure.range and figure.range[0] > figure.range[1]:
             yield f"{name}.range = {list(figure.range)} must run from low to high"
-        elif not figure.range and name in SPECS and SPECS[name].role in ("rate", "delay"):
-            if figure.standing in UNCERTAIN:
-                yield f"{name}.range is missing: a figure that is {figure.standing} needs one"
+        elif needs_range and not figure.range:
+            yield f"{name}.range is missing: a figure that is {figure.standing} needs one"
     for names in _TOGETHER:
         if len({name in chip.figures for name in names}) > 1:
             yield f"{', '.join(names)} go together: give all or none"

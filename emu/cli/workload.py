@@ -105,7 +105,9 @@ def operator_command(name: str, function: Callable[..., None], example: str) -> 
         def get_command(self, ctx: Any, cmd_name: str) -> Any:
             return _for_operator(cmd_name, function, example)
 
-    about = f"{inspect.getdoc(function)}\n\nOP is an operator's name, or FILE.py:NAME. `emu {name} OP --help` lists the flags."
+    about = (
+        f"{inspect.getdoc(function)}\n\nOP is a name below, or FILE.py:NAME. `emu {name} OP --help` lists the flags."
+    )
     return Operators(
         name=name, help=about, epilog=f"Example: {example}", no_args_is_help=True, subcommand_metavar="OP [FLAGS]",
         rich_markup_mode=None,
@@ -128,8 +130,9 @@ def _for_operator(spec: str, function: Callable[..., None], example: str) -> Any
     def run(**given: Any) -> None:
         typed = {name: given.pop(f"op_{name}") for name in own}
         parameters = {name: _parse_value(text, own[name]) for name, text in typed.items() if text is not None}
-        origin = {parameter.name: given.pop(parameter.name) for parameter in sources}
-        function(Workload(operator, spec, parameters, **origin | {"sources": origin["sources"] or []}), **given)
+        origin: dict[str, Any] = {parameter.name: given.pop(parameter.name) for parameter in sources}
+        origin["sources"] = origin["sources"] or []
+        function(Workload(operator, spec, parameters, **origin), **given)
 
     parameters = [_as_option(parameter, flags[name]) for name, parameter in own.items()] + common
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

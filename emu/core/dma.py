@@ -11,7 +11,7 @@ from emu.core.state import FAULT, State, append, fail
 from emu.core.tensor import Tensor, matching
 from emu.events import EVENT, LOAD, STORE, WAIT
 from emu.jit.decorators import Misuse, routine, twin_of
-from emu.jit.pointers import address_of, copy_bytes, flat, view
+from emu.jit.pointers import address_of, copy_bytes, flat, measure, view
 
 ALIGN_BYTES = 64
 
@@ -24,8 +24,7 @@ class Dma(State):
 
     def alloc(self, shape: int | tuple[int, ...], dtype: Any) -> NDArray[Any]:
         """A buffer in this core's L2, 64-byte aligned. Each phase starts at the same offset, and L2 keeps its bytes."""
-        layout = view(self._l2, shape, dtype)
-        return view(_reserve(self, layout.shape, layout.itemsize), shape, dtype)
+        return view(_reserve(self, *measure(shape, dtype)), shape, dtype)
 
     def load(self, buffer: NDArray[Any], tensor: Tensor, start: int, tile: int = -1) -> int:
         """Starts to fill `buffer` from `tensor[start:]`."""
@@ -72,12 +71,9 @@ def _index(typingctx: Any, value: Any) -> Any:
 
 
 @routine
-def _reserve(core: State, shape: tuple[int, ...], itemsize: int) -> int:
-    nbytes = float(itemsize)  # a product that would wrap an int64 must still overflow L2
-    for extent in shape:
-        if extent < 0:
-            fail(core, FAULT.negative, extent, 0, 0)
-        nbytes *= extent
+def _reserve(core: State, nbytes: float, least_extent: int) -> int:
+    if least_extent < 0:
+        fail(core, FAULT.negative, least_extent, 0, 0)
     start = -(-core._l2_used // ALIGN_BYTES) * ALIGN_BYTES if nbytes else core._l2_used
     if start + nbytes > core._l2_limit:
         fail(core, FAULT.l2_overflow, int(min(nbytes, 2.0**62)), start, 0)

@@ -14,6 +14,7 @@ from numba.core import codegen, compiler
 
 class _UnoptimisedLibrary(codegen.JITCodeLibrary):
     attributes: tuple[str, ...] = ()
+    _final_module: Any
 
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout

@@ -33,6 +33,18 @@ def _named_type(dtype: Any) -> Any:
     return HALF if dtype.dtype == types.float16 else dtype.dtype
 
 
+def _extent_types(shape: Any) -> list[Any]:
+    kinds = list(shape) if isinstance(shape, types.BaseTuple) else [shape]
+    if not kinds or not all(isinstance(kind, types.Integer) for kind in kinds):
+        raise Misuse("A buffer's size must be an integer or a tuple of integers.")
+    return kinds
+
+
+def _extents(context: Any, builder: Any, shape: Any, value: Any) -> list[Any]:
+    values = cgutils.unpack_tuple(builder, value) if isinstance(shape, types.BaseTuple) else [value]
+    return [context.cast(builder, *pair, types.intp) for pair in zip(values, _extent_types(shape), strict=True)]
+
+
 def _build_array(context: Any, builder: Any, kind: Any, data: Any, shape: list[Any]) -> Any:
     """A C-ordered array that owns nothing, so that no reference is counted for it or its slices."""
     array = context.make_array(kind)(context, builder)
@@ -52,17 +64,33 @@ def plain_view(address: int, shape: Any, dtype: Any) -> NDArray[Any]:
 
 @twin_of(plain_view)
 def view(typingctx: Any, address: Any, shape: Any, dtype: Any) -> Any:
-    extents = list(shape) if isinstance(shape, types.BaseTuple) else [shape]
-    if not extents or not all(isinstance(extent, types.Integer) for extent in extents):
-        raise Misuse("A buffer's size must be an integer or a tuple of integers.")
-    kind = types.Array(_named_type(dtype), len(extents), "C")
+    kind = types.Array(_named_type(dtype), len(_extent_types(shape)), "C")
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        values = cgutils.unpack_tuple(builder, args[1]) if isinstance(shape, types.BaseTuple) else [args[1]]
-        sizes = [context.cast(builder, *pair, types.intp) for pair in zip(values, extents, strict=True)]
-        return _build_array(context, builder, kind, args[0], sizes)
+        return _build_array(context, builder, kind, args[0], _extents(context, builder, shape, args[1]))
 
     return kind(types.int64, shape, dtype), lower
+
+
+def plain_measure(shape: Any, dtype: Any) -> tuple[float, int]:
+    """An array's bytes, as a float so that they cannot wrap, and its least extent."""
+    extents = np.atleast_1d(shape).tolist()
+    return float(math.prod(extents) * np.dtype(dtype).itemsize), min(extents)
+
+
+@twin_of(plain_measure)
+def measure(typingctx: Any, shape: Any, dtype: Any) -> Any:
+    element, _ = _named_type(dtype), _extent_types(shape)
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        extents = _extents(context, builder, shape, args[0])
+        nbytes, least = ir.DoubleType()(context.get_abi_sizeof(context.get_data_type(element))), extents[0]
+        for extent in extents:
+            nbytes = builder.fmul(nbytes, builder.sitofp(extent, nbytes.type))
+            least = builder.select(builder.icmp_signed("<", extent, least), extent, least)
+        return context.make_tuple(builder, signature.return_type, [nbytes, least])
+
+    return types.Tuple([types.float64, types.int64])(shape, dtype), lower
 
 
 def plain_address_of(array: NDArray[Any]) -> int:

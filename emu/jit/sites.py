@@ -9,7 +9,10 @@ import zlib
 from types import FrameType
 from typing import NamedTuple
 
+import numpy as np
+
 PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_NUMPY = os.path.dirname(np.__file__) + os.sep
 _LINE_BITS = 18
 _files: dict[int, str] = {}
 
@@ -39,8 +42,8 @@ def decode(site: int) -> Site | None:
 
 
 def caller() -> int:
-    """The innermost running line outside emu: how a kernel's line is found when the JIT is off."""
+    """The innermost running line outside emu and NumPy: how a kernel's line is found when the JIT is off."""
     frame: FrameType | None = sys._getframe(1)
-    while frame and frame.f_code.co_filename.startswith(PACKAGE):
+    while frame and frame.f_code.co_filename.startswith((PACKAGE, _NUMPY)):
         frame = frame.f_back
     return encode(frame.f_code.co_filename, frame.f_lineno) if frame else 0

@@ -27,8 +27,10 @@ def diagnose(kernel: Kernel, error: Exception) -> EmuError:
     text = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
     code = kernel.py_func.__code__
     places = [Site(file, int(line)) for file, line in re.findall(r'File "(.+?)", line (\d+)', text)]
-    # Some of Numba's errors name no line, but the frames that were typing or lowering the statement hold it.
-    holders = [frame.f_locals.get("self") for frame, _ in traceback.walk_tb(error.__traceback__)]
+    # Some of Numba's errors name neither line nor types, but the frames that were typing the statement hold both.
+    frames = [frame.f_locals for frame, _ in traceback.walk_tb(error.__traceback__)]
+    holders = [frame.get("self") for frame in frames]
+    text += "".join(f"\nDuring: {frame.get('fnty')} {frame['pos_args']}" for frame in frames if "pos_args" in frame)
     locations = [vars(holder).get("loc") for holder in (error, *reversed(holders)) if hasattr(holder, "__dict__")]
     places += [Site(loc.filename, loc.line or 0) for loc in locations if isinstance(loc, Loc)]
     site = _first_own(places, kernel.fingerprint.files) or Site(code.co_filename, code.co_firstlineno)
@@ -55,14 +57,14 @@ def _cause(text: str) -> str:
         if unknown[2] == "Tensor":
             return f"A tensor has no {unknown[1]}, only size, itemsize and dtype. {OPAQUE}"
         return f"The core has no {unknown[1]}. It has id, rank, group_size, {', '.join(METHODS)}."
+    if arguments := re.search(r"missing a required argument: '\w+'|too many positional arguments", text):
+        return f"A call has the wrong arguments: {arguments[0]}."
     if (call := re.search(r">>> (.*)", text)) and "Tensor[" in call[1]:
         return f"Nothing implements {call[1]}. {OPAQUE}"
     if "fp16_bits" in text and not re.search("Untyped global|NameError", text):
         return _NO_HALF_ARITHMETIC
     if name := re.search(r"Untyped global name '(\w+)'", text):
         return f"A kernel cannot use the global {name[1]}. Decorate a helper with @emu.kernel; pass data as arguments."
-    if arguments := re.search(r"missing a required argument: '\w+'|too many positional arguments", text):
-        return f"A call has the wrong arguments: {arguments[0]}."
     if call:
         return f"Nothing implements {call[1]}."
     return next((line.strip() for line in text.splitlines() if not _NOISE.match(line.strip())), "")

@@ -123,8 +123,9 @@ class Verdict:
             int(dma["offset"] + byte // row_bytes * dma["stride"] + byte % row_bytes) // tensor.itemsize
             for byte in ends
         )
+        verb = "read" if fault == FAULT.read_in_flight else "written"
         text = (
-            f"the buffer for {tensor.name}[{first}:{last + 1}] is {'read' if fault == FAULT.read_in_flight else 'written'} "
+            f"the buffer for {tensor.name}[{first}:{last + 1}] is {verb} "
             f"while its {KINDS[dma['kind']]}, started at {sites.decode(dma['site'])}, is in flight. "
             "Call core.wait on that DMA's ticket first."
         )

@@ -70,7 +70,8 @@ def _facts(report: Report) -> Table:
     background = f", beside {report.background_gbps:g} GB/s of background load" if report.background_gbps else ""
     facts["Bandwidth"] = (
         f"{report.bandwidth_gbps:.2f} of {report.peak_bandwidth_gbps:g} GB/s DDR peak "
-        f"({report.bandwidth_gbps / report.peak_bandwidth_gbps:.0%}), {report.effective_gbps:.2f} GB/s effective{background}"
+        f"({report.bandwidth_gbps / report.peak_bandwidth_gbps:.0%}), "
+        f"{report.effective_gbps:.2f} GB/s effective{background}"
     )
     facts["Bound"] = _BOUNDS[report.bound]
     if report.contention_cycles or report.inefficiency_cycles:

@@ -13,7 +13,7 @@ X = np.arange(64, dtype=np.float32)
 
 
 def line_of(kernel, text):
-    lines, first = inspect.getsourcelines(kernel.py_func)
+    lines, first = inspect.getsourcelines(getattr(kernel, "py_func", kernel))
     (place,) = [place for place, line in enumerate(lines) if text in line]
     return first + place
 

@@ -104,8 +104,13 @@ def test_a_plain_run_leaves_heavy_imports_alone(shell):
     shell(*command)
     imported = {line.rpartition("|")[2].strip() for line in shell(*command).stderr.splitlines()}
     assert "numba" in imported
-    assert not imported & {"pydantic", "scipy.optimize", "scipy.linalg", "distributed"}
+    assert not imported & {"emu.chips.file", "scipy.optimize", "scipy.linalg", "distributed"}
     assert "numba" not in shell("-X", "importtime", "-m", "emu", "--version").stderr
+    # Typer brings pydantic to the command line by itself, but nothing brings it or rich to a run from Python.
+    script = (
+        "import sys, emu, kernels; kernels.one_hot(emu.Device(), [1], 3); print({'pydantic', 'rich'} & {*sys.modules})"
+    )
+    assert shell("-c", script).stdout == "set()\n"
 
 
 def test_chips(cli, tmp_path):
