@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from emu.errors import EmuError, Unsupported
 from emu.limits import MAX_EVENTS, MAX_TENSOR_BYTES
-from emu.tiling import Tiling
+from emu.tiling import FALLBACK, Tiling
 from emu.units import exact_bytes, size_flag
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ Need = Callable[[Tiling], int]
 
 
 def fit(job: Job, default: Tiling, l2_bytes: Need | None, events: Need | None, element_bytes: int) -> Tiling:
-    tiling = job.requested.over(default)
+    tiling = job.requested.over(default).over(FALLBACK)
     assert tiling.tile_bytes is not None
     if tiling.tile_bytes < element_bytes:
         raise EmuError(

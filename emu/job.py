@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -32,6 +31,7 @@ if TYPE_CHECKING:
 
 MEMORY_FORMS = ("shared", "private")
 _POISON = 0xA5
+_NO_WISHES = Tiling()
 
 
 class Job:
@@ -45,7 +45,7 @@ class Job:
         self.core_mask, self._warnings = masks.resolve(self.chip, core_mask, memory)
         self.cores = masks.cores_of(self.core_mask)
         self.background_gbps = background_rate(self.chip, background_gbps)
-        self.requested = Tiling()
+        self.requested = _NO_WISHES
         """The tiling that the caller asked for."""
         self.subject = Subject()
 
@@ -146,8 +146,8 @@ class Job:
         `l2_bytes` and `events` say what a tiling would need. With them, a default tile is made to fit, and a
         caller's that does not fit is refused before it runs, with one that would.
         """
-        chosen = fit(self, default.over(FALLBACK), l2_bytes, events, element_bytes)
-        self.subject.tiling = asdict(chosen)
+        chosen = fit(self, default, l2_bytes, events, element_bytes)
+        self.subject.tiling = dict(vars(chosen))
         return chosen
 
     def require_l2(self, nbytes: int) -> None:
@@ -165,7 +165,7 @@ class Job:
         self._operands.refresh_copies()
         arguments = Arguments(args, lambda array, position: self._operands.place(array, names[position]))
         if arguments.tiling and self.subject.tiling is None:
-            self.subject.tiling = asdict(arguments.tiling)
+            self.subject.tiling = dict(vars(arguments.tiling))
         self.subject.op = self.subject.op or found.name
 
         self._group = None  # a phase that fails leaves the outputs undefined, and so ends the job
@@ -185,7 +185,7 @@ class Job:
         subject = self.subject
         subject.core_mask, subject.memory, subject.warnings = self.core_mask, self.memory, self._warnings
         subject.tiles = group.states["_tiles"].tolist()
-        subject.l2_peak_bytes = np.maximum(group.l2_peak_bytes, self._operands.l2_bytes).tolist()
+        subject.l2_peak_bytes = np.maximum(group.states["_l2_peak"], self._operands.l2_bytes).tolist()
         if subject.useful_bytes is None:
             subject.useful_bytes = sum({t.host: t.placement.nbytes for t in self._operands.tensors}.values())
         tensors = tuple(tensor.placement for tensor in self._operands.tensors)

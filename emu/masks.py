@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from emu.errors import EmuError
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from emu.chips import Chip
 
 
+@lru_cache(maxsize=1024)
 def cores_of(mask: int) -> tuple[int, ...]:
     return tuple(core for core in range(mask.bit_length()) if mask >> core & 1)
 

@@ -40,6 +40,10 @@ class Tiling:
 
     def over(self, default: Tiling) -> Tiling:
         """This tiling, with the fields that it leaves out taken from `default`."""
+        if all(vars(self).values()) or not any(vars(default).values()):
+            return self
+        if not any(vars(self).values()):
+            return default
         return Tiling(
             self.tile_bytes or default.tile_bytes,
             self.schedule or default.schedule,

@@ -16,6 +16,8 @@ _SCALES = {"G": 2**30, "M": 2**20, "K": 2**10}
 
 def whole(value: Any, name: str) -> int:
     """`value` as an int, if it is of an integer type."""
+    if type(value) is int:
+        return value
     if not isinstance(value, bool):
         with contextlib.suppress(TypeError):
             return operator.index(value)

@@ -31,6 +31,8 @@ class State(Struct):
     _l2_free: int
     _l2_limit: int  # less the private operands
     _l2_used: int
+    _l2_peak: int  # with the private operands
+    _raised: int  # the address of Numba's record of an exception, or -1 if it has none
     _log: int  # host address
     _logged: int
     _log_capacity: int

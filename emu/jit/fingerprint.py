@@ -28,13 +28,13 @@ class Fingerprint:
         """False if the function uses an object whose content cannot be told. Its code must then not be cached."""
         self._hash = hashlib.sha256()
         self._seen: set[int] = set()
-        self._bindings: list[tuple[Mapping[str, Any], str, Any]] = []
+        self._bindings: dict[tuple[int, str], tuple[Mapping[str, Any], str, Any]] = {}
         self._add(function)
         self.digest = self._hash.hexdigest()
 
     def is_current(self) -> bool:
         """False once a helper or a constant has been bound anew, as happens in a notebook."""
-        return all(namespace.get(name, _MISSING) is value for namespace, name, value in self._bindings)
+        return all(namespace.get(name, _MISSING) is value for namespace, name, value in self._bindings.values())
 
     def _note(self, *facts: Any) -> None:
         self._hash.update(repr(facts).encode())
@@ -95,7 +95,7 @@ class Fingerprint:
 
     def _follow(self, namespace: Mapping[str, Any], name: str) -> Any:
         value = namespace.get(name, _MISSING)
-        self._bindings.append((namespace, name, value))
+        self._bindings[id(namespace), name] = namespace, name, value
         if value is not _MISSING:
             self._add(value)
         return value

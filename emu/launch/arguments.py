@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Callable
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,83 +14,95 @@ from emu.core.tensor import Tensor, TensorType
 from emu.core.tiles import KernelTiling
 from emu.errors import EmuError
 from emu.events import REGIONS
-from emu.jit.decorators import DISABLED
 from emu.jit.pointers import element_type
-from emu.launch.entry import SLOT_BYTES
+from emu.launch.entry import WORD_BYTES
 from emu.memory import Placed
 from emu.tiling import FALLBACK, Tiling
 
-_TENSOR = struct.Struct(f"={len(Tensor.FIELDS)}q")
-_SCALARS = {
-    bool: (types.boolean, struct.Struct("=?15x")),
-    int: (types.int64, struct.Struct("=q8x")),
-    float: (types.float64, struct.Struct("=d8x")),
-}
+Form = Any
+"""An argument's type, in terms that are quicker to hash than Numba's: a scalar's class, a tensor's dtype, or a pair
+of a tuple's class and its members' forms."""
 
 
 class Arguments:
     def __init__(self, values: tuple[Any, ...], place: Callable[[np.ndarray[Any, Any], int], Placed]) -> None:
         """`place` maps an array into device memory. It is told the position of the argument that holds it."""
         self._place = place
-        self._chunks: list[bytes] = []
-        self._handles: list[np.ndarray[Any, Any]] = []
-        self.tensors: list[Placed] = []
+        self._words: list[int] = []
+        self.tensor_bytes = 0
         self.tiling: Tiling | None = None
-        packed = [self._pack(value, position) for position, value in enumerate(values)]
-        self.kinds = tuple(kind for kind, _ in packed)
-        self.plain = tuple(value for _, value in packed)
-        """As the kernel gets them with the JIT off."""
-        self.block = np.frombuffer(b"".join(self._chunks), np.int64)
+        self.forms = tuple([self._pack(value, position) for position, value in enumerate(values)])
+        try:
+            self.block = np.array(self._words, np.int64)
+        except OverflowError:
+            raise EmuError(f"The kernel argument {max(self._words, key=abs)} does not fit in 64 bits.") from None
 
-    def _pack(self, value: Any, position: int) -> tuple[Any, Any]:
-        if scalar := _SCALARS.get(type(value)):
-            try:
-                self._chunks.append(scalar[1].pack(value))
-            except struct.error:
-                raise EmuError(f"The kernel argument {value} does not fit in 64 bits.") from None
-            return scalar[0], value
-        if isinstance(value, np.ndarray):
-            return self._pack_tensor(self._place(value, position))
-        if isinstance(value, tuple):
-            members = [self._pack(member, position) for member in value]
-            plain = [member for _, member in members]
-            kind = _tuple_type(type(value), tuple(kind for kind, _ in members))
-            return kind, type(value)(*plain) if hasattr(value, "_fields") else tuple(plain)
-        if isinstance(value, Tiling):
-            self.tiling = tiling = value.over(FALLBACK)
-            fields: Any = tiling.tile_bytes, tiling.buffers, int(tiling.schedule == "cyclic")
-            return self._pack(KernelTiling(*fields), position)
-        if isinstance(value, np.number | np.bool_ | complex) and np.asarray(value).dtype.char not in "gGm":
-            value = np.float32(value) if isinstance(value, np.float16) else np.asarray(value)[()]
-            self._chunks.append(value.tobytes().ljust(SLOT_BYTES, b"\0"))
-            return _element_type(value.dtype), value
-        if value is None:
-            return types.none, None
-        raise EmuError(
-            f"A kernel cannot take a {type(value).__name__} (argument {position + 1} after the core). "
-            "Pass NumPy arrays, numbers, an emu.Tiling, or tuples of these."
-        )
+    def _pack(self, value: Any, position: int) -> Form:
+        cls = type(value)
+        if cls is int or cls is bool:
+            self._words.append(value)
+        elif isinstance(value, np.ndarray):
+            index, placement, array, host = self._place(value, position)
+            region = REGIONS.index(placement.region)
+            self._words += (array.size, placement.itemsize, host, index, region, array.flags.writeable)
+            self.tensor_bytes += placement.nbytes
+            return array.dtype
+        elif isinstance(value, tuple):
+            members = tuple(map(type, value))
+            if members.count(int) == len(members):
+                self._words += value
+            else:
+                members = tuple([self._pack(member, position) for member in value])
+            return cls if hasattr(cls, "_fields") else tuple, members
+        elif cls is Tiling:
+            self.tiling, packed = _completed(value)
+            return self._pack(packed, position)
+        elif isinstance(value, int | float | complex | np.number | np.bool_) and _is_plain(scalar := np.asarray(value)):
+            scalar = scalar.astype(np.float32) if scalar.dtype == np.float16 else scalar
+            data = scalar.tobytes().ljust(WORD_BYTES, b"\0")
+            self._words += struct.unpack(f"={len(data) // WORD_BYTES}q", data)
+            return cls if cls in (float, complex) else scalar.dtype.type
+        elif value is not None:
+            raise EmuError(
+                f"A kernel cannot take a {cls.__name__} (argument {position + 1} after the core). "
+                "Pass NumPy arrays, numbers, an emu.Tiling, or tuples of these."
+            )
+        return cls
 
-    def _pack_tensor(self, tensor: Placed) -> tuple[Any, Any]:
-        array = tensor.array
-        region = REGIONS.index(tensor.placement.region)
-        fields = _TENSOR.pack(array.size, array.itemsize, tensor.host, tensor.index, region, array.flags.writeable)
-        self._chunks.append(fields)
-        self.tensors.append(tensor)
-        if not DISABLED:
-            return _tensor_type(array.dtype), None
-        self._handles.append(np.frombuffer(fields, np.int64))
-        return None, Tensor(self._handles[-1].ctypes.data, array.dtype)
+    def unpacked(self) -> tuple[Any, ...]:
+        """The arguments as a kernel gets them with the JIT off."""
+        at = 0
+
+        def take(form: Form) -> Any:
+            nonlocal at
+            if isinstance(form, tuple):
+                members = [take(member) for member in form[1]]
+                return tuple(members) if form[0] is tuple else form[0](*members)
+            if form is type(None):
+                return None
+            words = self.block[at:]
+            if isinstance(form, np.dtype):
+                at += len(Tensor.FIELDS)
+                return Tensor(words.ctypes.data, form)
+            at += -(-np.dtype(form).itemsize // WORD_BYTES)
+            return form(np.frombuffer(words, form, 1)[0])
+
+        return tuple(map(take, self.forms))
 
 
-_element_type = cache(element_type)
+def _is_plain(scalar: np.ndarray[Any, Any]) -> bool:
+    return scalar.dtype.char not in "gGmO"
 
 
-@cache
-def _tensor_type(dtype: np.dtype[Any]) -> TensorType:
-    return TensorType(element_type(dtype))
+@lru_cache(maxsize=256)
+def _completed(tiling: Tiling) -> tuple[Tiling, KernelTiling]:
+    whole: Any = tiling.over(FALLBACK)
+    return whole, KernelTiling(whole.tile_bytes, whole.buffers, int(whole.schedule == "cyclic"))
 
 
-@cache
-def _tuple_type(cls: type, members: tuple[Any, ...]) -> Any:
-    return None if DISABLED else types.BaseTuple.from_types(members, cls if hasattr(cls, "_fields") else None)
+def numba_type(form: Form) -> Any:
+    if isinstance(form, tuple):
+        return types.BaseTuple.from_types(tuple(map(numba_type, form[1])), form[0])
+    if isinstance(form, np.dtype):
+        return TensorType(element_type(form))
+    return types.none if form is type(None) else element_type(np.dtype(form))

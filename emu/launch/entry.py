@@ -12,8 +12,8 @@ from emu.core.tensor import Tensor, TensorType
 from emu.jit.cache import describe
 from emu.jit.decorators import Misuse
 
-SLOT_BYTES = 16
-"""Of the block, for any scalar. A tensor takes a word for each field."""
+WORD_BYTES = 8
+"""A scalar takes whole words of the block, and a tensor one for each field."""
 
 
 class BlockType(types.Type):
@@ -37,12 +37,12 @@ def _unpack(context: Any, builder: Any, block: Any, kinds: Any) -> list[Any]:
             if isinstance(kind, types.BaseTuple):
                 yield context.make_tuple(builder, kind, list(values(kind)))
             elif isinstance(kind, TensorType):
-                offset += 8 * len(Tensor.FIELDS)
+                offset += WORD_BYTES * len(Tensor.FIELDS)
                 yield builder.bitcast(pointer, context.get_value_type(kind))
             elif kind == types.none:
                 yield context.get_dummy_value()
             else:
-                offset += SLOT_BYTES
+                offset += max(WORD_BYTES, context.get_abi_sizeof(context.get_data_type(kind)))
                 pointer = builder.bitcast(pointer, context.get_data_type(kind).as_pointer())
                 yield context.unpack_value(builder, kind, pointer, align=1)
 

@@ -14,6 +14,7 @@ from emu.errors import EmuError
 from emu.jit import sites
 from emu.jit.decorators import DISABLED, NO_WRAPPERS, dispatcher
 from emu.jit.fingerprint import Fingerprint
+from emu.launch.arguments import Form, numba_type
 from emu.launch.entry import BlockType, entry_function
 from emu.pickling import importable_name
 
@@ -67,24 +68,26 @@ class Kernel:
             )
         return self._variants[checked]
 
-    def entry(self, kinds: tuple[Any, ...], checked: bool) -> int:
-        """The address of the machine code of `entry(core, block)`, for a block of arguments of these types."""
+    def entry(self, forms: tuple[Form, ...], checked: bool) -> int:
+        """The address of the machine code of `entry(core, block)`, for a block of such arguments."""
         fingerprint = self.fingerprint
-        if (checked, kinds) not in self._entries:
-            name = f"{self.name}_{fingerprint.digest}_entry{'_checked' * checked}"
+        if (found := self._entries.get((checked, forms))) is None:
+            kinds = tuple(map(numba_type, forms))
+            name, signature = f"{self.name}_{fingerprint.digest}_entry{'_checked' * checked}", (CORE, BlockType(kinds))
             function = entry_function(name, lambda: self.variant(checked), kinds)
-            entry = dispatcher(function, f"{name}{BlockType(kinds)}" if fingerprint.complete else None, **NO_WRAPPERS)
+            entry = dispatcher(function, f"{name}{signature}" if fingerprint.complete else None, **NO_WRAPPERS)
             try:
                 if not (fingerprint.complete and entry._cache.is_filled()):
                     self.variant(checked).compile((CORE, *kinds))  # by itself first, for an error with less around it
-                entry.compile(signature := (CORE, BlockType(kinds)))
+                entry.compile(signature)
             except Exception as error:
                 from emu.launch.diagnosis import diagnose
 
                 raise diagnose(self, error) from None
             result = entry.overloads[signature]
-            self._entries[checked, kinds] = result.library.get_pointer_to_function(result.fndesc.llvm_func_name), entry
-        return self._entries[checked, kinds][0]
+            address = result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
+            found = self._entries[checked, forms] = address, entry
+        return found[0]
 
 
 def kernel(function: Callable[..., Any]) -> Kernel:

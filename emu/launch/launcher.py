@@ -5,22 +5,25 @@ from __future__ import annotations
 import os
 import sys
 import threading
+from functools import cache
 from typing import Any
 
 import numba
 import numpy as np
 from numba.core import cgutils, types
 from numba.extending import intrinsic
-from numpy.typing import NDArray
 
 from emu.check.shadow import WATCHED
 from emu.core import Core
 from emu.core.state import STATE
-from emu.jit.decorators import DISABLED, compiled, jit
+from emu.jit.decorators import DISABLED, compiled, jit, routine
+from emu.jit.pointers import view
 from emu.launch.arguments import Arguments
 from emu.launch.kernel import Kernel
 
 _STATE_BYTES = STATE.itemsize
+_WORTH_THREADS_BYTES = 32 * 1024
+"""A phase on less data than this is over before a second thread has woken."""
 _ENTRY = (types.voidptr, types.voidptr)
 
 
@@ -57,9 +60,28 @@ def _raise_again(record: int) -> None:
     _raise_record(record)
 
 
-def _run_cores(entry: int, states: int, block: int, raised: NDArray[np.int64]) -> None:
-    for rank in numba.prange(raised.size):
-        raised[rank] = _try_entry(entry, states + np.int64(rank) * _STATE_BYTES, block)
+def _run_cores(entry: int, block: int, states: int, count: int, phase: int, operand_bytes: int) -> None:
+    for rank in numba.prange(count):
+        state = states + np.int64(rank) * _STATE_BYTES
+        _begin_phase(state, phase, operand_bytes)
+        _end_phase(state, operand_bytes, _try_entry(entry, state, block))
+
+
+@routine
+def _begin_phase(address: int, phase: int, operand_bytes: int) -> None:
+    state = view(address, 1, STATE)[0]
+    state["_phase"], state["_tile"] = phase, -1
+    state["_l2_used"], state["_l2_limit"] = 0, state["_l2_free"] - operand_bytes
+    state["_waited"] = state["_issued"]  # the last phase's end waited for all DMA
+    state["_charged"] = state["_plain_write_site"] = state["_unwritten_site"] = 0
+
+
+@routine
+def _end_phase(address: int, operand_bytes: int, raised: int) -> None:
+    state = view(address, 1, STATE)[0]
+    state["_raised"] = raised
+    if state["_l2_used"] + operand_bytes > state["_l2_peak"]:
+        state["_l2_peak"] = state["_l2_used"] + operand_bytes
 
 
 class _Threads:
@@ -67,6 +89,19 @@ class _Threads:
 
     lock = threading.Lock()
     run = jit(_run_cores, parallel=True, nogil=True, no_cfunc_wrapper=True)
+
+    @staticmethod
+    @cache
+    def start() -> None:
+        """GNU OpenMP's waiting threads spin for milliseconds, which on a busy host starves the one that they await."""
+        chosen = "GOMP_SPINCOUNT" in os.environ or "OMP_WAIT_POLICY" in os.environ
+        if not chosen:
+            os.environ["GOMP_SPINCOUNT"] = "10000"  # read once, when the library loads
+        try:
+            numba.get_num_threads()
+        finally:
+            if not chosen:
+                del os.environ["GOMP_SPINCOUNT"]
 
     @classmethod
     def after_fork(cls) -> None:
@@ -84,24 +119,29 @@ def is_running() -> bool:
     return not DISABLED and _Threads.lock.locked()
 
 
-def run_cores(kernel: Kernel, arguments: Arguments, states: NDArray[np.void], checked: bool) -> dict[int, Exception]:
-    """Runs each core to its end, and returns by rank what those that raised have raised."""
-    first = states.ctypes.data
-    if DISABLED:
-        return _interpret(kernel, arguments, first, len(states), checked)
-    entry = kernel.entry(arguments.kinds, checked)
-    raised = np.zeros(len(states), np.int64)
+def run_cores(
+    kernel: Kernel, arguments: Arguments, states: int, count: int, phase: int, operand_bytes: int, checked: bool
+) -> None:
+    """Runs to its end each of the `count` cores whose states start at that address."""
+    code = kernel.entry(arguments.forms, checked), arguments.block.ctypes.data
     with _Threads.lock:
-        if checked:  # one at a time, so that not even a racy kernel's verdict depends on the host's threads
-            for rank in range(len(states)):
-                WATCHED[0] = state = first + rank * _STATE_BYTES
-                _Threads.run(entry, state, arguments.block.ctypes.data, raised[rank : rank + 1])
-        else:
-            _Threads.run(entry, first, arguments.block.ctypes.data, raised)
-    return {rank: _exception(record) for rank, record in enumerate(raised.tolist()) if record}
+        _Threads.start()
+        threads = numba.get_num_threads()
+        if alone := threads > 1 and (checked or count == 1 or arguments.tensor_bytes < _WORTH_THREADS_BYTES):
+            numba.set_num_threads(1)
+        try:
+            if checked:  # one at a time, so that not even a racy kernel's verdict depends on the host's threads
+                for state in range(states, states + count * _STATE_BYTES, _STATE_BYTES):
+                    WATCHED[0] = state
+                    _Threads.run(*code, state, 1, phase, operand_bytes)
+            else:
+                _Threads.run(*code, states, count, phase, operand_bytes)
+        finally:
+            if alone:
+                numba.set_num_threads(threads)
 
 
-def _exception(record: int) -> Exception:
+def exception_of(record: int) -> Exception:
     try:
         if record > 0:
             _raise_again(record)
@@ -110,15 +150,20 @@ def _exception(record: int) -> Exception:
     return RuntimeError("an error inside Python code that the kernel called")
 
 
-def _interpret(kernel: Kernel, arguments: Arguments, first: int, count: int, checked: bool) -> dict[int, Exception]:
+def interpret(
+    kernel: Kernel, arguments: Arguments, states: int, count: int, phase: int, operand_bytes: int, checked: bool
+) -> dict[int, Exception]:
+    """`run_cores` with the JIT off. Returns by rank what the cores raised."""
     from emu.check.interpreted import WatchedCore
 
     raised = {}
     with _Threads.lock, np.errstate(all="ignore"):
         for rank in range(count):
-            WATCHED[0] = state = first + rank * _STATE_BYTES
+            WATCHED[0] = state = states + rank * _STATE_BYTES
+            _begin_phase(state, phase, operand_bytes)
             try:
-                kernel.py_func((WatchedCore if checked else Core)(state), *arguments.plain)
+                kernel.py_func((WatchedCore if checked else Core)(state), *arguments.unpacked())
             except Exception as error:
                 raised[rank] = error
+            _end_phase(state, operand_bytes, 0)
     return raised

@@ -23,7 +23,7 @@ from emu.units import exact_bytes
 Span = tuple[int, int]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Verdict:
     group: Group
     kernel: Kernel

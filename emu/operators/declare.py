@@ -93,7 +93,8 @@ class Operator:
                 f"{self.name} takes a device first, as in {self.name}(emu.Device('{Device().chip.name}'), ...)."
             )
         with Job(device, core_mask, memory, check, background_gbps) as job:
-            job.requested = self._checked(tiling)
+            if tiling is not None:
+                job.requested = self._checked(tiling)
             job.output_address = None if output_address is None else whole(output_address, "output_address")
             inputs, parameters = self.bind(device.chip, *args, **kwargs)
             placed = {name: self._each(name, value, job.input) for name, value in inputs.items()}
@@ -162,13 +163,13 @@ class Operator:
             return [change(member, f"{name}[{i}]") for i, member in enumerate(members)]
         return change(value, name)
 
-    def _checked(self, tiling: Tiling | None) -> Tiling:
-        if tiling is not None and not isinstance(tiling, Tiling):
+    def _checked(self, tiling: Tiling) -> Tiling:
+        if not isinstance(tiling, Tiling):
             raise EmuError(f"tiling must be an emu.Tiling, as in emu.Tiling(tile_bytes=65536), not {tiling!r}.")
-        if tiling and tiling.algorithm is not None and tiling.algorithm not in self.algorithms:
+        if tiling.algorithm is not None and tiling.algorithm not in self.algorithms:
             known = f"Use {' or '.join(self.algorithms)}" if self.algorithms else "It has only one: leave that out"
             raise EmuError(f"{self.name} has no algorithm {tiling.algorithm!r}. {known}.")
-        return tiling or Tiling()
+        return tiling
 
 
 def operator(
