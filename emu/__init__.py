@@ -60,6 +60,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("cabi", "cases"):
+        return import_module(f"emu.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'emu' has no attribute {name!r}")
     globals()[name] = value = getattr(import_module(f"emu.{_HOMES[name]}"), name)

@@ -13,7 +13,7 @@ from emu.chips import Chip, load_chip
 from emu.errors import EmuError
 from emu.job import Job
 from emu.memory import DeviceMemory, tensor_bytes
-from emu.units import whole
+from emu.units import as_shape, whole
 from emu.untyped import Untyped, as_array
 
 if TYPE_CHECKING:
@@ -67,9 +67,7 @@ class Device:
         `core` says whose L2 a local address means.
         """
         address, dtype = whole(address, "address"), dtypes.parse(dtype)
-        extents = tuple(
-            whole(extent, "A dimension") for extent in (shape if isinstance(shape, tuple | list) else [shape])
-        )
+        extents = as_shape(shape)
         if not 0 <= whole(core, "core") < self.chip.cores:
             raise EmuError(f"{self.chip.name} has no core {core}. Use 0 to {self.chip.cores - 1}.")
         data = self.memory.bytes_at(address, tensor_bytes(extents, dtype, "The array"), core, "The array")

@@ -45,6 +45,8 @@ _SPELLINGS = {name: np.dtype(name) for name in _OTHERS} | {
 
 def parse(spec: Any) -> np.dtype[Any]:
     """The NumPy dtype, in the host's byte order. Strings are read by `TABLE` alone: to NumPy, `i8` is int64."""
+    if isinstance(spec, np.dtype) and spec.isnative:
+        return spec
     if isinstance(spec, str):
         if (found := _SPELLINGS.get(spec.strip().lower())) is not None:
             return found

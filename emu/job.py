@@ -24,7 +24,7 @@ from emu.report import Report
 from emu.run import Run, Subject
 from emu.tiling import FALLBACK, Tiling
 from emu.timing.rates import background_rate
-from emu.units import whole
+from emu.units import as_shape
 
 if TYPE_CHECKING:
     from emu.device import Device
@@ -110,7 +110,7 @@ class Job:
         address, self.output_address = self.output_address, None
         if address is None:
             return self.scratch(shape, dtype, name)
-        extents, dtype = _extents(shape), dtypes.parse(dtype)
+        extents, dtype = as_shape(shape), dtypes.parse(dtype)
         data = self._device.memory.bytes_at(address, tensor_bytes(extents, dtype, name), self.cores[0], name)
         for tensor in self._operands.tensors:
             if np.may_share_memory(data, tensor.array):
@@ -123,15 +123,10 @@ class Job:
 
     def scratch(self, shape: int | tuple[int, ...], dtype: Any, name: str = "scratch") -> NDArray[Any]:
         """A new tensor for what one phase leaves to the next."""
-        extents, dtype = _extents(shape), dtypes.parse(dtype)
-        self._operands.require(extents, dtype, name)
-        try:
-            array = np.empty(extents, dtype)
-        except MemoryError:
-            raise EmuError(f"The host has no memory left for {name}. Free some, or split the work.") from None
+        array = self._operands.create(as_shape(shape), dtypes.parse(dtype), name)
         if self.check or self._device.poison:
             array.reshape(-1).view(np.uint8).fill(_POISON)
-        return self._operands.place(array, name).array
+        return array
 
     def tiling(
         self,
@@ -192,10 +187,6 @@ class Job:
         log = Log(*group.gather(), self.cores, tuple(self._phases), tensors, launched=self.memory == "shared")
         ahead.wait()
         return Run(subject, log, self.chip, self.background_gbps)
-
-
-def _extents(shape: int | tuple[int, ...]) -> tuple[int, ...]:
-    return tuple(whole(extent, "A dimension") for extent in (shape if isinstance(shape, tuple | list) else [shape]))
 
 
 def _bind(kernel: Kernel, args: tuple[Any, ...]) -> tuple[tuple[str, ...], tuple[Any, ...]]:

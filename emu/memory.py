@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import mmap
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,6 +35,16 @@ class Bank(NamedTuple):
     core: int | None
 
 
+def _file_layout(chip: Chip) -> tuple[dict[Bank, int], int]:
+    """Where each bank starts if all lie in one file, and the file's size."""
+    offsets, size = {}, 0
+    shared = [Bank(window.region, None) for window in chip.windows if window.region != "l2"]
+    for bank in (*shared, *(Bank("l2", core) for core in range(chip.cores))):
+        offsets[bank] = size
+        size += -(-chip[f"{bank.region}.bytes"] // mmap.ALLOCATIONGRANULARITY) * mmap.ALLOCATIONGRANULARITY
+    return offsets, size
+
+
 class DeviceMemory:
     """The bytes that a user keeps at device addresses. They start zeroed, and cost the host only where touched.
 
@@ -46,12 +55,7 @@ class DeviceMemory:
         """`file` is the descriptor of a file of `nbytes` to keep the bytes in, so that another process can map it."""
         self._chip, self._file = chip, file
         self._mapped: dict[Bank, tuple[int, NDArray[np.uint8]]] = {}
-        self._offsets: dict[Bank, int] = {}
-        self.nbytes = 0
-        shared = [Bank(window.region, None) for window in chip.windows if window.region != "l2"]
-        for bank in (*shared, *(Bank("l2", core) for core in range(chip.cores))):
-            self._offsets[bank] = self.nbytes
-            self.nbytes += -(-chip[f"{bank.region}.bytes"] // mmap.ALLOCATIONGRANULARITY) * mmap.ALLOCATIONGRANULARITY
+        self._offsets, self.nbytes = _file_layout(chip)
 
     def file_offset(self, window: Window, core: int = 0) -> int:
         """Where in the file a window's bytes lie, as `core` sees it."""
@@ -95,16 +99,16 @@ class Allocator:
     """First fit within one window, for the length of one job."""
 
     def __init__(self, chip: Chip, region: str) -> None:
-        self._chip, self._region = chip, region
-        self._start, self._stop = chip[f"{region}.address"], chip[f"{region}.address"] + chip[f"{region}.bytes"]
-        self.capacity_bytes = chip.l2_free_bytes if region == "l2" else chip[f"{region}.bytes"]
+        self._chip, self.region = chip, region
+        start, nbytes = chip[f"{region}.address"], chip[f"{region}.bytes"]
+        self._gaps = [(start, start + nbytes)]
+        self.capacity_bytes = chip.l2_free_bytes if region == "l2" else nbytes
         self.used_bytes = 0
-        self._taken: list[tuple[int, int]] = []
 
     def require(self, nbytes: int, name: str) -> None:
         if self.used_bytes + nbytes > self.capacity_bytes:
             beside = f", {exact_bytes(self.used_bytes + nbytes)} with the other operands" if self.used_bytes else ""
-            private = self._region == "l2"
+            private = self.region == "l2"
             raise Unsupported(
                 f"{name} needs {exact_bytes(nbytes)}{beside}; {self._chip.name} has {exact_bytes(self.capacity_bytes)} "
                 + ("of L2 free on a core. Use shared memory" if private else "of DDR. Use a narrower dtype")
@@ -115,29 +119,23 @@ class Allocator:
         """Takes the place of an operand that is already there."""
         self.require(nbytes, name)
         self.used_bytes += nbytes
-        self._taken.append((address, address + nbytes))
+        gaps = []
+        for start, stop in self._gaps:
+            if start < address:
+                gaps.append((start, min(stop, address)))
+            if address + nbytes <= stop:
+                gaps.append((max(start, address + nbytes), stop))
+        self._gaps = gaps
 
     def allocate(self, nbytes: int, name: str) -> int:
-        # Kernels' buffers grow from the bottom of L2, so private operands go to the top.
-        if self._region == "l2":
-            places = ((stop - nbytes, start, stop) for start, stop in reversed(list(self._gaps())))
-        else:
-            places = ((start + -start % ALIGN_BYTES, start, stop) for start, stop in self._gaps())
-        address = next((at for at, start, stop in places if start <= at <= stop - nbytes), None)
-        if address is None:
-            self.require(nbytes, name)
-            raise Unsupported(
-                f"No gap of {exact_bytes(nbytes)} is left for {name}. Place the operands closer together."
-            )
-        self.claim(address, nbytes, name)
-        return address
-
-    def _gaps(self) -> Iterator[tuple[int, int]]:
-        free = self._start
-        for start, stop in sorted(self._taken):
-            yield free, start
-            free = max(free, stop)
-        yield free, self._stop
+        downwards = self.region == "l2"  # kernels' buffers grow from the bottom of L2
+        for start, stop in reversed(self._gaps) if downwards else self._gaps:
+            address = stop - nbytes if downwards else start + -start % ALIGN_BYTES
+            if start <= address <= stop - nbytes:
+                self.claim(address, nbytes, name)
+                return address
+        self.require(nbytes, name)
+        raise Unsupported(f"No gap of {exact_bytes(nbytes)} is left for {name}. Place the operands closer together.")
 
 
 def span_of(window: Window) -> str:
@@ -148,7 +146,7 @@ def tensor_bytes(shape: tuple[int, ...], dtype: np.dtype[Any], name: str) -> int
     """The size of a tensor that does not exist yet, if its shape is one that emu can make."""
     if len(shape) > MAX_RANK:
         raise EmuError(f"{name} has rank {len(shape)}, and emu's limit is {MAX_RANK}. Merge some axes.")
-    if any(extent < 0 for extent in shape):
+    if shape and min(shape) < 0:
         raise EmuError(f"{name} has the shape {shape}. No dimension may be negative.")
     if 0 in shape and math.prod(filter(None, shape)) * dtype.itemsize >= 2**63:
         raise EmuError(f"{name} has the shape {shape}, whose strides overflow 64 bits. Use smaller dimensions.")

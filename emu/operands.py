@@ -19,7 +19,7 @@ class Operands:
         self._chip, self._memory, self._core = chip, memory, private_core
         self.allocator = Allocator(chip, "ddr" if private_core is None else "l2")
         self.tensors: list[Placed] = []
-        self._known: dict[tuple[int, int, np.dtype[Any], bool], Placed] = {}
+        self._by_identity: dict[int, Placed] = {}
         self._copies: dict[int, tuple[NDArray[Any], NDArray[Any]]] = {}
 
     @property
@@ -35,21 +35,38 @@ class Operands:
 
     def place(self, array: NDArray[Any], name: str) -> Placed:
         """The tensor for an array. A view of one that is already placed shares its name and its addresses."""
+        if known := self._by_identity.get(id(array)):
+            return known
         if not (array.flags.c_contiguous and array.dtype.isnative):
             array = self._packed(array, name)
-        host, dtype = array.ctypes.data, array.dtype
-        key = host, array.nbytes, dtype, array.flags.writeable
-        if known := self._known.get(key):
-            return known
+        host = array.ctypes.data
+        for known in self.tensors:  # a view that is made anew for each phase stays one tensor
+            if known.host == host and _looks(known.array) == _looks(array):
+                return known
+        self._require_dtype(array.dtype, name)
+        return self._add(array, host, *self._inside_known(host, array.nbytes) or self._find_room(host, array, name))
+
+    def create(self, shape: tuple[int, ...], dtype: np.dtype[Any], name: str) -> NDArray[Any]:
+        """A new array, already placed."""
+        self._require_dtype(dtype, name)
+        address = self.allocator.allocate(self.require(shape, dtype, name), name)
+        try:
+            array = np.empty(shape, dtype)
+        except MemoryError:
+            raise EmuError(f"The host has no memory left for {name}. Free some, or split the work.") from None
+        return self._add(array, array.ctypes.data, name, self.allocator.region, address).array
+
+    def _add(self, array: NDArray[Any], host: int, name: str, region: str, address: int) -> Placed:
+        placement = Placement(name, region, address, array.nbytes, array.itemsize)
+        self._by_identity[id(array)] = placed = Placed(len(self.tensors), placement, array, host)
+        self.tensors.append(placed)
+        return placed
+
+    def _require_dtype(self, dtype: np.dtype[Any], name: str) -> None:
         if dtype in dtypes.NAMES:
             self._chip.require(dtype, f"Convert {name} with astype.")
         elif dtype.kind not in "biu":
             raise EmuError(f"{name} is {dtype}, which no chip has. Use one of {', '.join(self._chip.dtypes)}.")
-        name, region, address = self._inside_known(host, array.nbytes) or self._find_room(host, array, name)
-        placement = Placement(name, region, address, array.nbytes, dtype.itemsize)
-        self.tensors.append(Placed(len(self.tensors), placement, array, host))
-        self._known[key] = self.tensors[-1]
-        return self.tensors[-1]
 
     def refresh_copies(self) -> None:
         """Before a phase: the host may have changed an array that had to be copied."""
@@ -66,7 +83,7 @@ class Operands:
 
     @property
     def has_copies(self) -> bool:
-        return any(copy.flags.writeable for _, copy in self._copies.values())
+        return bool(self._copies) and any(copy.flags.writeable for _, copy in self._copies.values())
 
     def _packed(self, array: NDArray[Any], name: str) -> NDArray[Any]:
         """The device holds the logical array: row-major, in its own byte order."""
@@ -84,7 +101,7 @@ class Operands:
         return None
 
     def _find_room(self, host: int, array: NDArray[Any], name: str) -> tuple[str, str, int]:
-        home = "ddr" if self._core is None else "l2"
+        home = self.allocator.region
         located = self._memory.locate(host)
         if located is None:
             return name, home, self.allocator.allocate(self.require(array.shape, array.dtype, name), name)
@@ -99,6 +116,10 @@ class Operands:
         if self._core is None:
             return "the shared form takes operands in DDR or SMC. Move it, or use the private form"
         return f"the private form takes operands in core {self._core}'s L2. Move it, or use the shared form"
+
+
+def _looks(array: NDArray[Any]) -> tuple[int, np.dtype[Any], bool]:
+    return array.nbytes, array.dtype, array.flags.writeable
 
 
 def _describe(bank: Bank) -> str:

@@ -24,6 +24,10 @@ def whole(value: Any, name: str) -> int:
     raise EmuError(f"{name} must be an integer, not {value!r}.")
 
 
+def as_shape(shape: Any) -> tuple[int, ...]:
+    return tuple([whole(extent, "A dimension") for extent in (shape if isinstance(shape, tuple | list) else [shape])])
+
+
 def parse_size(text: str) -> int:
     """Bytes from `65536`, `64K` or `64KiB`. K, M and G are powers of 1,024."""
     if match := _SIZE.fullmatch(text.strip()):
