@@ -12,8 +12,11 @@ from emu.core.tensor import Tensor, matching
 from emu.events import EVENT, LOAD, STORE, WAIT
 from emu.jit.decorators import Misuse, routine, twin_of
 from emu.jit.pointers import address_of, copy_bytes, flat, measure, view
+from emu.jit.vector import LINE_BYTES, fence, stream_bytes
 
 ALIGN_BYTES = 64
+_UNCACHED_BYTES = 2**25
+"""A tensor this large will not stay in the host's caches, so reading its lines in only to overwrite them is waste."""
 
 
 class Dma(State):
@@ -104,9 +107,18 @@ def _transfer(
         fail(core, FAULT.outside_l2, tensor._index, first, stop)
 
     row_bytes = row * itemsize
+    streaming = kind == STORE and tensor.size * itemsize >= _UNCACHED_BYTES and row_bytes >= 8 * LINE_BYTES
     for i in range(rows):
         near, far = l2 + i * row_bytes, tensor._host + (start + i * stride) * itemsize
-        copy_bytes(near if kind == LOAD else far, far if kind == LOAD else near, row_bytes)
+        if streaming:
+            head, tail = -far & (LINE_BYTES - 1), (far + row_bytes) & (LINE_BYTES - 1)
+            copy_bytes(far, near, head)
+            stream_bytes(far + head, near + head, row_bytes - head - tail)
+            copy_bytes(far + row_bytes - tail, near + row_bytes - tail, tail)
+        else:
+            copy_bytes(near if kind == LOAD else far, far if kind == LOAD else near, row_bytes)
+    if streaming:
+        fence()
 
     event = append(core, kind)
     event["tensor"], event["region"], event["l2_offset"] = tensor._index, tensor._region, l2 - core._l2

@@ -53,12 +53,19 @@ class Indexing(State):
 
 @inlined
 def _inside(place: int, extent: int) -> bool:
-    return (place >= 0) & (place < extent)
+    return unsigned(wide(place)) < unsigned(extent)  # a negative place becomes a huge one
+
+
+@inlined
+def _extents(core: State, block: tuple[int, int, int]) -> tuple[int, int, int]:
+    if block[0] | block[1] | block[2] < 0:
+        fail(core, FAULT.negative, -1, 0, 0)
+    return block
 
 
 @routine
 def _ravel(core: State, offsets: Buffer, indices: Buffer, block: tuple[int, int, int], first: int) -> int:
-    outer, count, inner = block
+    outer, count, inner = _extents(core, block)
     read_bytes = bytes_of(core, indices, outer * inner)
     if offsets.size < indices.size:
         fail(core, FAULT.sizes_differ, indices.size, offsets.size, 0)
@@ -79,20 +86,26 @@ def _ravel(core: State, offsets: Buffer, indices: Buffer, block: tuple[int, int,
 def _select_equal(
     core: State, out: Buffer, indices: Buffer, block: tuple[int, int, int], first: int, on: Any, off: Any
 ) -> None:
-    outer, count, inner = block
+    outer, count, inner = _extents(core, block)
     read_bytes = bytes_of(core, indices, outer * inner) * count
     record(core, PRIMITIVE.select_equal, read_bytes, bytes_of(core, out, outer * count * inner), 0)
     # The host gets the same values sooner by a fill and one write for each line.
     for i in range(out.size):
         put(out, i, off)
-    line = corner = 0
-    for i in range(indices.size):
-        place = wide(indices[i]) - first
-        if _inside(place, count):
-            put(out, unsigned(corner + line + place * inner), on)
-        line += 1
-        if line == inner:
-            line, corner = 0, corner + count * inner
+    if inner == 1:
+        for slab in range(outer):
+            _set_named(out, slab * count, 1, wide(indices[slab]) - first, count, on)
+    else:
+        for slab in range(outer):
+            for line in range(inner):
+                place = wide(indices[unsigned(slab * inner + line)]) - first
+                _set_named(out, slab * count * inner + line, inner, place, count, on)
+
+
+@inlined
+def _set_named(out: Buffer, start: int, stride: int, place: int, count: int, value: Any) -> None:
+    if _inside(place, count):
+        put(out, unsigned(start + place * stride), value)
 
 
 @routine

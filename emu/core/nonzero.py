@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from emu.core.elements import bytes_of, unsigned, wide
+from emu.core.elements import unsigned, wide
 from emu.core.state import FAULT, State, fail, record, writes
 from emu.events import PRIMITIVE
 from emu.jit.decorators import inlined, routine
@@ -39,7 +39,7 @@ class Nonzero(State):
     def unravel(self, coordinates: Buffer, marks: Buffer, shape: Buffer) -> tuple[int, int]:
         """Writes a row of coordinates in `shape` for each marked element, up to the first mark that does not fit.
 
-        Returns the numbers of marks used and of rows written.
+        Returns the numbers of marks used and of rows written. The rows after those are left undefined.
         """
         return _unravel(self, flat(coordinates), flat(marks), flat(shape))
 
@@ -80,43 +80,65 @@ def _mark(core: State, marks: Buffer, buffer: Buffer, position: int) -> tuple[in
 @routine
 def _unravel(core: State, coordinates: Buffer, marks: Buffer, shape: Buffer) -> tuple[int, int]:
     rank = shape.size
-    for axis in range(max(rank, 1)):
+    for axis in range(rank or 1):
         if rank == 0 or shape[axis] < 1:
             fail(core, FAULT.negative, 0, 0, 0)
-    # With a constant rank the host unrolls the loops over axes.
-    if rank == 1:
-        used, rows = _write_rows(coordinates, marks, shape, 1)
-    elif rank == 2:
-        used, rows = _write_rows(coordinates, marks, shape, 2)
-    else:
-        used, rows = _write_rows(coordinates, marks, shape, rank)
-    read_bytes = bytes_of(core, marks[: 2 * used], 2 * used)
-    record(core, PRIMITIVE.unravel, read_bytes, rows * rank * coordinates.itemsize, rows)
-    return used, rows
-
-
-@inlined
-def _write_rows(coordinates: Buffer, marks: Buffer, shape: Buffer, rank: int) -> tuple[int, int]:
     width = wide(shape[rank - 1])
-    line = -width  # the flat position at which the last hit's line starts
+    line, (a, b, c) = -width, (0, 0, 0)  # where the last whole group's line starts, and its first three coordinates
     used = at = 0
     while 2 * used + 1 < marks.size:
         first, bits = wide(marks[unsigned(2 * used)]), wide(marks[unsigned(2 * used + 1)])
-        if at + count_ones(bits) * rank > coordinates.size:
+        stop = at + count_ones(bits) * rank
+        if stop > coordinates.size:
             break
-        while bits:
-            position = first + lowest_one(bits)
-            bits &= bits - 1
-            if line <= position < line + width:
-                for axis in range(rank - 1):
-                    coordinates[unsigned(at + axis)] = coordinates[unsigned(at + axis - rank)]
-            else:
-                rest = np.uint32(position) // np.uint32(width)
-                line = wide(rest) * width
-                for back in range(2, rank + 1):
-                    extent = np.uint32(shape[unsigned(rank - back)])
-                    coordinates[unsigned(at + rank - back)], rest = rest % extent, rest // extent
-            coordinates[unsigned(at + rank - 1)] = position - line
-            at += rank
-        used += 1
+        if not line <= first < line + width:
+            line, a, b, c = _locate(first, shape)
+        if rank <= 4 and first + GROUP <= line + width and stop + 4 * rank + 3 <= coordinates.size:
+            _write_in_line(coordinates, at, rank, a, b, c, first - line, bits)
+        else:
+            _write_anywhere(coordinates, at, shape, first, bits)
+        used, at = used + 1, stop
+    record(core, PRIMITIVE.unravel, 2 * used * marks.itemsize, at * coordinates.itemsize, at // rank)
     return used, at // rank
+
+
+@inlined
+def _locate(position: int, shape: Buffer) -> tuple[int, int, int, int]:
+    """Where the position's line starts, and the first three of the coordinates that the whole line shares."""
+    rest = _quotient(position, shape[shape.size - 1])
+    line, a, b, c = rest * wide(shape[shape.size - 1]), rest, 0, 0
+    for axis in range(shape.size - 2, 0, -1):
+        rest = _quotient(a, shape[axis])
+        a, b, c = rest, a - rest * wide(shape[axis]), b
+    return line, a, b, c
+
+
+@inlined
+def _quotient(position: int, extent: int) -> int:
+    return wide(np.uint32(position) // np.uint32(extent))  # hosts divide much faster in 32 bits
+
+
+@inlined
+def _write_in_line(coordinates: Buffer, at: int, rank: int, a: int, b: int, c: int, column: int, bits: int) -> None:
+    """Four rows at a time and three shared coordinates, needed or not, so that the host has few branches to guess.
+
+    What is not needed lands past the last row, or under a later write.
+    """
+    while bits:
+        for _ in range(4):
+            coordinates[unsigned(at)], coordinates[unsigned(at + 1)], coordinates[unsigned(at + 2)] = a, b, c
+            coordinates[unsigned(at + rank - 1)] = column + lowest_one(bits | 1 << GROUP)
+            bits &= bits - 1
+            at += rank
+
+
+@inlined
+def _write_anywhere(coordinates: Buffer, at: int, shape: Buffer, first: int, bits: int) -> None:
+    while bits:
+        rest = first + lowest_one(bits)
+        for axis in range(shape.size - 1, 0, -1):
+            quotient = _quotient(rest, shape[unsigned(axis)])
+            coordinates[unsigned(at + axis)], rest = rest - quotient * wide(shape[unsigned(axis)]), quotient
+        coordinates[unsigned(at)] = rest
+        bits &= bits - 1
+        at += shape.size

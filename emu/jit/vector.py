@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from emu.jit.pointers import HALF
 
 GROUP = 32
 """The elements that one call of `nonzero_bits` tests."""
+LINE_BYTES = 64
 
 
 def plain_nonzero_bits(buffer: NDArray[Any], start: int, count: int) -> int:
@@ -55,6 +57,33 @@ def _magnitude_mask(element: Any, lane_bits: int) -> int:
         return 0x7FFFFFFF_7FFFFFFF
     signed_zero = element == HALF or isinstance(element, types.Float | types.Complex)
     return (1 << (lane_bits - 1)) - 1 if signed_zero else -1
+
+
+def plain_stream_bytes(target: int, source: int, nbytes: int) -> None:
+    """Copies whole lines to an aligned target, past the host's caches. `fence` must follow before another reads it."""
+    ctypes.memmove(target, source, nbytes)
+
+
+@twin_of(plain_stream_bytes)
+def stream_bytes(typingctx: Any, target: Any, source: Any, nbytes: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        line, word = ir.VectorType(ir.IntType(64), LINE_BYTES // 8).as_pointer(), args[0].type
+        with cgutils.for_range_slice(builder, word(0), args[2], word(LINE_BYTES)) as (offset, _):
+            to, start = (builder.inttoptr(builder.add(address, offset), line) for address in args[:2])
+            store = builder.store(builder.load(start, align=1), to, align=LINE_BYTES)
+            store.set_metadata("nontemporal", builder.module.add_metadata([ir.IntType(32)(1)]))
+        return context.get_dummy_value()
+
+    return types.none(types.int64, types.int64, types.int64), lower
+
+
+@twin_of(lambda: None)
+def fence(typingctx: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        builder.fence("seq_cst")
+        return context.get_dummy_value()
+
+    return types.none(), lower
 
 
 def plain_count_ones(bits: int) -> int:

@@ -124,3 +124,12 @@ def test_tiles_follow_the_schedule(dev, tiling, cores, slots, next_sizes):
     assert out.T.tolist() == [cores, slots, [0, 10, 20, 30, 40], [10, 10, 10, 10, 3], next_sizes]
     assert [core.tiles for core in report.cores] == [3, 2]
     assert report.tiling["schedule"] == tiling.schedule
+
+
+@pytest.mark.parametrize("size", [128, 129, 1000])
+def test_a_store_to_a_large_tensor_writes_its_bytes_and_no_others(dev, size):
+    x, y = np.arange(1, 1001, dtype=np.float32), np.zeros(2**23 + 32, np.float32)
+    for offset in range(1, 18):
+        y[:1100] = 0
+        dev.launch(gather_rows, x, y[offset:], size, 0, 1, 0)
+        assert y[:1100].tolist() == [0] * offset + x[:size].tolist() + [0] * (1100 - offset - size)

@@ -24,3 +24,20 @@ def test_each_intrinsic_agrees_with_its_plain_twin(dtype):
         bits = vector.plain_nonzero_bits(buffer, start, count)
         wanted = bits, vector.plain_count_ones(bits), vector.plain_lowest_one(bits | 1 << 40)
         assert call_all(as_compiled, start, count) == wanted
+
+
+@compiled
+def stream(target, source, nbytes):
+    vector.stream_bytes(target, source, nbytes)
+    vector.fence()
+
+
+@pytest.mark.parametrize("lines", [0, 1, 7])
+def test_streaming_copies_what_its_plain_twin_copies(lines):
+    source, results = np.random.default_rng(0).integers(1, 256, 600, np.uint8), []
+    for copy in (stream, vector.plain_stream_bytes):
+        block = np.zeros(700, np.uint8)
+        target = block[-block.ctypes.data % vector.LINE_BYTES :][:600]
+        copy(target.ctypes.data, source[3:].ctypes.data, lines * vector.LINE_BYTES)
+        results.append(target.tolist())
+    assert results[0] == results[1]
