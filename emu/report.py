@@ -14,7 +14,7 @@ from emu.render.display import Displayable
 SCHEMA = 1
 
 
-@dataclass(frozen=True)
+@dataclass
 class CoreReport:
     """The four counts of cycles sum to the run's."""
 
@@ -29,7 +29,7 @@ class CoreReport:
     l2_peak_bytes: int
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(repr=False)
 class Report(Displayable):
     schema: int
     chip: str

@@ -76,7 +76,7 @@ def _report(subject: Subject, estimate: Estimate) -> Report:
         times = lanes["compute_cycles"][rank], lanes["dma_wait_cycles"][rank], lanes["barrier_cycles"][rank]
         traffic = lanes["ddr_read_bytes"][rank], lanes["ddr_write_bytes"][rank]
         cores.append(CoreReport(core, tiles[rank], *times, cycles - sum(times), *traffic, subject.l2_peak_bytes[rank]))
-    figure = estimate.most_uncertain
+    figure = estimate.most_uncertain()
     return Report(
         schema=SCHEMA,
         chip=chip.name,

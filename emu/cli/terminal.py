@@ -46,9 +46,9 @@ def watch_for_interrupts() -> None:
 
     def watch() -> None:
         while signals := reader.recv(64):
-            if signal.SIGINT in signals and (launcher := sys.modules.get("emu.launch.launcher")):
+            if signal.SIGINT in signals and (threads := sys.modules.get("emu.jit.threads")):
                 deadline = time.monotonic() + _PATIENCE_SECONDS
-                while launcher.is_running():
+                while threads.is_running():
                     if time.monotonic() > deadline:
                         notify("Interrupted inside a kernel that did not return.")
                         os._exit(INTERRUPTED)

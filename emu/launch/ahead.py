@@ -25,7 +25,7 @@ _started: list[subprocess.Popen[bytes]] = []
 def start() -> None:
     if DISABLED or (os.cpu_count() or 1) < 2 or getattr(sys, "frozen", False):
         return
-    if replay._cache.is_filled() or not can_keep():  # type: ignore[attr-defined]
+    if replay.threaded._cache.is_filled() or not can_keep():
         return
     with contextlib.suppress(OSError):
         command = [sys.executable, "-P", "-c", _TIME_AN_EMPTY_JOB, str(Path(__file__).parents[2])]

@@ -2,10 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import sys
-import threading
-from functools import cache
 from typing import Any
 
 import numba
@@ -16,7 +12,8 @@ from numba.extending import intrinsic
 from emu.check.shadow import WATCHED
 from emu.core import Core
 from emu.core.state import STATE
-from emu.jit.decorators import DISABLED, compiled, jit, routine
+from emu.jit import threads
+from emu.jit.decorators import compiled, routine
 from emu.jit.pointers import view
 from emu.launch.arguments import Arguments
 from emu.launch.kernel import Kernel
@@ -84,39 +81,7 @@ def _end_phase(address: int, operand_bytes: int, raised: int) -> None:
         state["_l2_peak"] = state["_l2_used"] + operand_bytes
 
 
-class _Threads:
-    """The host's thread pool. Numba's `workqueue` layer aborts if two threads enter it at once."""
-
-    lock = threading.Lock()
-    run = jit(_run_cores, parallel=True, nogil=True, no_cfunc_wrapper=True)
-
-    @staticmethod
-    @cache
-    def start() -> None:
-        """GNU OpenMP's waiting threads spin for milliseconds, which on a busy host starves the one that they await."""
-        chosen = "GOMP_SPINCOUNT" in os.environ or "OMP_WAIT_POLICY" in os.environ
-        if not chosen:
-            os.environ["GOMP_SPINCOUNT"] = "10000"  # read once, when the library loads
-        try:
-            numba.get_num_threads()
-        finally:
-            if not chosen:
-                del os.environ["GOMP_SPINCOUNT"]
-
-    @classmethod
-    def after_fork(cls) -> None:
-        cls.lock = threading.Lock()
-        if getattr(sys.modules.get("numba.np.ufunc.parallel"), "_threading_layer", None) == "omp":
-            cls.run = compiled(_run_cores)  # GNU OpenMP's threads do not survive a fork: `prange` becomes `range`
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_Threads.after_fork)
-
-
-def is_running() -> bool:
-    """Whether compiled kernels are running, which no signal can interrupt."""
-    return not DISABLED and _Threads.lock.locked()
+_run = threads.Parallel(_run_cores)
 
 
 def run_cores(
@@ -124,21 +89,14 @@ def run_cores(
 ) -> None:
     """Runs to its end each of the `count` cores whose states start at that address."""
     code = kernel.entry(arguments.forms, checked), arguments.block.ctypes.data
-    with _Threads.lock:
-        _Threads.start()
-        threads = numba.get_num_threads()
-        if alone := threads > 1 and (checked or count == 1 or arguments.tensor_bytes < _WORTH_THREADS_BYTES):
-            numba.set_num_threads(1)
-        try:
-            if checked:  # one at a time, so that not even a racy kernel's verdict depends on the host's threads
-                for state in range(states, states + count * _STATE_BYTES, _STATE_BYTES):
-                    WATCHED[0] = state
-                    _Threads.run(*code, state, 1, phase, operand_bytes)
-            else:
-                _Threads.run(*code, states, count, phase, operand_bytes)
-        finally:
-            if alone:
-                numba.set_num_threads(threads)
+    if not checked:
+        alone = count == 1 or arguments.tensor_bytes < _WORTH_THREADS_BYTES
+        _run(*code, states, count, phase, operand_bytes, alone=alone)
+        return
+    with threads.exclusive():  # one at a time, so that not even a racy kernel's verdict depends on the host's threads
+        for state in range(states, states + count * _STATE_BYTES, _STATE_BYTES):
+            WATCHED[0] = state
+            _run(*code, state, 1, phase, operand_bytes, alone=True)
 
 
 def exception_of(record: int) -> Exception:
@@ -157,7 +115,7 @@ def interpret(
     from emu.check.interpreted import WatchedCore
 
     raised = {}
-    with _Threads.lock, np.errstate(all="ignore"):
+    with threads.exclusive(), np.errstate(all="ignore"):
         for rank in range(count):
             WATCHED[0] = state = states + rank * _STATE_BYTES
             _begin_phase(state, phase, operand_bytes)

@@ -23,7 +23,7 @@ _SEVERAL = 4
 
 def advise(estimate: Estimate) -> str | None:
     """The change that promises most. Failing that, whether more cores would help."""
-    if not estimate.cycles:
+    if not estimate.cycles or not len(estimate.log.events):
         return None
     core = _Busiest(estimate)
     rules = (

@@ -8,6 +8,9 @@ from __future__ import annotations
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from emu.core.elements import wide
 from emu.jit.decorators import inlined, routine
 
 
@@ -26,11 +29,43 @@ class Demand(NamedTuple):
     """The share of a page that it holds open in one go."""
 
 
+class Dram(NamedTuple):
+    """What every DMA needs of the rates, worked out once."""
+
+    burst_bytes: int
+    burst_cycles: float
+    pages_per_burst: float
+    opening_cycles: float
+    """Between page openings, at their limit."""
+    cycles_per_ns: float
+    turnaround: float
+    """Bus time lost for each unit spent writing while others read: the bus turns twice for each batch of writes."""
+
+
+@routine
+def dram_of(rates: Any) -> Dram:
+    # A refresh closes all pages, and they must be opened again.
+    refresh_ns = rates["ddr_t_rp_ns"] + rates["ddr_t_rfc_ns"] + rates["ddr_t_rcd_ns"]
+    scale = rates["core_clock_ghz"] / max(1 - refresh_ns / rates["ddr_t_refi_ns"], 0.01)
+    burst_ns = rates["ddr_burst_bytes"] / rates["ddr_peak_gbps"]
+    turn_ns = rates["ddr_t_wtr_ns"] + rates["ddr_t_cl_ns"] + burst_ns / 2
+    return Dram(
+        wide(rates["ddr_burst_bytes"]),
+        burst_ns * scale,
+        rates["ddr_burst_bytes"] / rates["ddr_page_bytes"],
+        max(rates["ddr_t_rrd_ns"], rates["ddr_t_faw_ns"] / 4) * scale,
+        scale,
+        turn_ns / (rates["ddr_write_batch_bursts"] * burst_ns),
+    )
+
+
 @inlined
 def bursts_per_row(offset: int, row_bytes: int, stride: int, burst_bytes: int) -> float:
     """Rows start evenly at the places in a burst that lie gcd(stride, burst) apart, one of which is `offset`."""
-    grain = math.gcd(stride, burst_bytes) if stride else burst_bytes
-    return (math.ceil((offset % grain + row_bytes) / grain) * grain + burst_bytes - grain) / burst_bytes
+    grain, rest = burst_bytes, stride % burst_bytes
+    while rest:
+        grain, rest = rest, grain % rest
+    return (np.ceil((offset % grain + row_bytes) / grain) * grain + burst_bytes - grain) / burst_bytes
 
 
 @routine
@@ -40,9 +75,9 @@ def banks_in_reach(rates: Any, stride: int, bursts: float) -> float:
     span = page * banks
     rows_queued = max(1.0, rates["ddr_queue_bursts"] / bursts)
     reach = banks
-    for period in range(1, int(banks)):
+    for period in range(1, wide(banks)):
         # After `period` rows the stream is back in the same bank, `drift` bytes along, but in another page.
-        laps = math.floor(period * stride / span + 0.5)
+        laps = np.floor(period * stride / span + 0.5)
         drift = abs(period * stride - laps * span)
         if laps:
             # The stream starts on its next banks while this share of its visit to the last is still queued.
@@ -73,30 +108,33 @@ def _crowding(bank_share: float) -> float:
 
 
 @inlined
-def cycles_per_ns(rates: Any) -> float:
-    """Core cycles for each nanosecond of DRAM work. A refresh closes all pages, and they must be opened again."""
-    refresh_ns = rates["ddr_t_rp_ns"] + rates["ddr_t_rfc_ns"] + rates["ddr_t_rcd_ns"]
-    return rates["core_clock_ghz"] / max(1 - refresh_ns / rates["ddr_t_refi_ns"], 0.01)
+def demand(rates: Any, dram: Dram, offset: int, rows: int, row_bytes: int, stride: int, store: bool) -> Demand:
+    """`offset` is from the tensor's start, which is taken to be the start of a burst."""
+    if rows > 1:
+        return _strided_demand(rates, dram, offset, rows, row_bytes, stride, store)
+    bursts = np.ceil((offset + row_bytes) / dram.burst_bytes) - np.floor(offset / dram.burst_bytes)
+    pages = 1 + (bursts - 1) * dram.pages_per_burst
+    return Demand(
+        bursts * dram.burst_cycles, pages * dram.opening_cycles, 0.0, 0.0, bursts * dram.pages_per_burst / pages
+    )
 
 
 @routine
-def demand(rates: Any, offset: int, rows: int, row_bytes: int, stride: int, store: bool) -> Demand:
-    """`offset` is from the tensor's start, which is taken to be the start of a burst."""
-    burst_bytes, page = int(rates["ddr_burst_bytes"]), rates["ddr_page_bytes"]
-    scale = cycles_per_ns(rates)
-    bursts = bursts_per_row(offset, row_bytes, stride if rows > 1 else 0, burst_bytes)
+def _strided_demand(rates: Any, dram: Dram, offset: int, rows: int, row_bytes: int, stride: int, store: bool) -> Demand:
+    burst_bytes, page, scale = dram.burst_bytes, rates["ddr_page_bytes"], dram.cycles_per_ns
+    bursts = bursts_per_row(offset, row_bytes, stride, burst_bytes)
     # Rows that lie in one burst share it. Rows that overlap each other still carry all their bytes.
     spanned = bursts + (rows - 1) * max(stride, row_bytes) / burst_bytes
     all_bursts = min(rows * bursts, spanned)
-    bus = all_bursts * burst_bytes / rates["ddr_peak_gbps"] * scale
+    bus = all_bursts * dram.burst_cycles
 
     # Far apart, each row opens its own pages; close together, rows share them.
-    pages_per_row = 1 + (bursts - 1) * burst_bytes / page
+    pages_per_row = 1 + (bursts - 1) * dram.pages_per_burst
     openings = min(rows * pages_per_row, pages_per_row + (rows - 1) * stride / page)
-    opening = openings * max(rates["ddr_t_rrd_ns"], rates["ddr_t_faw_ns"] / 4) * scale
+    opening = openings * dram.opening_cycles
 
     banks = rates["ddr_banks"]
-    used = banks if rows == 1 else min(banks, banks_in_reach(rates, stride, bursts) * pages_per_row)
+    used = min(banks, banks_in_reach(rates, stride, bursts) * pages_per_row)
     run = all_bursts / openings
     bank = crowded_bank = 0.0
     if used < banks:
@@ -104,15 +142,7 @@ def demand(rates: Any, offset: int, rows: int, row_bytes: int, stride: int, stor
         # Streams that meet in a bank close each other's pages, so each opening serves only a short run.
         cut = min(run, rates["ddr_page_run_bursts"])
         crowded_bank = all_bursts / cut * _bank_cycle_ns(rates, cut, store) * scale / used * _crowding(used / banks)
-    return Demand(bus, opening, bank, crowded_bank, min(1.0, run * burst_bytes / page))
-
-
-@inlined
-def turnaround_share(rates: Any) -> float:
-    """Bus time lost for each unit spent writing while others read: the bus turns twice for each batch of writes."""
-    burst_ns = rates["ddr_burst_bytes"] / rates["ddr_peak_gbps"]
-    turn_ns = rates["ddr_t_wtr_ns"] + rates["ddr_t_cl_ns"] + burst_ns / 2
-    return turn_ns / (rates["ddr_write_batch_bursts"] * burst_ns)
+    return Demand(bus, opening, bank, crowded_bank, min(1.0, run * dram.pages_per_burst))
 
 
 @inlined
@@ -122,4 +152,4 @@ def combine(bus: float, opening: float, bank: float, streams: int) -> float:
     if streams == 1 or bank == 0:
         return max(shared, bank)
     # A queue that waits for one bank also leaves the bus idle, so these two limits cost more than the larger.
-    return (shared**3 + bank**3) ** (1 / 3)
+    return math.pow(shared * shared * shared + bank * bank * bank, 1 / 3)

@@ -10,12 +10,17 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from emu.core.elements import wide
 from emu.events import CHARGE, COMPUTE, DDR, L2, SMC, STORE, WAIT
-from emu.jit.decorators import compiled, inlined, routine
+from emu.jit.decorators import inlined, routine
+from emu.jit.pointers import address_of, view
+from emu.jit.threads import Parallel
 from emu.timing import ddr
+from emu.timing.rates import RATES
 
 ACTUAL, CONTIGUOUS, ALONE = range(3)
 """What to time: the run; the run if no DMA wasted a burst or a page; and that, if no DMA had to share a memory."""
@@ -35,14 +40,15 @@ LANE = np.dtype(
     + [(name, np.float64) for name in ("channel_cycles", "worst_waste")]
 )
 """One core and its DMA queue."""
-SIDE = np.dtype([("flows", np.int64)] + [(name, np.float64) for name in _LOADS])
+SIDE = np.dtype([("flows", np.int64), ("banked", np.int64)] + [(name, np.float64) for name in _LOADS])
 """The reads, or the writes, that flow in one memory."""
 MEMORY = np.dtype([(name, np.float64) for name in ("clock", "stretch", "load", "busy_cycles")])
+_LANE_BYTES, _SIDES_BYTES = LANE.itemsize, 6 * SIDE.itemsize
 
 
 @inlined
 def _whole(cycles: float) -> int:
-    return math.ceil(cycles - _EPSILON)
+    return wide(np.ceil(cycles - _EPSILON))
 
 
 @inlined
@@ -93,22 +99,18 @@ def _advance(rates: Any, events: Any, lane: Any, times: Any) -> None:
 
 
 @inlined
-def _price(rates: Any, event: Any, lane: Any, mode: int) -> None:
+def _price(rates: Any, dram: ddr.Dram, event: Any, lane: Any, mode: int) -> None:
     """Works out how long the DMA would flow alone, and the loads that it would put on its memory meanwhile."""
-    rows: Any = np.int64(event["rows"])
-    row_bytes: Any = np.int64(event["row_bytes"])
-    store = event["kind"] == STORE
+    rows, row_bytes, store = wide(event["rows"]), wide(event["row_bytes"]), event["kind"] == STORE
     nbytes = rows * row_bytes
     need = ddr.Demand(0.0, 0.0, 0.0, 0.0, 0.0)
     if event["region"] == SMC:
         need = ddr.Demand(nbytes / rates["smc_peak_gbps"] * rates["core_clock_ghz"], 0.0, 0.0, 0.0, 0.0)
     elif event["region"] == DDR:
-        useful = nbytes / rates["ddr_peak_gbps"] * ddr.cycles_per_ns(rates)
-        if mode == ACTUAL:
-            need = ddr.demand(rates, event["offset"], rows, row_bytes, abs(event["stride"]), store)
-        else:
-            dwell = min(1.0, row_bytes / rates["ddr_page_bytes"])
-            need = ddr.Demand(useful, 0.0, 0.0, 0.0, dwell)
+        useful = nbytes / dram.burst_bytes * dram.burst_cycles
+        need = ddr.demand(rates, dram, event["offset"], rows, row_bytes, abs(event["stride"]), store)
+        if mode != ACTUAL:
+            need = ddr.Demand(useful, 0.0, 0.0, 0.0, need.dwell)
         waste = max(need.bus, need.opening, need.bank) - useful
         if waste > lane["worst_waste"]:
             lane["worst_waste"], lane["worst_event"] = waste, lane["current"]
@@ -138,10 +140,13 @@ def _count_in(side: Any, lane: Any, sign: int) -> None:
     side["bus"] = keep * (side["bus"] + sign * lane["bus"])
     side["collision"] = keep * (side["collision"] + sign * lane["collision"])
     side["opening"] = keep * (side["opening"] + sign * lane["opening"])
-    side["bank"] = keep * (side["bank"] + sign * lane["bank"])
-    side["bank_spread"] = keep * (side["bank_spread"] + sign * lane["bank_spread"])
-    side["bank_own"] = keep * (side["bank_own"] + sign * lane["bank_own"])
     side["rate"] = keep * (side["rate"] + sign * lane["rate"])
+    if lane["bank"]:
+        side["banked"] += sign
+        keep = 1.0 if side["banked"] else 0.0
+        side["bank"] = keep * (side["bank"] + sign * lane["bank"])
+        side["bank_spread"] = keep * (side["bank_spread"] + sign * lane["bank_spread"])
+        side["bank_own"] = keep * (side["bank_own"] + sign * lane["bank_own"])
 
 
 @inlined
@@ -168,15 +173,14 @@ def _flow(
     ddr_share: float, mode: int,
 ) -> int:  # fmt: skip
     """Runs one phase's DMA queues dry. Returns how many points of `curve` are written."""
-    turnaround = ddr.turnaround_share(rates)
+    dram = ddr.dram_of(rates)
     memories[L2]["clock"] = now
     while True:
         soonest, step = 0, _NEVER
         for rank in range(lanes.size):
             memory = memories[lanes[rank]["memory"]]
             left = (lanes[rank]["due"] - memory["clock"]) * memory["stretch"]
-            if left < step:
-                soonest, step = rank, left
+            soonest, step = rank if left < step else soonest, left if left < step else step
         if step == _NEVER:
             return points
         step = max(step, 0.0)
@@ -188,14 +192,14 @@ def _flow(
         lane = lanes[soonest]
         starting = lane["state"] == _SETUP
         if starting:
-            _price(rates, events[lane["current"]], lane, mode)
+            _price(rates, dram, events[lane["current"]], lane, mode)
             lane["state"], lane["due"] = _FLOWING, memories[lane["memory"]]["clock"] + lane["alone"]
         region = lane["memory"]
         if region != L2:
             memory, reads, writes = memories[region], sides[2 * region], sides[2 * region + 1]
             _count_in(writes if lane["store"] else reads, lane, 1 if starting else -1)
             if region == DDR:
-                memory["load"] = _ddr_load(rates, reads, writes, turnaround) / ddr_share
+                memory["load"] = _ddr_load(rates, reads, writes, dram.turnaround) / ddr_share
             else:
                 memory["load"] = reads["bus"] + writes["bus"]
             memory["stretch"] = 1.0 if mode == ALONE else max(memory["load"], 1.0)
@@ -208,24 +212,19 @@ def _flow(
             _advance(rates, events, lane, times)
 
 
-@compiled
-def replay(
-    figures: NDArray[np.void],
-    events: NDArray[np.void],
-    bounds: NDArray[np.int64],
-    launched: bool,
-    background_gbps: float,
-    mode: int,
-    lanes: NDArray[np.void],
-    sides: NDArray[np.void],
-    memories: NDArray[np.void],
-    times: NDArray[np.int64],
-    edges: NDArray[np.int64],
-    curve: NDArray[np.float64],
-) -> int:
-    """Returns the run's cycles, and fills in the arrays from `lanes` on, as `emu.timing.timeline` describes."""
-    rates, count = figures[0], lanes.size
-    ddr_share = max(1 - background_gbps / rates["ddr_peak_gbps"], 1e-3)
+def state_words(cores: int) -> int:
+    return (cores * _LANE_BYTES + _SIDES_BYTES + 3 * MEMORY.itemsize) // 8
+
+
+@routine
+def _replay_one(
+    figures: Any, mode: int, events: Any, bounds: Any, launched: bool, ddr_share: float, state: Any, times: Any,
+    edges: Any, curve: Any,
+) -> tuple[int, float]:  # fmt: skip
+    rates, count = view(address_of(figures), 1, RATES)[0], bounds.shape[1]
+    lanes = view(address_of(state), count, LANE)
+    sides = view(address_of(state) + count * _LANE_BYTES, 6, SIDE)
+    memories = view(address_of(sides) + _SIDES_BYTES, 3, MEMORY)
     for region in range(3):
         memories[region]["stretch"] = 1.0
     now = _whole(rates["sync_launch_cycles"] * count) if launched else 0
@@ -248,4 +247,36 @@ def replay(
             lane["dma_wait_cycles"] += done - lane["clock"]
             lane["clock"] = done
             now = max(now, done)
-    return now
+    return now, memories[DDR]["busy_cycles"]
+
+
+@Parallel
+def replay(
+    figures: NDArray[np.float64],
+    modes: NDArray[np.int64],
+    events: NDArray[np.void],
+    bounds: NDArray[np.int64],
+    launched: bool,
+    ddr_share: float,
+    states: NDArray[np.int64],
+    times: NDArray[np.int64],
+    edges: NDArray[np.int64],
+    curve: NDArray[np.float64],
+    cycles: NDArray[np.int64],
+    ddr_busy_cycles: NDArray[np.float64],
+) -> None:
+    """Times the log for each row of `figures` and `modes`. Each worker has one of `times` and of `edges`."""
+    for worker in numba.prange(len(times)):
+        for case in range(wide(worker), len(modes), len(times)):
+            cycles[case], ddr_busy_cycles[case] = _replay_one(
+                figures[case],
+                modes[case],
+                events,
+                bounds,
+                launched,
+                ddr_share,
+                states[case],
+                times[worker],
+                edges[worker],
+                curve,
+            )

@@ -13,8 +13,8 @@ from emu.chips import Chip
 from emu.chips.figures import SPECS
 from emu.errors import EmuError
 
-Rates = NDArray[np.void]
-"""One record of RATES, in an array."""
+Rates = NDArray[np.float64]
+"""The values of one record of RATES."""
 
 RATES = np.dtype([(name.replace(".", "_"), np.float64) for name in SPECS])
 
@@ -22,7 +22,7 @@ RATES = np.dtype([(name.replace(".", "_"), np.float64) for name in SPECS])
 def rates_with(chip: Chip, changes: Mapping[str, float]) -> Rates:
     """An absent figure belongs to a memory that the chip lacks, so no event asks for it."""
     values = {name: figure.value for name, figure in chip.figures.items()} | dict(changes)
-    return np.array([tuple(values.get(name, np.nan) for name in SPECS)], RATES)
+    return np.array([values.get(name, np.nan) for name in SPECS], np.float64)
 
 
 @lru_cache(maxsize=64)

@@ -1,17 +1,22 @@
-"""A log timed on one set of rates."""
+"""A log timed on one set of rates, or on several at once."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from emu.events import DDR, STORE, Log
+from emu.jit import threads
 from emu.timing import engine
-from emu.timing.rates import Rates
+from emu.timing.rates import RATES, Rates
 
 _NO_CURVE = np.empty((0, 2))
+_WORTH_THREADS_EVENTS = 500
+_MOST_THREADS_EVENTS = 2**25
+"""Each thread keeps two times for each event."""
 
 
 class Timeline(NamedTuple):
@@ -30,24 +35,42 @@ class Timeline(NamedTuple):
     """If asked for: rows of a cycle, and the bytes a cycle that this run moves in DDR from then to the next row."""
 
 
-def time_log(
-    log: Log,
-    rates: Rates,
-    background_gbps: float = 0.0,
-    mode: int = engine.ACTUAL,
-    *,
-    with_curve: bool = False,
-    times: NDArray[np.int64] | None = None,
-) -> Timeline:
-    """`times` may be an earlier timeline's, to be overwritten."""
-    events, count = log.events, len(log.cores)
-    lanes, sides, memories = np.zeros(count, engine.LANE), np.zeros(6, engine.SIDE), np.zeros(3, engine.MEMORY)
-    times = np.empty((len(events), 2), np.int64) if times is None else times
-    edges = np.empty((len(log.phases), count, 3), np.int64)
+class Timings:
+    """One log, timed for each pair of rates and mode."""
+
+    def __init__(
+        self,
+        log: Log,
+        cases: Sequence[tuple[Rates, int]],
+        background_share: float,
+        curve: NDArray[np.float64] = _NO_CURVE,
+    ) -> None:
+        """`background_share` is of DDR's peak: a slower DDR slows the other cores too."""
+        events, cores, workers = log.events, len(log.cores), 1
+        if len(events) >= _WORTH_THREADS_EVENTS:
+            workers = min(threads.available(), len(cases), _MOST_THREADS_EVENTS // len(events))
+        figures = np.array([rates for rates, _ in cases])
+        modes = np.array([mode for _, mode in cases], np.int64)
+        self._state = np.zeros((len(cases), engine.state_words(cores)), np.int64)
+        self._cores = cores
+        self.times = np.empty((workers, len(events), 2), np.int64)
+        self.edges = np.empty((workers, len(log.phases), cores, 3), np.int64)
+        cycles, busy = np.empty(len(cases), np.int64), np.empty(len(cases))
+        run = events, log.bounds, log.launched, 1 - background_share
+        engine.replay(
+            figures, modes, *run, self._state, self.times, self.edges, curve, cycles, busy, alone=workers == 1
+        )
+        self.cycles: list[int] = cycles.tolist()
+        self.ddr_busy_cycles: list[float] = busy.tolist()
+
+    def lanes(self, case: int) -> NDArray[np.void]:
+        return np.frombuffer(self._state[case], engine.LANE, self._cores)
+
+
+def time_log(log: Log, rates: Rates, background_gbps: float = 0.0, *, with_curve: bool = False) -> Timeline:
     curve = _NO_CURVE
     if with_curve:
-        curve = np.empty((2 * np.count_nonzero((events["kind"] <= STORE) & (events["region"] == DDR)), 2))
-    cycles = engine.replay(
-        rates, events, log.bounds, log.launched, background_gbps, mode, lanes, sides, memories, times, edges, curve
-    )
-    return Timeline(int(cycles), lanes, float(memories[DDR]["busy_cycles"]), times, edges, curve)
+        curve = np.empty((2 * np.count_nonzero((log.events["kind"] <= STORE) & (log.events["region"] == DDR)), 2))
+    share = background_gbps / rates.view(RATES)[0]["ddr_peak_gbps"]
+    timed = Timings(log, [(rates, engine.ACTUAL)], share, curve)
+    return Timeline(timed.cycles[0], timed.lanes(0), timed.ddr_busy_cycles[0], timed.times[0], timed.edges[0], curve)
