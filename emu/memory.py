@@ -128,13 +128,15 @@ class Allocator:
         self._gaps = gaps
 
     def allocate(self, nbytes: int, name: str) -> int:
+        self.require(nbytes, name)
         downwards = self.region == "l2"  # kernels' buffers grow from the bottom of L2
-        for start, stop in reversed(self._gaps) if downwards else self._gaps:
+        for place in range(len(self._gaps))[:: -1 if downwards else 1]:
+            start, stop = self._gaps[place]
             address = stop - nbytes if downwards else start + -start % ALIGN_BYTES
             if start <= address <= stop - nbytes:
-                self.claim(address, nbytes, name)
+                self._gaps[place] = (start, address) if downwards else (address + nbytes, stop)
+                self.used_bytes += nbytes
                 return address
-        self.require(nbytes, name)
         raise Unsupported(f"No gap of {exact_bytes(nbytes)} is left for {name}. Place the operands closer together.")
 
 

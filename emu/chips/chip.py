@@ -84,7 +84,11 @@ class Chip:
         return replace(self, figures={**self.figures, **figures})
 
     def __getitem__(self, name: str) -> Any:
-        return self.figures[name].value
+        return self._values[name]
+
+    @cached_property
+    def _values(self) -> dict[str, Any]:
+        return {name: figure.value for name, figure in self.figures.items()}
 
     def __repr__(self) -> str:
         return f"<Chip {self.name} {self.digest}>"
@@ -97,7 +101,7 @@ class Chip:
     def dtypes(self) -> list[str]:
         return self["dtypes"]
 
-    @property
+    @cached_property
     def l2_free_bytes(self) -> int:
         """What kernels and private operands may use of a core's L2."""
         return self["l2.bytes"] - self["l2.reserved_bytes"]

@@ -20,7 +20,7 @@ HALF = numpy_support.from_dtype(np.dtype([("fp16_bits", np.uint16)], align=True)
 _SCATTERED = "A buffer given to a DMA or a vector primitive must be contiguous."
 
 _realloc = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)(("PyMem_RawRealloc", ctypes.pythonapi))
-free = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(("PyMem_RawFree", ctypes.pythonapi))
+_free = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(("PyMem_RawFree", ctypes.pythonapi))
 
 
 def element_type(dtype: np.dtype[Any]) -> Any:
@@ -153,7 +153,7 @@ def copy_bytes(typingctx: Any, target: Any, source: Any, nbytes: Any) -> Any:
 
 
 def plain_reallocate(address: int, nbytes: int) -> int:
-    """0 if the host is out of memory. `free` releases the block."""
+    """0 if the host is out of memory. `release` frees the block."""
     return _realloc(address, nbytes) or 0
 
 
@@ -166,3 +166,18 @@ def reallocate(typingctx: Any, address: Any, nbytes: Any) -> Any:
         return builder.ptrtoint(block, cgutils.intp_t)
 
     return types.int64(types.int64, types.int64), lower
+
+
+def plain_release(address: int) -> None:
+    _free(int(address))
+
+
+@twin_of(plain_release)
+def release(typingctx: Any, address: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t])
+        function = cgutils.get_or_insert_function(builder.module, kind, "PyMem_RawFree")
+        builder.call(function, [builder.inttoptr(args[0], cgutils.voidptr_t)])
+        return context.get_dummy_value()
+
+    return types.none(types.int64), lower

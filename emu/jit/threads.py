@@ -10,8 +10,12 @@ from functools import cache
 from typing import Any
 
 import numba
+from llvmlite import ir
+from numba.core import cgutils, types
 
-from emu.jit.decorators import DISABLED, compiled, jit
+from emu.jit.decorators import DISABLED, compiled, jit, twin_of
+
+_INT = ir.IntType(32)
 
 
 class _Pool:
@@ -62,24 +66,49 @@ def available() -> int:
     return numba.get_num_threads()
 
 
+def _plain_limit(most: int) -> int:
+    """Lets this thread's next `prange` use at most that many threads. Returns how many it could use before."""
+    return 1
+
+
+@twin_of(_plain_limit)
+def limit(typingctx: Any, most: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        before = _call(builder, "get_num_threads", cgutils.intp_t)  # as Numba declares it
+        fewer = builder.select(builder.icmp_signed("<", args[0], before), args[0], before)
+        _call(builder, "set_num_threads", ir.VoidType(), builder.trunc(fewer, _INT))
+        return before
+
+    return types.int64(types.int64), lower
+
+
+@twin_of(lambda count: None)
+def restore(typingctx: Any, count: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        _call(builder, "set_num_threads", ir.VoidType(), builder.trunc(args[0], _INT))
+        return context.get_dummy_value()
+
+    return types.none(types.int64), lower
+
+
+def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
+    """Numba's own `set_num_threads` calls the same function by its address, which cannot be cached."""
+    kind = ir.FunctionType(result, [arg.type for arg in args])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
+
+
 class Parallel:
     def __init__(self, function: Callable[..., None]) -> None:
         self.threaded: Any = jit(function, parallel=True, nogil=True, no_cfunc_wrapper=True)
-        self._function = function
-        self._serial: Any = None
+        self._serial: Any = compiled(function)
 
-    def __call__(self, *args: Any, alone: bool = False) -> None:
-        """`alone` keeps the work on the calling thread, for work that is over before another has woken."""
-        if _Pool.lost and self._serial is None:
-            self._serial = compiled(self._function)
-        threads = available()
+    def __call__(self, *args: Any) -> None:
+        function = self._serial if _Pool.lost else self.threaded
         with _Pool.lock:
-            if alone := alone and threads > 1:
-                numba.set_num_threads(1)
+            _Pool.running = not DISABLED and bool(function.overloads)  # the compiler can be interrupted
             try:
-                _Pool.running = not DISABLED and bool((self._serial or self.threaded).overloads)
-                (self._serial or self.threaded)(*args)
+                if not _Pool.running:
+                    available()
+                function(*args)
             finally:
                 _Pool.running = False
-                if alone:
-                    numba.set_num_threads(threads)

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import ctypes
-import operator
 from functools import lru_cache
-from itertools import accumulate
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,8 +12,8 @@ from emu.chips import Chip
 from emu.core.dma import ALIGN_BYTES
 from emu.core.state import STATE
 from emu.events import EVENT
-from emu.jit.decorators import DISABLED
-from emu.jit.pointers import free, plain_view
+from emu.jit.decorators import DISABLED, compiled
+from emu.jit.pointers import address_of, copy_bytes, plain_release, plain_view, release
 from emu.launch.arguments import Arguments
 from emu.launch.kernel import Kernel
 from emu.launch.launcher import exception_of, interpret, run_cores
@@ -73,16 +70,25 @@ class Group:
 
     def gather(self) -> tuple[NDArray[np.void], NDArray[np.int64]]:
         """Moves all logs into one array, and returns it with the bounds of `emu.events.Log`."""
-        events, starts = np.empty(sum(self.ends[-1]), EVENT), [0, *accumulate(self.ends[-1][:-1])]
-        target, logs = events.ctypes.data, self.states["_log"].tolist()
-        self.states["_log"] = 0
-        for log, start, count in zip(logs, starts, self.ends[-1], strict=True):
-            if log:
-                ctypes.memmove(target + start * EVENT.itemsize, log, count * EVENT.itemsize)
-                free(log)
-        return events, np.array([list(map(operator.add, ends, starts)) for ends in self.ends], np.int64)
+        events, bounds = np.empty(sum(self.ends[-1]), EVENT), np.array(self.ends, np.int64)
+        _move_logs(self.states, events, bounds)
+        return events, bounds
 
     def __del__(self) -> None:
         for log in self.states["_log"].tolist():
             if log:
-                free(log)
+                plain_release(log)
+
+
+@compiled
+def _move_logs(states: NDArray[np.void], events: NDArray[np.void], bounds: NDArray[np.int64]) -> None:
+    start = 0
+    for rank in range(states.size):
+        state = states[rank]
+        if state["_log"]:
+            copy_bytes(address_of(events) + start * events.itemsize, state["_log"], state["_logged"] * events.itemsize)
+            release(state["_log"])
+            state["_log"] = 0
+        for phase in range(len(bounds)):
+            bounds[phase, rank] += start
+        start += state["_logged"]

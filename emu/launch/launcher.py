@@ -57,11 +57,13 @@ def _raise_again(record: int) -> None:
     _raise_record(record)
 
 
-def _run_cores(entry: int, block: int, states: int, count: int, phase: int, operand_bytes: int) -> None:
+def _run_cores(entry: int, block: int, states: int, count: int, phase: int, operand_bytes: int, most: int) -> None:
+    before = threads.limit(most)
     for rank in numba.prange(count):
         state = states + np.int64(rank) * _STATE_BYTES
         _begin_phase(state, phase, operand_bytes)
         _end_phase(state, operand_bytes, _try_entry(entry, state, block))
+    threads.restore(before)
 
 
 @routine
@@ -90,13 +92,13 @@ def run_cores(
     """Runs to its end each of the `count` cores whose states start at that address."""
     code = kernel.entry(arguments.forms, checked), arguments.block.ctypes.data
     if not checked:
-        alone = count == 1 or arguments.tensor_bytes < _WORTH_THREADS_BYTES
-        _run(*code, states, count, phase, operand_bytes, alone=alone)
+        most_threads = count if arguments.tensor_bytes >= _WORTH_THREADS_BYTES else 1
+        _run(*code, states, count, phase, operand_bytes, most_threads)
         return
     with threads.exclusive():  # one at a time, so that not even a racy kernel's verdict depends on the host's threads
         for state in range(states, states + count * _STATE_BYTES, _STATE_BYTES):
             WATCHED[0] = state
-            _run(*code, state, 1, phase, operand_bytes, alone=True)
+            _run(*code, state, 1, phase, operand_bytes, 1)
 
 
 def exception_of(record: int) -> Exception:

@@ -16,9 +16,9 @@ from numpy.typing import NDArray
 
 from emu.core.elements import wide
 from emu.events import CHARGE, COMPUTE, DDR, L2, SMC, STORE, WAIT
+from emu.jit import threads
 from emu.jit.decorators import inlined, routine
 from emu.jit.pointers import address_of, view
-from emu.jit.threads import Parallel
 from emu.timing import ddr
 from emu.timing.rates import RATES
 
@@ -250,7 +250,7 @@ def _replay_one(
     return now, memories[DDR]["busy_cycles"]
 
 
-@Parallel
+@threads.Parallel
 def replay(
     figures: NDArray[np.float64],
     modes: NDArray[np.int64],
@@ -266,6 +266,7 @@ def replay(
     ddr_busy_cycles: NDArray[np.float64],
 ) -> None:
     """Times the log for each row of `figures` and `modes`. Each worker has one of `times` and of `edges`."""
+    before = threads.limit(len(times))
     for worker in numba.prange(len(times)):
         for case in range(wide(worker), len(modes), len(times)):
             cycles[case], ddr_busy_cycles[case] = _replay_one(
@@ -280,3 +281,4 @@ def replay(
                 edges[worker],
                 curve,
             )
+    threads.restore(before)

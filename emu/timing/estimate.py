@@ -33,6 +33,8 @@ class Estimate:
         timed = self._time([(rates, engine.ACTUAL), *ends, (rates, engine.CONTIGUOUS), (rates, engine.ALONE)])
         self.cycles, *at_ends, contiguous, alone = timed.cycles
         self.ddr_busy_cycles = timed.ddr_busy_cycles[0]
+        self._launch_cycles = chip["sync.launch_cycles"] * log.launched
+        self._barrier_cycles = chip["sync.barrier_cycles"] * max(len(log.phases) - 1, 0)
         self.lanes = dict(zip(engine.LANE.names or (), zip(*timed.lanes(0).tolist(), strict=True), strict=True))
         """Each field of `engine.LANE`, by rank."""
         self.ddr_bytes = sum(self.lanes["ddr_read_bytes"]) + sum(self.lanes["ddr_write_bytes"])
@@ -58,8 +60,7 @@ class Estimate:
 
     def sync_cycles(self, cores: int) -> float:
         """What launch and barriers cost on that many cores."""
-        barriers = max(len(self.log.phases) - 1, 0) * (cores > 1)
-        return self.chip["sync.launch_cycles"] * cores * self.log.launched + self.chip["sync.barrier_cycles"] * barriers
+        return self._launch_cycles * cores + self._barrier_cycles * (cores > 1)
 
     @property
     def floor_cycles(self) -> int:

@@ -57,9 +57,7 @@ class Timings:
         self.edges = np.empty((workers, len(log.phases), cores, 3), np.int64)
         cycles, busy = np.empty(len(cases), np.int64), np.empty(len(cases))
         run = events, log.bounds, log.launched, 1 - background_share
-        engine.replay(
-            figures, modes, *run, self._state, self.times, self.edges, curve, cycles, busy, alone=workers == 1
-        )
+        engine.replay(figures, modes, *run, self._state, self.times, self.edges, curve, cycles, busy)
         self.cycles: list[int] = cycles.tolist()
         self.ddr_busy_cycles: list[float] = busy.tolist()
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
 
 import emu
 from kernels.nonzero.stages import Sizes
@@ -18,8 +19,7 @@ _LIKELY_DENSITY = 0.1
 """The default cannot know the density. A tile sized for this one is near the best from 0 to 1."""
 
 
-@dataclass(frozen=True)
-class Problem:
+class Problem(NamedTuple):
     size: int
     itemsize: int
     rank: int
@@ -34,6 +34,7 @@ class Problem:
     def _tile(self, tiling: emu.Tiling) -> int:
         return min((tiling.tile_bytes or 0) // self.itemsize, self.size)
 
+    @lru_cache(maxsize=256)  # noqa: B019
     def least_sizes(self, tiling: emu.Tiling) -> Sizes:
         """With no marks kept in L2."""
         tile, turns = self._tile(tiling), math.ceil(self.tiles(tiling) / self.cores)
@@ -53,6 +54,7 @@ class Problem:
             kept_marks=room, spill_marks=sizes.spill_marks - room // sizes.tile_marks * sizes.tile_marks
         )
 
+    @lru_cache(maxsize=256)  # noqa: B019
     def l2_bytes(self, tiling: emu.Tiling) -> int:
         sizes, buffers = self.least_sizes(tiling), tiling.buffers or 1
         inputs, marks = buffers * sizes.tile * self.itemsize, sizes.tile_marks * _MARK_BYTES
