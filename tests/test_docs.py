@@ -46,7 +46,7 @@ def test_examples(page, cli, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    prose = BLOCK.sub("", page.read_text())
+    prose = re.sub("`.*?`", "", BLOCK.sub("", page.read_text()))
     targets = [link.partition("#")[0] for link in re.findall(r"\]\(([^):]+)\)", prose)]
     assert [target for target in targets if not (page.parent / target).exists()] == []
 

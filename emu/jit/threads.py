@@ -105,10 +105,11 @@ class Parallel:
     def __call__(self, *args: Any) -> None:
         function = self._serial if _Pool.lost else self.threaded
         with _Pool.lock:
-            _Pool.running = not DISABLED and bool(function.overloads)  # the compiler can be interrupted
+            if not (DISABLED or function.overloads):
+                available()
+                function.compile(tuple(map(numba.typeof, args)))  # not yet `running`: the compiler can be interrupted
             try:
-                if not _Pool.running:
-                    available()
+                _Pool.running = not DISABLED
                 function(*args)
             finally:
                 _Pool.running = False

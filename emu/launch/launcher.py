@@ -11,6 +11,7 @@ from numba.extending import intrinsic
 
 from emu.check.shadow import WATCHED
 from emu.core import Core
+from emu.core.elements import wide
 from emu.core.state import STATE
 from emu.jit import threads
 from emu.jit.decorators import compiled, routine
@@ -60,7 +61,7 @@ def _raise_again(record: int) -> None:
 def _run_cores(entry: int, block: int, states: int, count: int, phase: int, operand_bytes: int, most: int) -> None:
     before = threads.limit(most)
     for rank in numba.prange(count):
-        state = states + np.int64(rank) * _STATE_BYTES
+        state = states + wide(rank) * _STATE_BYTES
         _begin_phase(state, phase, operand_bytes)
         _end_phase(state, operand_bytes, _try_entry(entry, state, block))
     threads.restore(before)

@@ -21,24 +21,18 @@ _INT32 = np.iinfo(np.int32)
 
 
 def _device_indices(chip: Any, array: NDArray[Any], name: str, dtype: Any) -> NDArray[np.int32]:
-    """An index that int32 cannot hold becomes the least int32, which stays out of range even with `depth` added."""
+    """An index that int32 cannot hold becomes its least or its greatest, which are out of range at any depth."""
     if array.dtype.kind == "c":
         raise emu.EmuError(f"{name} must be whole numbers, not complex. Pass the real part.")
-    if array.dtype == np.int32:
-        return array
-    indices = np.empty(array.shape, np.int32)
-    for place, block in dtypes.blocks(array):
-        if block.dtype.kind == "f":
+    if np.can_cast(array.dtype, np.int32):
+        return array.astype(np.int32, "C", copy=False)
+    if array.dtype.kind == "f":
+        for place, block in dtypes.blocks(array):
             if (broken := ~np.isfinite(block) | (block != np.floor(block))).any():
                 at = int(broken.argmax())
-                raise emu.EmuError(
-                    f"{name} must be whole numbers, but element {place.start + at} is {block[at]}. Round them."
-                )
-            block = block.astype(np.float64)
-        with np.errstate(invalid="ignore"):
-            narrow = block.astype(np.int32)
-        indices.reshape(-1)[place] = np.where(narrow == block, narrow, _INT32.min)
-    return indices
+                raise emu.EmuError(f"{name} must be whole numbers, but element {place.start + at} is {block[at]}. Round them.")
+    least, most = np.array([0 if array.dtype.kind == "u" else _INT32.min, _INT32.max], f"{array.dtype.kind}8")
+    return np.clip(np.asarray(array), least, most, out=np.empty(array.shape, np.int32), casting="unsafe")
 
 
 def _reference(
