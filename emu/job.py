@@ -13,6 +13,7 @@ from emu import dtypes, masks
 from emu.errors import EmuError
 from emu.events import STORE, Log
 from emu.fitting import fit, too_large
+from emu.jit import pages
 from emu.launch import ahead
 from emu.launch.arguments import Arguments
 from emu.launch.group import Group, new_l2
@@ -109,7 +110,9 @@ class Job:
         """A new tensor for a result. One that the chip cannot hold is refused before the host allocates it."""
         address, self.output_address = self.output_address, None
         if address is None:
-            return self.scratch(shape, dtype, name)
+            array = self._operands.create(as_shape(shape), dtypes.parse(dtype), name)
+            pages.commit(array)
+            return self._poisoned(array)
         extents, dtype = as_shape(shape), dtypes.parse(dtype)
         data = self._device.memory.bytes_at(address, tensor_bytes(extents, dtype, name), self.cores[0], name)
         for tensor in self._operands.tensors:
@@ -123,7 +126,9 @@ class Job:
 
     def scratch(self, shape: int | tuple[int, ...], dtype: Any, name: str = "scratch") -> NDArray[Any]:
         """A new tensor for what one phase leaves to the next."""
-        array = self._operands.create(as_shape(shape), dtypes.parse(dtype), name)
+        return self._poisoned(self._operands.create(as_shape(shape), dtypes.parse(dtype), name))
+
+    def _poisoned(self, array: NDArray[Any]) -> NDArray[Any]:
         if self.check or self._device.poison:
             array.reshape(-1).view(np.uint8).fill(_POISON)
         return array

@@ -4,8 +4,8 @@ import math
 
 import emu
 
-_MOST_TILE_BYTES = 128 * 1024
-"""Larger tiles save under 1% of the cycles, and fall out of the host's caches."""
+_MOST_TILE_BYTES = 224 * 1024
+"""Larger tiles save well under 1% of the cycles, and two of them fall out of the host's caches."""
 
 
 def aligned(*buffer_bytes: int) -> int:

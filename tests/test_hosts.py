@@ -4,6 +4,7 @@ import concurrent.futures
 import functools
 import gc
 import pickle
+import sys
 import tracemalloc
 
 import numpy as np
@@ -48,15 +49,19 @@ def test_an_operator_travels_by_name():
 def test_ten_thousand_runs_leak_nothing(dev):
     run = functools.partial(one_hot, dev, np.eye(3, dtype=np.int32), 4)
     first = run().report
-    for _ in range(9000):
-        run()
+
+    def held_after(runs):
+        for _ in range(runs):
+            run()
+        gc.collect()
+        sys._clear_type_cache()  # it keeps the names that NumPy looks up, to a fixed number
+        return tracemalloc.get_traced_memory()[0]
+
+    held_after(8900)
     tracemalloc.start()  # it sees the event logs too, which come from Python's raw allocator
-    run()
-    before, _ = tracemalloc.get_traced_memory()
-    for _ in range(1000):
-        run()
-    gc.collect()
-    after, _ = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
+    try:
+        before, after = held_after(100), held_after(1000)
+    finally:
+        tracemalloc.stop()
     assert after - before < 8000
     assert run().report == first

@@ -93,8 +93,13 @@ def _unravel(core: State, coordinates: Buffer, marks: Buffer, shape: Buffer) -> 
             break
         if not line <= first < line + width:
             line, a, b, c = _locate(first, shape)
-        if rank <= 4 and first + GROUP <= line + width and stop + 4 * rank + 3 <= coordinates.size:
-            _write_in_line(coordinates, at, rank, a, b, c, first - line, bits)
+        if rank <= 4 and first + GROUP <= line + width and stop + 3 * rank <= coordinates.size:
+            if rank == 2:  # a constant rank makes a tighter loop
+                _write_in_line(coordinates, at, 2, a, b, c, first - line, bits)
+            elif rank == 1:
+                _write_in_line(coordinates, at, 1, a, b, c, first - line, bits)
+            else:
+                _write_in_line(coordinates, at, rank, a, b, c, first - line, bits)
         else:
             _write_anywhere(coordinates, at, shape, first, bits)
         used, at = used + 1, stop
@@ -120,13 +125,15 @@ def _quotient(position: int, extent: int) -> int:
 
 @inlined
 def _write_in_line(coordinates: Buffer, at: int, rank: int, a: int, b: int, c: int, column: int, bits: int) -> None:
-    """Four rows at a time and three shared coordinates, needed or not, so that the host has few branches to guess.
+    """Four rows at a time, needed or not, so that the host has few branches to guess.
 
     What is not needed lands past the last row, or under a later write.
     """
     while bits:
         for _ in range(4):
-            coordinates[unsigned(at)], coordinates[unsigned(at + 1)], coordinates[unsigned(at + 2)] = a, b, c
+            coordinates[unsigned(at)] = a
+            if rank > 2:
+                coordinates[unsigned(at + 1)], coordinates[unsigned(at + 2)] = b, c
             coordinates[unsigned(at + rank - 1)] = column + lowest_one(bits | 1 << GROUP)
             bits &= bits - 1
             at += rank

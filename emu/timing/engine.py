@@ -44,6 +44,7 @@ SIDE = np.dtype([("flows", np.int64), ("banked", np.int64)] + [(name, np.float64
 """The reads, or the writes, that flow in one memory."""
 MEMORY = np.dtype([(name, np.float64) for name in ("clock", "stretch", "load", "busy_cycles")])
 _LANE_BYTES, _SIDES_BYTES = LANE.itemsize, 6 * SIDE.itemsize
+_APART_BYTES = 256  # between the states that two threads write
 
 
 @inlined
@@ -213,7 +214,7 @@ def _flow(
 
 
 def state_words(cores: int) -> int:
-    return (cores * _LANE_BYTES + _SIDES_BYTES + 3 * MEMORY.itemsize) // 8
+    return (cores * _LANE_BYTES + _SIDES_BYTES + 3 * MEMORY.itemsize + _APART_BYTES) // 8
 
 
 @routine

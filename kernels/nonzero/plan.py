@@ -78,7 +78,7 @@ class Problem(NamedTuple):
         exposed = 1 / chip["core.vector_bytes"] + _LIKELY_DENSITY * hit_cycles / self.itemsize
         # A tile's hits are stored apart from the next one's, since they belong elsewhere in the output.
         tile_bytes = even_tile_bytes(job, nbytes, cheapest_tile_bytes(job, nbytes, exposed, dmas_per_tile=2))
-        tile_bytes = min(tile_bytes, max(self.l2_spare_bytes // 8, 512))
+        tile_bytes = min(tile_bytes, max(self.l2_spare_bytes // 4, 512))
         grain = _GROUP * self.itemsize
         tile_bytes = math.ceil(tile_bytes / grain) * grain
         # Under block, clustered hits would all fall to one core. With one core, or one tile each, the two are alike.

@@ -30,7 +30,9 @@ def _device_indices(chip: Any, array: NDArray[Any], name: str, dtype: Any) -> ND
         for place, block in dtypes.blocks(array):
             if (broken := ~np.isfinite(block) | (block != np.floor(block))).any():
                 at = int(broken.argmax())
-                raise emu.EmuError(f"{name} must be whole numbers, but element {place.start + at} is {block[at]}. Round them.")
+                raise emu.EmuError(
+                    f"{name} must be whole numbers, but element {place.start + at} is {block[at]}. Round them."
+                )
     least, most = np.array([0 if array.dtype.kind == "u" else _INT32.min, _INT32.max], f"{array.dtype.kind}8")
     return np.clip(np.asarray(array), least, most, out=np.empty(array.shape, np.int32), casting="unsafe")
 
