@@ -21,13 +21,12 @@ _TINY = {
     "where": ["--input", "[[0,1,0],[1,0,1],[0,0,1]]"],
 }
 _PEAK = """
-import time, numpy as np, emu, kernels
+import timeit, numpy as np, emu, kernels
 x = np.ones({size}, "{dtype}")
 call = lambda x: kernels.{op}(emu.Device(), x, {arguments})
 call(x[:1000000])
-start = time.perf_counter()
+took = min(timeit.repeat(lambda: call(x), number=1, repeat=3))
 output = call(x).output
-took = time.perf_counter() - start
 peak = int(next(line for line in open("/proc/self/status") if line.startswith("VmHWM")).split()[1]) * 1024
 print(peak, x.nbytes + output.nbytes, took)
 """
@@ -59,7 +58,7 @@ def start_up() -> None:
 
 def long_logs() -> None:
     costs = {}
-    for size in (2**15, 2**18, 2**21):
+    for size in (2**15, 2**18, 2_500_000):
         run = one_hot(emu.Device("FT78NE"), np.zeros(size, np.int32), 4, tiling=emu.Tiling(16, algorithm="compare"))
         costs[len(run.log.events)] = min(seconds(run.retime) for _ in range(2)) / len(run.log.events)
     measured = ", ".join(f"{cost * 1e9:.0f} ns at {events:,}" for events, cost in costs.items())

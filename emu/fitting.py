@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from emu.errors import EmuError, Unsupported
-from emu.limits import MAX_EVENTS, MAX_TENSOR_BYTES
+from emu.limits import MAX_TENSOR_BYTES
 from emu.tiling import FALLBACK, Tiling
 from emu.units import exact_bytes, size_flag
 
@@ -32,8 +32,9 @@ def fit(job: Job, default: Tiling, l2_bytes: Need | None, events: Need | None, e
             single = tiling.buffers == 2 and l2_bytes(replace(tiling, buffers=1)) <= free
             raise too_large(job, needed, smaller, single)
         tiling = smaller
-    if events and (count := events(tiling)) > MAX_EVENTS:
-        raise _too_fine(tiling, count, events, lambda larger: not l2_bytes or l2_bytes(larger) <= free)
+    job.declared_events = events(tiling) if events else 0
+    if events and job.declared_events > job.most_events:
+        raise _too_fine(job, tiling, events, lambda larger: not l2_bytes or l2_bytes(larger) <= free)
     return tiling
 
 
@@ -56,10 +57,12 @@ def too_large(job: Job, needed: int, smaller: Tiling | None, single: bool) -> Un
     )
 
 
-def _too_fine(tiling: Tiling, count: int, events: Need, fits: Callable[[Tiling], bool]) -> EmuError:
+def _too_fine(job: Job, tiling: Tiling, events: Need, fits: Callable[[Tiling], bool]) -> EmuError:
     sizes = range(tiling.tile_bytes or 1, MAX_TENSOR_BYTES)
-    place = bisect.bisect_left(sizes, True, key=lambda size: events(replace(tiling, tile_bytes=size)) <= MAX_EVENTS)
+    place = bisect.bisect_left(
+        sizes, True, key=lambda size: events(replace(tiling, tile_bytes=size)) <= job.most_events
+    )
     way = "No tile is large enough for this algorithm: use another --algorithm, or split the work."
     if place < len(sizes) and fits(replace(tiling, tile_bytes=sizes[place])):
         way = f"The smallest tile that would do is --tile-bytes {size_flag(sizes[place])}."
-    return EmuError(f"This tiling could log {count:,} events, and emu's limit is {MAX_EVENTS:,}. {way}")
+    return EmuError(f"This tiling could log {job.declared_events:,} events; the limit is {job.most_events:,}. {way}")

@@ -19,6 +19,7 @@ from emu.launch.arguments import Arguments
 from emu.launch.group import Group, new_l2
 from emu.launch.kernel import Kernel, as_kernel
 from emu.launch.verdict import Verdict
+from emu.limits import MAX_EVENTS
 from emu.memory import tensor_bytes
 from emu.operands import Operands
 from emu.report import Report
@@ -48,6 +49,9 @@ class Job:
         self.background_gbps = background_rate(self.chip, background_gbps)
         self.requested = _NO_WISHES
         """The tiling that the caller asked for."""
+        self.most_events = MAX_EVENTS
+        """`tiling` refuses one that would log more."""
+        self.declared_events = 0
         self.subject = Subject()
 
         self._device = device

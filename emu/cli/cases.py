@@ -68,7 +68,7 @@ def run(
         Path | None, option("--baseline", "An earlier --json result to hold cycles to.", "FILE")
     ] = None,
     max_slowdown: Annotated[str | None, option("--max-slowdown", "As in 2%. Default: 0%.", "PERCENT")] = None,
-    scheduler: Annotated[str | None, option("--scheduler", "Run on the Dask cluster there.", "ADDRESS")] = None,
+    scheduler: options.Scheduler = None,
     junit: Annotated[Path | None, option("--junit", "Write the results as JUnit XML.", "FILE")] = None,
     as_json: options.Json = False,
 ) -> None:

@@ -30,7 +30,7 @@ def sweep(
     algorithm: lists.Algorithms = None,
     background_gbps: options.Background = 0.0,
     check: options.Check = False,
-    scheduler: Annotated[str | None, option("--scheduler", "Run on the Dask cluster there.", "ADDRESS")] = None,
+    scheduler: options.Scheduler = None,
     csv: Annotated[Path | None, option("--csv", "Write the ranked rows.", "FILE")] = None,
     as_json: options.Json = False,
 ) -> None:

@@ -68,7 +68,9 @@ class Choices:
         """A value that no chip could take is a slip, and is refused at once."""
 
         def values(name: str) -> list[Any]:
-            return listed(fields.get(name), name, lambda one: getattr(operator._checked(Tiling(**{name: one})), name))
+            return listed(
+                fields.get(name), name, lambda one: getattr(operator.checked_tiling(Tiling(**{name: one})), name)
+            )
 
         return cls(*map(values, cls.__dataclass_fields__))
 

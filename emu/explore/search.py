@@ -13,6 +13,7 @@ from emu.errors import EmuError, KernelFault
 from emu.explore.grid import Choices
 from emu.explore.study import Bench
 from emu.job import Job
+from emu.limits import MAX_EVENTS
 from emu.operators.declare import Operator
 from emu.report import Report
 from emu.tiling import SCHEDULES, Tiling
@@ -61,7 +62,7 @@ class Search:
         self._bench, self._core_mask, self._meter = bench, core_mask, meter
         self._seen: dict[Tiling, Trial | None] = {}
         self._expanded: set[Tiling] = set()
-        self._most_events = math.inf
+        self._most_events = MAX_EVENTS
         self._declared_events = 0
         self._operator = self._frugal(bench.operator)
         self._given_sizes = sorted(filter(None, choices.tile_bytes))
@@ -161,20 +162,10 @@ class Search:
 
         @functools.wraps(operator.function)
         def function(job: Job, *args: Any, **kwargs: Any) -> Any:
-            choose = job.tiling
-
-            def tiling(*args: Any, **needs: Any) -> Tiling:
-                chosen = choose(*args, **needs)
-                self._declared_events = needs["events"](chosen) if needs.get("events") else 0
-                if self._declared_events > self._most_events:
-                    raise EmuError("This tiling logs too many events for a search. Use --exhaustive.")
-                return chosen
-
-            job.tiling = tiling  # type: ignore[method-assign]
-            try:
-                return operator.function(job, *args, **kwargs)
-            finally:
-                del job.tiling  # or the cycle would keep the job's tensors alive
+            job.most_events = self._most_events
+            output = operator.function(job, *args, **kwargs)
+            self._declared_events = job.declared_events
+            return output
 
         return replace(operator, function=function)
 

@@ -94,7 +94,7 @@ class Operator:
             )
         with Job(device, core_mask, memory, check, background_gbps) as job:
             if tiling is not None:
-                job.requested = self._checked(tiling)
+                job.requested = self.checked_tiling(tiling)
             job.output_address = None if output_address is None else whole(output_address, "output_address")
             inputs, parameters = self.bind(device.chip, *args, **kwargs)
             placed = {name: self._each(name, value, job.input) for name, value in inputs.items()}
@@ -163,7 +163,7 @@ class Operator:
             return [change(member, f"{name}[{i}]") for i, member in enumerate(members)]
         return change(value, name)
 
-    def _checked(self, tiling: Tiling) -> Tiling:
+    def checked_tiling(self, tiling: Tiling) -> Tiling:
         if not isinstance(tiling, Tiling):
             raise EmuError(f"tiling must be an emu.Tiling, as in emu.Tiling(tile_bytes=65536), not {tiling!r}.")
         if tiling.algorithm is not None and tiling.algorithm not in self.algorithms:

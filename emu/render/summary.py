@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from rich.console import Group
+from rich.console import Console, ConsoleOptions, Group, RenderResult
 from rich.table import Table
 from rich.text import Text
 
@@ -17,6 +18,7 @@ from emu.units import format_bytes, format_seconds
 if TYPE_CHECKING:
     from emu.report import Report
 
+_CORE_HEADINGS = ("Core", "Tiles", "Compute", "DMA wait", "Barrier", "Idle", "Read", "Written", "L2 peak")
 _BOUNDS = {
     "ddr": "ddr: the shared memory is the busiest resource",
     "dma": "dma: a core's DMA channel is the busiest resource",
@@ -40,7 +42,7 @@ def summary(report: Report) -> Group:
         Text.assemble((title, "bold"), mask),
         _facts(report),
         "",
-        _cores(report),
+        _Cores(report),
         "",
         Text(assumed if report.assumed else "An estimate from the chip file's figures, not a measurement.", "dim"),
         *(Text.assemble(("warning: ", "bold"), warning) for warning in report.warnings),
@@ -91,10 +93,30 @@ def _facts(report: Report) -> Table:
     return grid
 
 
-def _cores(report: Report) -> Table:
-    table = new_table(">Core", ">Tiles", ">Compute", ">DMA wait", ">Barrier", ">Idle", ">Read", ">Written", ">L2 peak")
-    for core in report.cores:
-        counts = core.tiles, core.compute_cycles, core.dma_wait_cycles, core.barrier_cycles, core.idle_cycles
-        sizes = core.ddr_read_bytes, core.ddr_write_bytes, core.l2_peak_bytes
-        add_row(table, str(core.core), *(f"{count:,}" for count in counts), *map(format_bytes, sizes))
-    return table
+class _Cores:
+    """A row for each core. A narrow terminal gets the times and the bytes as two tables, not broken numbers."""
+
+    def __init__(self, report: Report) -> None:
+        self._rows = [
+            (
+                *(
+                    f"{n:,}"
+                    for n in (c.core, c.tiles, c.compute_cycles, c.dma_wait_cycles, c.barrier_cycles, c.idle_cycles)
+                ),
+                *map(format_bytes, (c.ddr_read_bytes, c.ddr_write_bytes, c.l2_peak_bytes)),
+            )
+            for c in report.cores
+        ]
+
+    def _table(self, columns: Sequence[int]) -> Table:
+        table = new_table(*(f">{_CORE_HEADINGS[column]}" for column in columns))
+        for row in self._rows:
+            add_row(table, *(row[column] for column in columns))
+        return table
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        whole = self._table(range(len(_CORE_HEADINGS)))
+        if console.measure(whole, options=options.update_width(1000)).maximum <= options.max_width:
+            yield whole
+        else:
+            yield from (self._table(range(6)), "", self._table((0, 6, 7, 8)))

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import emu
-from kernels.onehot.layout import Layout, boxes, ceil_div, cut
+from kernels.onehot.layout import ROW_BYTES, Layout, boxes, ceil_div, cut
 from kernels.sizing import aligned, cheapest_tile_bytes, even_tile_bytes
 
 _PATCH_LINES = 256
@@ -62,6 +63,36 @@ class Problem:
             about = min(about, 2 * chip["dma.setup_cycles"] / (working - moving) * line_bytes)
             about = max(about, cheapest_tile_bytes(job, nbytes, moving / line_bytes, dmas_per_tile=0.2))
         tile_bytes = max(even_tile_bytes(job, nbytes, about), _LEAST_TILE_BYTES)
-        grain = line_bytes * self.shape[2]
-        grain = grain if grain <= tile_bytes else self.itemsize
-        return emu.Tiling(ceil_div(tile_bytes, grain) * grain, "block", 2, algorithm)
+        sizes = self._whole_boxes(tile_bytes)
+        if len(sizes) > 1:
+            sizes.sort(key=lambda size: self._channel_cycles(chip, size))
+        return emu.Tiling(sizes[0], "block", 2, algorithm)
+
+    def _whole_boxes(self, tile_bytes: int) -> list[int]:
+        """Sizes near `tile_bytes` that `cut` does not round down into more boxes.
+
+        The first cuts the (depth, inner) slabs as little as it can. The second, if that would leave the cores
+        unequal shares, cuts each into as many pieces as makes them equal.
+        """
+        outer, depth, inner = self.shape
+        row_bytes, slab_bytes = inner * self.itemsize, depth * inner * self.itemsize
+
+        def piece_bytes(pieces: int) -> int:
+            # Boxes are whole rows if those are short, and else span the whole depth if they can.
+            size = ceil_div(slab_bytes, pieces)
+            grain = row_bytes if row_bytes < 2 * ROW_BYTES else 64 * depth if size >= depth * ROW_BYTES else ROW_BYTES
+            return min(ceil_div(size, grain) * grain, slab_bytes)
+
+        pieces, step = max(round(slab_bytes / tile_bytes), 1), self.cores // math.gcd(outer, self.cores)
+        least = piece_bytes(pieces) if slab_bytes > tile_bytes else ceil_div(tile_bytes, slab_bytes) * slab_bytes
+        return (
+            [least]
+            if pieces % step == 0 or tile_bytes > 8 * slab_bytes
+            else [least, piece_bytes(ceil_div(pieces, step) * step)]
+        )
+
+    def _channel_cycles(self, chip: Any, tile_bytes: int) -> float:
+        """Of the core that gets the most tiles."""
+        layout = cut(self.shape, tile_bytes, self.itemsize, self.wraps)
+        box_bytes = layout.tile_outer * layout.tile_depth * layout.tile_inner * self.itemsize
+        return ceil_div(layout.tiles, self.cores) * (chip["dma.setup_cycles"] + box_bytes / chip["dma.bytes_per_cycle"])
