@@ -110,12 +110,18 @@ class Job:
         )
         return self._operands.place(view, name).array
 
-    def output(self, shape: int | tuple[int, ...], dtype: Any, name: str = "output") -> NDArray[Any]:
-        """A new tensor for a result. One that the chip cannot hold is refused before the host allocates it."""
+    def output(
+        self, shape: int | tuple[int, ...], dtype: Any, name: str = "output", *, interleaved: bool = False
+    ) -> NDArray[Any]:
+        """A new tensor for a result. One that the chip cannot hold is refused before the host allocates it.
+
+        `interleaved` says that each core will write all over it, and changes only the host's speed.
+        """
         address, self.output_address = self.output_address, None
         if address is None:
             array = self._operands.create(as_shape(shape), dtypes.parse(dtype), name)
-            pages.commit(array)
+            if interleaved:
+                pages.commit(array)
             return self._poisoned(array)
         extents, dtype = as_shape(shape), dtypes.parse(dtype)
         data = self._device.memory.bytes_at(address, tensor_bytes(extents, dtype, name), self.cores[0], name)

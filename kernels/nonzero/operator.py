@@ -83,7 +83,7 @@ def where(job: emu.Job, condition: NDArray[Any], index_dtype: Any = "int64") -> 
         job.phase(one_pass.mark, condition, counts, spill, sizes, tiling)
     job.phase(scan, counts, offsets, sizes)
 
-    output = job.output((int(offsets[-1]), rank), index_dtype)
+    output = job.output((int(offsets[-1]), rank), index_dtype, interleaved=tiling.schedule == "cyclic")
     if output.size:
         job.require_l2(buffer_bytes)
         if tiling.algorithm == "two_pass":

@@ -87,7 +87,7 @@ def one_hot(
 
     axis %= indices.ndim + 1
     before, after = indices.shape[:axis], indices.shape[axis:]
-    output = job.output((*before, depth, *after), dtype)
+    output = job.output((*before, depth, *after), dtype, interleaved=math.prod(before) < len(job.cores))
     if depth > _INT32.max:
         raise emu.EmuError(f"depth is {depth}, but the device's indices are int32. Use at most {_INT32.max}.")
     if not output.size:
