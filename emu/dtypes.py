@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from emu.errors import EmuError
+from emu.errors import EmuError, Unsupported
+from emu.limits import MAX_TENSOR_BYTES
 from emu.untyped import Untyped
 
 if TYPE_CHECKING:
@@ -50,7 +51,9 @@ def parse(spec: Any) -> np.dtype[Any]:
     if isinstance(spec, str):
         if (found := _SPELLINGS.get(spec.strip().lower())) is not None:
             return found
-    elif isinstance(spec, np.dtype) or (isinstance(spec, type) and issubclass(spec, np.generic | bool)):
+    elif isinstance(spec, np.dtype) or (
+        isinstance(spec, type) and issubclass(spec, np.generic | int | float | complex)
+    ):
         try:
             return np.dtype(spec).newbyteorder("=")
         except TypeError:
@@ -132,6 +135,11 @@ def _cast(array: NDArray[Any], dtype: np.dtype[Any], zeros_only: bool) -> tuple[
     """The converted array, and the flat position of the first element that did not survive."""
     if array.dtype == dtype:
         return np.asarray(array), None
+    if array.size * dtype.itemsize > MAX_TENSOR_BYTES:
+        raise Unsupported(
+            f"As {name_of(dtype)}, {array.size:,} elements pass emu's limit of {MAX_TENSOR_BYTES:,} bytes. "
+            "Use a narrower dtype, or split the work."
+        )
     converted = np.empty(array.shape, dtype)
     for place, old in blocks(array):
         new = converted.reshape(-1)[place]

@@ -36,6 +36,10 @@ _POISON = 0xA5
 _NO_WISHES = Tiling()
 
 
+class Rehearsed(Exception):
+    """Nothing was refused up to the first phase."""
+
+
 class Job:
     """Made by `Device.job`, and given to an operator's function. Between phases the host may read results."""
 
@@ -52,6 +56,8 @@ class Job:
         self.most_events = MAX_EVENTS
         """`tiling` refuses one that would log more."""
         self.declared_events = 0
+        self.rehearsal = False
+        """Whether to stop before the first phase, with `Rehearsed`."""
         self.subject = Subject()
 
         self._device = device
@@ -171,6 +177,8 @@ class Job:
             raise EmuError("The job has ended, or one of its phases failed. Start another with dev.job().")
         if (found := as_kernel(kernel)) is None:
             raise EmuError(f"{getattr(kernel, '__name__', kernel)!r} is not a kernel. Decorate it with @emu.kernel.")
+        if self.rehearsal:
+            raise Rehearsed
         names, args = _bind(found, args)
         self._operands.refresh_copies()
         arguments = Arguments(args, lambda array, position: self._operands.place(array, names[position]))

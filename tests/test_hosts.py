@@ -65,3 +65,24 @@ def test_ten_thousand_runs_leak_nothing(dev):
         tracemalloc.stop()
     assert after - before < 8000
     assert run().report == first
+
+
+THREADS = """
+import numba, numpy as np, emu
+
+@emu.kernel
+def note_thread(core, out):
+    value = core.alloc(1, np.int64)
+    core.fill(value, numba.get_thread_id())
+    core.wait(core.store(out, core.rank, value))
+
+used = []
+for size in (8, 100_000):
+    emu.Device().launch(note_thread, out := np.zeros(size, np.int64))
+    used.append(len(set(out[:8])))
+print([*used, numba.get_num_threads()])
+"""
+
+
+def test_cores_spread_over_host_threads_unless_the_data_is_tiny(shell):
+    assert shell("-c", THREADS, env={"NUMBA_NUM_THREADS": "2"}).json == [1, 2, 2]

@@ -78,6 +78,8 @@ def execute(
     """Without `inputs`, the workload's are read or seeded."""
     with keeping_stdout(as_json):
         dtype: dict[str, Any] = {"dtype": workload.dtype} if workload.dtype else {}
+        if shape := workload.large_seeded_shape():
+            workload.operator.rehearse(device, shape, **workload.parameters, **dtype, **settings)
         return workload.operator(device, **inputs or workload.inputs(), **workload.parameters, **dtype, **settings)
 
 

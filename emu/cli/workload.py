@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -53,6 +54,11 @@ class Workload:
             elif inputs.setdefault(name, array) is not array:
                 raise EmuError(f"--input gives {name} twice. Give each input once.")
         return inputs
+
+    def large_seeded_shape(self) -> tuple[int, ...] | None:
+        """The shape of seeded inputs, if they would take a while to make."""
+        shape = _parse_shape(self.shape) if self.shape and not self.sources else ()
+        return shape if math.prod(shape) > 2**26 else None
 
     def _one_dtype(self) -> dict[str, str]:
         return {"dtype": self.dtype} if self.dtype and "," not in self.dtype else {}

@@ -77,7 +77,7 @@ def like(operand: Any, buffer: NDArray[Any]) -> Any:
 def _like(operand: Any, buffer: Any) -> Any:
     if not isinstance(buffer, types.Array):
         raise Misuse(f"Expected an L2 buffer, not {buffer}.")
-    element, given = buffer.dtype, getattr(operand, "dtype", operand)
+    element, given = buffer.dtype, operand.dtype if isinstance(operand, types.Array) else operand
     if given != element if isinstance(operand, types.Array) else _narrows(_kind(given), _kind(element)):
         raise Misuse(_mixed(type_name(given), type_name(element)))
     if isinstance(operand, types.Array):

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from emu import dtypes
 from emu.chips import Chip
 from emu.device import Device
 from emu.errors import EmuError
-from emu.job import Job
+from emu.job import Job, Rehearsed
 from emu.limits import MAX_RANK
 from emu.memory import require_tensor_limit, tensor_bytes
 from emu.operators.inputs import normal_example, to_chip_dtype
@@ -136,6 +137,31 @@ class Operator:
         with np.errstate(all="ignore"):
             return call_naming(self.reference, *inputs.values(), **parameters)
 
+    def rehearse(self, device: Device, shape: tuple[int, ...], **kwargs: Any) -> None:
+        """Raises what a call on seeded inputs of this shape would be refused for, without the wait to make them.
+
+        Zeros stand in for the inputs, which cost the host nothing until they are read.
+        """
+
+        @functools.wraps(self.function)
+        def up_to_first_phase(job: Job, *args: Any, **parameters: Any) -> Any:
+            job.rehearsal = True
+            return self.function(job, *args, **parameters)
+
+        parameters = {name: value for name, value in kwargs.items() if name not in RUN_OPTIONS}
+        samples = self._samples(shape, parameters)
+        if all(getattr(sample, "shape", None) == (1,) * len(shape) for sample in samples.values()):
+            zeros = {name: np.zeros(shape, sample.dtype) for name, sample in samples.items()}
+            with contextlib.suppress(Rehearsed):
+                replace(self, function=up_to_first_phase)(device, **zeros, **kwargs)
+
+    def _samples(self, shape: tuple[int, ...], parameters: dict[str, Any]) -> dict[str, Any]:
+        """The inputs with one element, which show whether inputs of `shape` would pass emu's limits."""
+        samples = self.make_inputs((1,) * min(len(shape), MAX_RANK), **parameters)
+        for array in arrays_in(tuple(samples.values())):
+            require_tensor_limit(tensor_bytes(shape, array.dtype, "The input"), "The input")
+        return samples
+
     def make_inputs(
         self, shape: tuple[int, ...] | None = None, density: float | None = None, seed: int = 0, **parameters: Any
     ) -> dict[str, Any]:
@@ -145,8 +171,7 @@ class Operator:
         if seed < 0:
             raise EmuError(f"seed is {seed}. Use 0 or more.")
         if shape is not None and (len(shape) > MAX_RANK or math.prod(filter(None, shape)) > 2**20):
-            for array in arrays_in(tuple(self.make_inputs((1,) * min(len(shape), MAX_RANK), **parameters).values())):
-                require_tensor_limit(tensor_bytes(shape, array.dtype, "The input"), "The input")
+            self._samples(shape, parameters)
         defaults = {name: p.default for name, p in self.parameters.items() if p.default is not p.empty}
         given = {name: value for name, value in (("shape", shape), ("density", density)) if value is not None}
         offered = defaults | parameters | given | {"rng": np.random.default_rng(seed), "count": len(self.inputs)}

@@ -80,7 +80,7 @@ def one_hot(
         raise emu.EmuError(
             f"axis is {axis}. For indices of rank {indices.ndim}, use {-indices.ndim - 1} to {indices.ndim}."
         )
-    if support_neg_index not in (False, True):
+    if np.ndim(support_neg_index) or support_neg_index not in (False, True):
         raise emu.EmuError(f"support_neg_index is {support_neg_index!r}. Use True or False.")
     bits = dtypes.bits_of(dtype)
     on, off = (dtypes.scalar(value, dtype, name).view(bits) for value, name in ((on, "on"), (off, "off")))

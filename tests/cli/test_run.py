@@ -84,6 +84,8 @@ def test_a_refusal_is_a_message_and_status_2(cli, command, cause):
         (f"one_hot --depth {2**40}", "of DDR"),
         (f"where --shape {2**40},{2**40}", "emu's limit"),
         ("one_hot --shape 262144 --depth 1024 --tile-bytes 64", "smallest tile"),
+        ("where --shape 32768,32768 --tile-bytes 64", "smallest tile"),
+        ("where --shape 32768,32768 --dtype fp64", "emu's limit"),
     ],
 )
 def test_limits_are_refused_under_a_memory_cap(shell, flags, cause):
