@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from numba.core import types
+from numba.core import cgutils, types
 from numpy.typing import NDArray
 
 from emu.core.state import FAULT, State, append, fail
@@ -53,9 +53,9 @@ class Dma(State):
         target, l2 = matching(tensor, buffer), address_of(flat(buffer))
         return _transfer(self, STORE, l2, buffer.size, target, _index(start), _index(rows), _index(stride), tile)
 
-    def wait(self, ticket: int) -> None:
-        """Stalls until that DMA is done, and with it all earlier ones. Ticket 0 or -1 stands for no DMA."""
-        _wait(self, _index(ticket))
+    def wait(self, ticket: int | None) -> None:
+        """Stalls until that DMA is done, and with it all earlier ones. None, 0 and -1 stand for no DMA."""
+        _wait(self, _ticket(ticket))
 
     def wait_all(self) -> None:
         """Stalls until the queue is empty."""
@@ -68,9 +68,26 @@ def _plain_index(value: Any) -> int:
 
 @twin_of(_plain_index)
 def _index(typingctx: Any, value: Any) -> Any:
-    if not isinstance(value, types.Integer):
-        raise Misuse(f"An offset, a stride, a row count or a ticket must be an integer, not {value}.")
+    _require_integer(value)
     return types.int64(types.int64), lambda context, builder, signature, args: args[0]
+
+
+@twin_of(lambda ticket: 0 if ticket is None else _plain_index(ticket))
+def _ticket(typingctx: Any, ticket: Any) -> Any:
+    if ticket != types.none:
+        _require_integer(ticket)
+    optional = types.Optional(types.int64)
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        given = context.make_helper(builder, optional, args[0])
+        return builder.select(cgutils.as_bool_bit(builder, given.valid), given.data, given.data.type(0))
+
+    return types.int64(optional), lower
+
+
+def _require_integer(kind: Any) -> None:
+    if not isinstance(kind.type if isinstance(kind, types.Optional) else kind, types.Integer):
+        raise Misuse(f"An offset, a stride, a row count or a ticket must be an integer, not {kind}.")
 
 
 @routine

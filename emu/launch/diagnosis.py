@@ -27,6 +27,7 @@ def diagnose(kernel: Kernel, error: Exception) -> EmuError:
     text = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
     code = kernel.py_func.__code__
     places = [Site(file, int(line)) for file, line in re.findall(r'File "(.+?)", line (\d+)', text)]
+    places += [Site(file, int(line)) for file, line in re.findall(r"Raised from (.+) \((\d+)\)", text)]
     # Some of Numba's errors name neither line nor types, but the frames that were typing the statement hold both.
     frames = [frame.f_locals for frame, _ in traceback.walk_tb(error.__traceback__)]
     holders = [frame.get("self") for frame in frames]

@@ -81,7 +81,7 @@ class Verdict:
         files = self.kernel.fingerprint.files
         frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename in files]
         site = sites.Site(frames[-1].filename, frames[-1].lineno or 0) if frames else None
-        return self._fault("exception", ranks, site, f"the kernel raised {type(error).__name__}: {error}")
+        return self._fault("exception", ranks, site, f"the kernel raised {type(error).__name__}: {error}".rstrip(": "))
 
     def _core_fault(self, ranks: Sequence[int]) -> KernelFault:
         state = self.group.states[ranks[0]]

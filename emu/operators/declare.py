@@ -151,7 +151,7 @@ class Operator:
         parameters = {name: value for name, value in kwargs.items() if name not in RUN_OPTIONS}
         samples = self._samples(shape, parameters)
         if all(getattr(sample, "shape", None) == (1,) * len(shape) for sample in samples.values()):
-            zeros = {name: np.zeros(shape, sample.dtype) for name, sample in samples.items()}
+            zeros: dict[str, Any] = {name: np.zeros(shape, sample.dtype) for name, sample in samples.items()}
             with contextlib.suppress(Rehearsed):
                 replace(self, function=up_to_first_phase)(device, **zeros, **kwargs)
 

@@ -83,3 +83,11 @@ def test_any_edit_is_refused_or_runs(name, key, value):
         return
     assert run.output.sum() == 1600
     assert run.report.cycles >= run.report.floor_cycles
+
+
+def test_a_file_of_format_version_1_opens_whole():
+    """Users keep such files, so this one is never edited."""
+    path = Path(__file__).with_name("version_1.toml")
+    stored, chip = tomllib.loads(path.read_text()), read_chip(path)
+    assert {key: value for key, value in chip.to_dict().items() if key in stored} == stored
+    assert one_hot(emu.Device(chip), [1], 2).output.tolist() == [[0, 1]]

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import emu
+from emu.events import LOAD, WAIT
 
 
 @emu.kernel
@@ -133,3 +134,17 @@ def test_a_store_to_a_large_tensor_writes_its_bytes_and_no_others(dev, size):
         y[:1100] = 0
         dev.launch(gather_rows, x, y[offset:], size, 0, 1, 0)
         assert y[:1100].tolist() == [0] * offset + x[:size].tolist() + [0] * (1100 - offset - size)
+
+
+@emu.kernel
+def wait_for_the_last(core, x):
+    buffer, last = core.alloc(10, x.dtype), None
+    core.wait(None)
+    for start in range(0, 30, 10):
+        core.wait(last)
+        last = core.load(buffer, x, start)
+    core.wait(last)
+
+
+def test_none_stands_for_no_dma(dev):
+    assert dev.launch(wait_for_the_last, X, core_mask=1).log.events["kind"].tolist() == [LOAD, WAIT] * 3

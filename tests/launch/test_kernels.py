@@ -141,6 +141,7 @@ BROKEN = {
     "a[:] = h": "do not work on fp16",
     "undecorated(1)": "Decorate a helper",
     "missing + 1": "'missing' is not defined",
+    "import os": "unsupported opcode",
     "a + 'text'": "Nothing implements",
 }
 
