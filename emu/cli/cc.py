@@ -132,5 +132,5 @@ def _ending_on_signals() -> Iterator[None]:
 
 
 command = as_command(
-    "cc", cc, "emu cc --chip MT7004 --report calls.json program.c -- 64 input.bin", cls=_WithProgramArguments
+    "cc", cc, "emu cc --trace --report calls.json program.c -- 64 input.bin", cls=_WithProgramArguments
 )

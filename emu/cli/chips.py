@@ -34,4 +34,4 @@ def chips(
         console().print(describe(shown))
 
 
-command = options.as_command("chips", chips, "emu chips MT7004 --toml > board.toml")
+command = options.as_command("chips", chips, "emu chips --toml > board.toml")

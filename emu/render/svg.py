@@ -6,6 +6,7 @@ meet without seams whichever monospace font sets the text.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from html import escape
 from itertools import groupby
@@ -70,10 +71,12 @@ def _segment(text: str, style: Style, x: int, y: int) -> Iterator[str]:
         elif mark:
             path = "".join(f"M{left} {y}{_SHAPES[mark]}" for left in range(x, x + width, _WIDTH))
             yield f'<path fill="{ink}" d="{path}"/>'
-        elif words := run.strip(" "):
-            left, weight = x + run.index(words) * _WIDTH, ' font-weight="bold"' * bool(style.bold)
-            place = f'x="{left}" y="{y + 13}" textLength="{cell_len(words) * _WIDTH}"'
-            yield f'<text {place} fill="{ink}"{weight}>{escape(words, quote=False)}</text>'
+        else:
+            # Each phrase is placed by itself, so that an axis keeps its scale in a viewer that ignores textLength.
+            for phrase in re.finditer(r"[^ ]+( [^ ]+)*", run):
+                left, weight = x + cell_len(run[: phrase.start()]) * _WIDTH, ' font-weight="bold"' * bool(style.bold)
+                place = f'x="{left}" y="{y + 13}" textLength="{cell_len(phrase[0]) * _WIDTH}"'
+                yield f'<text {place} fill="{ink}"{weight}>{escape(phrase[0], quote=False)}</text>'
         x += width
 
 
