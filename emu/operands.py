@@ -49,7 +49,8 @@ class Operands:
     def create(self, shape: tuple[int, ...], dtype: np.dtype[Any], name: str) -> NDArray[Any]:
         """A new array, already placed."""
         self._require_dtype(dtype, name)
-        address = self.allocator.allocate(self.require(shape, dtype, name), name)
+        address = self.allocator.allocate(nbytes := tensor_bytes(shape, dtype, name), name)
+        require_tensor_limit(nbytes, name)
         try:
             array = np.empty(shape, dtype)
         except MemoryError:

@@ -44,6 +44,7 @@ class Problem(NamedTuple):
         ledger = min(turns, _LEDGER_TILES, max(self.l2_spare_bytes // 1024, 8))
         return Sizes(tile, tile_marks, ledger, 0, turns * tile_marks * (tiling.algorithm == "one_pass"), drain_rows)
 
+    @lru_cache(maxsize=256)  # noqa: B019
     def sizes(self, tiling: emu.Tiling) -> Sizes:
         """one_pass keeps marks in all the L2 that is left. It spills only once less than a tile's room remains."""
         sizes = self.least_sizes(tiling)
@@ -64,6 +65,7 @@ class Problem(NamedTuple):
             return max(aligned(inputs, marks, *writing), scanning)
         return max(aligned(16, marks, inputs, 8 * sizes.ledger), aligned(16, marks, *writing), scanning)
 
+    @lru_cache(maxsize=256)  # noqa: B019
     def events(self, tiling: emu.Tiling) -> int:
         sizes, tiles = self.least_sizes(tiling), self.tiles(tiling)
         drains = min(self.size // max(sizes.drain_rows - _GROUP, sizes.drain_rows // 2, 1), 2**18)

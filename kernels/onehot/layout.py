@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
@@ -61,6 +62,7 @@ def boxes(shape: tuple[int, int, int], tile: tuple[int, int, int], wraps: bool) 
     return Layout(*shape, *tile, pieces[0] * pieces[1] * pieces[2], int(wraps))
 
 
+@lru_cache(maxsize=256)
 def cut(shape: tuple[int, int, int], tile_bytes: int, itemsize: int, wraps: bool) -> Layout:
     """Boxes span the whole depth where rows stay long that way, since each index is then loaded only once."""
     outer, depth, inner = shape
