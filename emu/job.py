@@ -31,7 +31,6 @@ from emu.units import as_shape
 if TYPE_CHECKING:
     from emu.device import Device
 
-MEMORY_FORMS = ("shared", "private")
 _POISON = 0xA5
 _NO_WISHES = Tiling()
 
@@ -44,8 +43,7 @@ class Job:
     """Made by `Device.job`, and given to an operator's function. Between phases the host may read results."""
 
     def __init__(self, device: Device, core_mask: int | None, memory: str, check: bool, background_gbps: float) -> None:
-        if memory not in MEMORY_FORMS:
-            raise EmuError(f"Unknown memory form {memory!r}. Use {' or '.join(MEMORY_FORMS)}.")
+        masks.require_memory_form(memory)
         self.chip = device.chip
         self.memory, self.check = memory, bool(check)
         self.core_mask, self._warnings = masks.resolve(self.chip, core_mask, memory)
@@ -195,7 +193,7 @@ class Job:
         if self.check:
             self._warnings += verdict.warnings()
         if self._operands.has_copies:
-            logs = [group.events(rank)[start:] for rank, start in enumerate(group.ends[-2])]
+            logs = group.last_phase_events()
             self._operands.write_back({int(i) for log in logs for i in np.unique(log["tensor"][log["kind"] == STORE])})
         self._group = group
 

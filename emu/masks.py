@@ -19,6 +19,11 @@ def cores_of(mask: int) -> tuple[int, ...]:
     return tuple(core for core in range(mask.bit_length()) if mask >> core & 1)
 
 
+def require_memory_form(memory: str) -> None:
+    if memory not in ("shared", "private"):
+        raise EmuError(f"Unknown memory form {memory!r}. Use shared or private.")
+
+
 def resolve(chip: Chip, mask: Any, memory: str = "shared") -> tuple[int, list[str]]:
     """The mask that runs, after defaults and clipping, and the warnings about it."""
     every = (1 << chip.cores) - 1

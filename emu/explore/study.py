@@ -10,7 +10,7 @@ from typing import Any
 from emu.chips import Chip
 from emu.device import Device
 from emu.errors import EmuError, KernelFault
-from emu.job import MEMORY_FORMS
+from emu.masks import require_memory_form
 from emu.operators.compare import mismatch
 from emu.operators.declare import RUN_OPTIONS, Operator
 from emu.report import Report
@@ -70,8 +70,7 @@ class Study:
     _bench: Bench | None = field(default=None, init=False, repr=False)
 
     def __post_init__(self) -> None:
-        if self.memory not in MEMORY_FORMS:
-            raise EmuError(f"Unknown memory form {self.memory!r}. Use {' or '.join(MEMORY_FORMS)}.")
+        require_memory_form(self.memory)
         if any(isinstance(arg, Device) for arg in self.args):
             raise EmuError("The inputs come right after the operator. Name the device with chip=.")
         if taken := set(self.kwargs) & set(RUN_OPTIONS):

@@ -68,6 +68,10 @@ class Group:
         state = self.states[rank]
         return plain_view(state["_log"], state["_logged"], EVENT) if state["_logged"] else np.empty(0, EVENT)
 
+    def last_phase_events(self) -> list[NDArray[np.void]]:
+        """By rank."""
+        return [self.events(rank)[start:] for rank, start in enumerate(self.ends[-2])]
+
     def gather(self) -> tuple[NDArray[np.void], NDArray[np.int64]]:
         """Moves all logs into one array, and returns it with the bounds of `emu.events.Log`."""
         events, bounds = np.empty(sum(self.ends[-1]), EVENT), np.array(self.ends, np.int64)

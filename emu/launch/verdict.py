@@ -132,8 +132,7 @@ class Verdict:
         return text, tensor.name, (first, last + 1)
 
     def _race(self) -> KernelFault | None:
-        logs = [self.group.events(rank)[start:] for rank, start in enumerate(self.group.ends[-2])]
-        race = find_race(logs, np.array([tensor.host for tensor in self.tensors], np.int64))
+        race = find_race(self.group.last_phase_events(), np.array([tensor.host for tensor in self.tensors], np.int64))
         if race is None:
             return None
         tensor = self.tensors[race.pair[0][1]["tensor"]]
