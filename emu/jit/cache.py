@@ -17,6 +17,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import llvmlite.binding
 import numba
 import numpy as np
 from numba.core import caching, compiler, config, serialize, sigutils, types
@@ -78,6 +79,13 @@ def describe(kind: Any) -> str:
     return str(kind)
 
 
+def _outside_symbols(library: Any) -> list[str]:
+    """What the code takes from the process around it."""
+    module = library._get_module_for_linking()
+    declared = (value.name for value in (*module.functions, *module.global_variables) if value.is_declaration)
+    return list(filter(llvmlite.binding.address_of_symbol, declared))
+
+
 class DiskCache(caching.NullCache):
     """Stands in for a dispatcher's cache. A file that is missing, damaged or unwritable costs only a compilation."""
 
@@ -99,9 +107,12 @@ class DiskCache(caching.NullCache):
             if hashlib.sha256(payload).digest() == stored[:_CHECKSUM_BYTES]:
                 # Numba would import all of its lowering here, which takes longer than most runs.
                 rtsys.initialize(target_context)
-                result = compiler.CompileResult._rebuild(target_context, *pickle.loads(payload))
-                if result.signature.args == tuple(sigutils.normalize_signature(sig)[0]):
-                    return result
+                symbols, reduced = pickle.loads(payload)
+                # LLVM aborts the process over a missing symbol, and some are defined only in the course of compiling.
+                if all(map(llvmlite.binding.address_of_symbol, symbols)):
+                    result = compiler.CompileResult._rebuild(target_context, *reduced)
+                    if result.signature.args == tuple(sigutils.normalize_signature(sig)[0]):
+                        return result
         except (OSError, pickle.UnpicklingError, ImportError, AttributeError):
             pass
         log.info("compiling %s", self._name)
@@ -113,7 +124,7 @@ class DiskCache(caching.NullCache):
         path = self._path(sig, data.codegen)
         draft = path.with_suffix(f".{os.urandom(6).hex()}.tmp")
         try:
-            payload = serialize.dumps(data._reduce())
+            payload = serialize.dumps((_outside_symbols(data.library), data._reduce()))
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             draft.write_bytes(hashlib.sha256(payload).digest() + payload)
             draft.replace(path)

@@ -11,7 +11,7 @@ from numba.core.dispatcher import Dispatcher
 
 from emu.core.state import CORE
 from emu.errors import EmuError
-from emu.jit import sites
+from emu.jit import sites, threads
 from emu.jit.decorators import DISABLED, NO_WRAPPERS, dispatcher
 from emu.jit.fingerprint import Fingerprint
 from emu.launch.arguments import Form, numba_type
@@ -72,6 +72,7 @@ class Kernel:
         """The address of the machine code of `entry(core, block)`, for a block of such arguments."""
         fingerprint = self.fingerprint
         if (found := self._entries.get((checked, forms))) is None:
+            threads.available()  # starts them, and so defines the symbols of a kernel that asks about its thread
             kinds = tuple(map(numba_type, forms))
             name, signature = f"{self.name}_{fingerprint.digest}_entry{'_checked' * checked}", (CORE, BlockType(kinds))
             function = entry_function(name, lambda: self.variant(checked), kinds)

@@ -58,6 +58,31 @@ def test_code_is_reused_until_a_helper_or_a_constant_in_another_file_changes(pro
     assert project() == (22, True)
 
 
+def test_a_kernel_that_asks_for_its_thread_is_reused(project, tmp_path):
+    (tmp_path / "helpers.py").write_text(HELPERS.format("1 + numba.get_thread_id()"))
+    assert project() == (11, True)
+    assert project() == (11, False)
+
+
+LATE_SYMBOL = """
+import ctypes, llvmlite.binding, numba
+
+def bonus(value): ...
+
+@numba.extending.overload(bonus)
+def _(value):
+    llvmlite.binding.add_symbol("magnitude", ctypes.cast(ctypes.CDLL(None).labs, ctypes.c_void_p).value)
+    magnitude = numba.types.ExternalFunction("magnitude", numba.int64(numba.int64))
+    return lambda value: magnitude(-value) + 1
+"""
+
+
+def test_code_whose_symbol_only_compiling_defines_is_compiled_again(project, tmp_path):
+    (tmp_path / "helpers.py").write_text(LATE_SYMBOL)
+    assert project() == (11, True)
+    assert project() == (11, True)
+
+
 def test_a_damaged_file_is_compiled_again_and_mended(project, tmp_path):
     project()
     for place, path in enumerate(path for path in (tmp_path / "cache").iterdir() if not path.is_symlink()):
