@@ -10,7 +10,7 @@ from itertools import islice
 
 from emu.chips import Chip
 from emu.events import Log
-from emu.timing import engine
+from emu.timing.lane import ACTUAL, ALONE, CONTIGUOUS, LANE
 from emu.timing.rates import Rates, rates_at, uncertain
 from emu.timing.timeline import Timings
 
@@ -30,13 +30,13 @@ class Estimate:
         self.log, self.chip, self.background_gbps = log, chip, background_gbps
         rates, every = rates_at(chip), tuple(uncertain(chip))
         ends = _ends(chip, every)
-        timed = self._time([(rates, engine.ACTUAL), *ends, (rates, engine.CONTIGUOUS), (rates, engine.ALONE)])
+        timed = self._time([(rates, ACTUAL), *ends, (rates, CONTIGUOUS), (rates, ALONE)])
         self.cycles, *at_ends, contiguous, alone = timed.cycles
         self.ddr_busy_cycles = timed.ddr_busy_cycles[0]
         self._launch_cycles = chip["sync.launch_cycles"] * log.launched
         self._barrier_cycles = chip["sync.barrier_cycles"] * max(len(log.phases) - 1, 0)
-        self.lanes = dict(zip(engine.LANE.names or (), zip(*timed.lanes(0).tolist(), strict=True), strict=True))
-        """Each field of `engine.LANE`, by rank."""
+        self.lanes = dict(zip(LANE.names or (), zip(*timed.lanes(0).tolist(), strict=True), strict=True))
+        """Each field of `LANE`, by rank."""
         self.ddr_bytes = sum(self.lanes["ddr_read_bytes"]) + sum(self.lanes["ddr_write_bytes"])
         self.low_and_high = self._enclosing(at_ends)
         contiguous = min(contiguous, self.cycles)
@@ -103,7 +103,7 @@ class Estimate:
 def _ends(chip: Chip, group: Group) -> list[tuple[Rates, int]]:
     """The group's best and worst rates, less an end at which the chip already is."""
     moved = [worst for worst in (False, True) if any(uncertain(chip)[name][worst] != chip[name] for name in group)]
-    return [(rates_at(chip, group, worst), engine.ACTUAL) for worst in moved]
+    return [(rates_at(chip, group, worst), ACTUAL) for worst in moved]
 
 
 @lru_cache(maxsize=256)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from emu.events import DDR, STORE, Log
 from emu.jit import threads
 from emu.timing import engine
+from emu.timing.lane import ACTUAL, LANE
 from emu.timing.rates import RATES, Rates
 
 _NO_CURVE = np.empty((0, 2))
@@ -22,7 +23,7 @@ _MOST_THREADS_EVENTS = 2**25
 class Timeline(NamedTuple):
     cycles: int
     lanes: NDArray[np.void]
-    """By rank, each core's totals: see `engine.LANE`."""
+    """By rank, each core's totals: see `LANE`."""
     ddr_busy_cycles: float
     times: NDArray[np.int64]
     """By event, its first cycle and one past its last. A DMA's span starts with its set-up; a wait's is the stall."""
@@ -62,7 +63,7 @@ class Timings:
         self.ddr_busy_cycles: list[float] = busy.tolist()
 
     def lanes(self, case: int) -> NDArray[np.void]:
-        return np.frombuffer(self._state[case], engine.LANE, self._cores)
+        return np.frombuffer(self._state[case], LANE, self._cores)
 
 
 def time_log(log: Log, rates: Rates, background_gbps: float = 0.0, *, with_curve: bool = False) -> Timeline:
@@ -70,5 +71,5 @@ def time_log(log: Log, rates: Rates, background_gbps: float = 0.0, *, with_curve
     if with_curve:
         curve = np.empty((2 * np.count_nonzero((log.events["kind"] <= STORE) & (log.events["region"] == DDR)), 2))
     share = background_gbps / rates.view(RATES)[0]["ddr_peak_gbps"]
-    timed = Timings(log, [(rates, engine.ACTUAL)], share, curve)
+    timed = Timings(log, [(rates, ACTUAL)], share, curve)
     return Timeline(timed.cycles[0], timed.lanes(0), timed.ddr_busy_cycles[0], timed.times[0], timed.edges[0], curve)
