@@ -60,6 +60,12 @@ def dram_of(rates: Any) -> Dram:
 
 
 @inlined
+def useful_cycles(dram: Dram, nbytes: int) -> float:
+    """The bus time of these bytes if no burst were part-used."""
+    return nbytes / dram.burst_bytes * dram.burst_cycles
+
+
+@inlined
 def bursts_per_row(offset: int, row_bytes: int, stride: int, burst_bytes: int) -> float:
     """Rows start evenly at the places in a burst that lie gcd(stride, burst) apart, one of which is `offset`."""
     grain, rest = burst_bytes, stride % burst_bytes
@@ -95,6 +101,13 @@ def _bank_cycle_ns(rates: Any, bursts: float, store: bool) -> float:
     else:
         tail = (bursts - 1) * burst_ns + rates["ddr_t_rtp_ns"]
     return max(rates["ddr_t_ras_ns"], rates["ddr_t_rcd_ns"] + tail) + rates["ddr_t_rp_ns"]
+
+
+@inlined
+def bank_delays_ns(rates: Any) -> tuple[float, float]:
+    """The least that a bank's cycle takes, and the sum of all the delays that can enter it."""
+    least = rates["ddr_t_ras_ns"] + rates["ddr_t_rp_ns"]
+    return least, least + rates["ddr_t_rcd_ns"] + rates["ddr_t_rtp_ns"] + rates["ddr_t_cwl_ns"] + rates["ddr_t_wr_ns"]
 
 
 @inlined

@@ -2,25 +2,22 @@
 
 from __future__ import annotations
 
-import heapq
 import math
-from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from emu.chips import Chip
 from emu.events import Log
-from emu.timing.lane import ACTUAL, ALONE, CONTIGUOUS, LANE
-from emu.timing.rates import Rates, rates_at, uncertain
+from emu.timing.lane import ACTUAL, ALONE, CONTIGUOUS, TIMES
+from emu.timing.rates import rates_at, uncertain
 from emu.timing.timeline import Timings
+from emu.timing.work import COUNTS, CYCLES, tally
 
-_SUSPECTS = {
-    "ddr": ("ddr.collision_share", "ddr.peak_gbps", "ddr."),
-    "dma": ("dma.bytes_per_cycle", "dma.setup_cycles"),
-    "compute": ("core.",),
-    "sync": ("sync.",),
-}
-
+_RIVAL = 0.75
+"""A second figure with this much of the first one's reach will probably need timing too, and so joins its batch."""
 
 Group = tuple[str, ...]
 
@@ -28,35 +25,34 @@ Group = tuple[str, ...]
 class Estimate:
     def __init__(self, log: Log, chip: Chip, background_gbps: float) -> None:
         self.log, self.chip, self.background_gbps = log, chip, background_gbps
-        rates, every = rates_at(chip), tuple(uncertain(chip))
-        ends = _ends(chip, every)
-        timed = self._time([(rates, ACTUAL), *ends, (rates, CONTIGUOUS), (rates, ALONE)])
-        self.cycles, *at_ends, contiguous, alone = timed.cycles
-        self.ddr_busy_cycles = timed.ddr_busy_cycles[0]
-        self._launch_cycles = chip["sync.launch_cycles"] * log.launched
-        self._barrier_cycles = chip["sync.barrier_cycles"] * max(len(log.phases) - 1, 0)
-        self.lanes = dict(zip(LANE.names or (), zip(*timed.lanes(0).tolist(), strict=True), strict=True))
-        """Each field of `LANE`, by rank."""
-        self.ddr_bytes = sum(self.lanes["ddr_read_bytes"]) + sum(self.lanes["ddr_write_bytes"])
-        self.low_and_high = self._enclosing(at_ends)
-        contiguous = min(contiguous, self.cycles)
+        self._background_share = background_gbps / chip["ddr.peak_gbps"]
+        totals, reach = tally(log, rates_at(chip), _single_ends(chip), self._background_share)
+        self.reach = dict(zip(uncertain(chip), reach, strict=True))
+        """By uncertain figure, how far its range can be expected to move the cycles at most."""
+        self._suspects = sorted(self.reach, key=self.reach.__getitem__, reverse=True)
+
+        first = self._next_suspects(0, _RIVAL * max(reach, default=0.0))
+        batch = _batch(chip, first, whole_report=True)
+        timed = Timings(log, batch.rates, batch.modes, self._background_share)
+        self.cycles, contiguous, alone = timed.cycles[0], min(timed.cycles[:2]), timed.cycles[-1]
+        self.low_and_high, *self._spans = self._enclosing(timed, batch)
         self.losses = self.cycles - contiguous, max(contiguous - alone, 0)
         """The cycles lost to inefficient access, and then those lost to sharing a memory."""
+
+        lanes = timed.lanes(0)
+        self.lanes = {name: lanes[name].tolist() for name in TIMES}
+        """Each core's times and totals, by rank."""
+        self.lanes |= {name: totals[name].tolist() for name in COUNTS + CYCLES}
+        self.ddr_bytes = sum(self.lanes["ddr_read_bytes"]) + sum(self.lanes["ddr_write_bytes"])
+        self._launch_cycles = chip["sync.launch_cycles"] * log.launched
+        self._barrier_cycles = chip["sync.barrier_cycles"] * max(len(log.phases) - 1, 0)
         self.limits = {
-            "ddr": self.ddr_busy_cycles,
+            "ddr": timed.ddr_busy_cycles[0],
             "dma": max(self.lanes["channel_cycles"]),
             "compute": max(self.lanes["compute_cycles"]),
             "sync": self.sync_cycles(len(log.cores)),
         }
         """The cycles that each resource needs. The largest bounds the run."""
-
-    def _time(self, cases: Sequence[tuple[Rates, int]]) -> Timings:
-        return Timings(self.log, cases, self.background_gbps / self.chip["ddr.peak_gbps"])
-
-    def _enclosing(self, ends: Iterable[int]) -> tuple[int, int]:
-        """Faster parts can line up worse, so the ends need not enclose the estimate by themselves."""
-        every = self.cycles, *ends
-        return min(every), max(every)
 
     def sync_cycles(self, cores: int) -> float:
         """What launch and barriers cost on that many cores."""
@@ -73,43 +69,59 @@ class Estimate:
     def bound(self) -> str:
         return max(self.limits, key=self.limits.__getitem__) if self.cycles else "sync"
 
-    def spans(self, groups: Sequence[Group]) -> list[tuple[int, int]]:
-        """For each group of figures, the cycles with them at their best and at their worst."""
-        ends = [_ends(self.chip, group) for group in groups]
-        cycles = iter(self._time([case for cases in ends for case in cases]).cycles)
-        return [self._enclosing(islice(cycles, len(cases))) for cases in ends]
+    def spans(self, figures: Group) -> list[tuple[int, int]]:
+        """For each figure, the cycles with it at its best and at its worst."""
+        batch = _batch(self.chip, figures, whole_report=False)
+        return self._enclosing(Timings(self.log, batch.rates, batch.modes, self._background_share), batch)
 
     def most_uncertain(self) -> tuple[str, int, int] | None:
         """The figure whose own range moves the cycles most, with the cycles at its two ends.
 
-        A group of figures moves them at least as much as any one member, so a best-first search that starts with
-        the likeliest figures seldom has to try the others singly.
+        Figures are timed in order of reach, until none that is left could move them more.
         """
-        if self.low_and_high[0] == self.low_and_high[1]:
+        spans = self._spans
+        if not spans or self.low_and_high[0] == self.low_and_high[1]:
             return None
-        order = _suspects(self.chip, tuple(sorted(self.limits, key=self.limits.__getitem__, reverse=True)))
-        heap: list[tuple[int, int, Group, int, int]] = []
-        groups = [group for group in (order[:1], order[1:2], order[2:]) if group]
         while True:
-            for group, (low, high) in zip(groups, self.spans(groups), strict=True):
-                heapq.heappush(heap, (low - high, len(group), group, low, high))
-            _, size, group, low, high = heapq.heappop(heap)
-            if size == 1:
-                return group[0], low, high
-            groups = [group[:1], group[1 : size // 2 + 1], group[size // 2 + 1 :]][: min(size, 3)]
+            widths = [high - low for low, high in spans]
+            if not (rivals := self._next_suspects(len(spans), max(widths))):
+                place = widths.index(max(widths))
+                return self._suspects[place], *spans[place]
+            spans += self.spans(rivals)
+
+    def _next_suspects(self, start: int, above: float) -> Group:
+        return tuple([figure for figure in self._suspects[start : start + 2] if self.reach[figure] > above])
+
+    def _enclosing(self, timed: Timings, batch: _Batch) -> list[tuple[int, int]]:
+        """Faster parts can line up worse, so two ends need not enclose the estimate by themselves."""
+        ends = [(self.cycles, *timed.cycles[cases]) for cases in batch.ends]
+        return [(min(cycles), max(cycles)) for cycles in ends]
+
+
+class _Batch(NamedTuple):
+    rates: NDArray[np.float64]
+    modes: NDArray[np.int64]
+    ends: list[slice]
+    """For each group of figures, its cases."""
 
 
 @lru_cache(maxsize=1024)
-def _ends(chip: Chip, group: Group) -> list[tuple[Rates, int]]:
-    """The group's best and worst rates, less an end at which the chip already is."""
-    moved = [worst for worst in (False, True) if any(uncertain(chip)[name][worst] != chip[name] for name in group)]
-    return [(rates_at(chip, group, worst), ACTUAL) for worst in moved]
+def _batch(chip: Chip, figures: Group, whole_report: bool) -> _Batch:
+    """Each figure at its best and at its worst, less an end at which the chip already is.
+
+    For a whole report, these follow the run itself, CONTIGUOUS and the ends of all figures together. ALONE comes last.
+    """
+    ranges, nominal = uncertain(chip), rates_at(chip)
+    cases, ends = [(nominal, ACTUAL), (nominal, CONTIGUOUS)] * whole_report, []
+    for group in [tuple(ranges)] * whole_report + [(figure,) for figure in figures]:
+        moved = [worst for worst in (False, True) if any(ranges[name][worst] != chip[name] for name in group)]
+        ends.append(slice(len(cases), len(cases) + len(moved)))
+        cases += [(rates_at(chip, group, worst), ACTUAL) for worst in moved]
+    rates, modes = zip(*cases, *[(nominal, ALONE)] * whole_report, strict=True)
+    return _Batch(np.array(rates), np.array(modes, np.int64), ends)
 
 
-@lru_cache(maxsize=256)
-def _suspects(chip: Chip, resources: Group) -> Group:
-    """The uncertain figures, those of the busiest resource first."""
-    prefixes = [prefix for resource in resources for prefix in _SUSPECTS[resource]]
-    return tuple(
-        dict.fromkeys(name for prefix in (*prefixes, "") for name in uncertain(chip) if name.startswith(prefix))
-    )
+@lru_cache(maxsize=64)
+def _single_ends(chip: Chip) -> NDArray[np.float64]:
+    ends = [[rates_at(chip, (figure,), worst) for worst in (False, True)] for figure in uncertain(chip)]
+    return np.array(ends).reshape(len(ends), 2, len(rates_at(chip)))

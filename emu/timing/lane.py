@@ -18,21 +18,49 @@ ACTUAL, CONTIGUOUS, ALONE = range(3)
 EPSILON = 1e-6
 LOADS = ("bus", "collision", "opening", "bank", "bank_spread", "bank_own", "rate")
 """What a flowing DMA asks of its memory, as shares of its time alone."""
+TIMES = ("compute_cycles", "dma_wait_cycles", "barrier_cycles")
 LANE = np.dtype(
     # Indices. Unsigned, they spare each access Numba's test for a negative one.
     [(name, np.uint32) for name in ("first", "next", "current", "stop", "memory", "store")]
     + [(name, np.int64) for name in ("clock", "queued")]
     + [(name, np.float64) for name in ("alone", *LOADS)]
-    # Totals.
-    + [(name, np.int64) for name in ("compute_cycles", "dma_wait_cycles", "barrier_cycles", "dma_bytes")]
-    + [(name, np.int64) for name in ("ddr_read_bytes", "ddr_write_bytes", "loads", "stores", "worst_event")]
-    + [(name, np.float64) for name in ("channel_cycles", "worst_waste")]
+    + [(name, np.int64) for name in TIMES]
 )
 
 
 @inlined
 def whole(cycles: float) -> int:
     return wide(np.ceil(cycles - EPSILON))
+
+
+@inlined
+def primitive_cycles(rates: Any, calls: int, read_bytes: int, written_bytes: int, steps: int) -> float:
+    return (
+        calls * rates["core_call_cycles"]
+        + read_bytes / rates["core_vector_bytes"]
+        + written_bytes / rates["core_fill_bytes_per_cycle"]
+        + steps * rates["core_scalar_cycles"]
+    )
+
+
+@inlined
+def smc_cycles(rates: Any, nbytes: float) -> float:
+    return nbytes / rates["smc_peak_gbps"] * rates["core_clock_ghz"]
+
+
+@inlined
+def demand_of(rates: Any, dram: ddr.Dram, event: Any) -> ddr.Demand:
+    """What a DMA asks of its memory. The SMC has only a bus, and L2 no limit."""
+    rows, row_bytes = wide(event["rows"]), wide(event["row_bytes"])
+    if event["region"] == DDR:
+        return ddr.demand(rates, dram, event["offset"], rows, row_bytes, abs(event["stride"]), event["kind"] == STORE)
+    return ddr.Demand(smc_cycles(rates, rows * row_bytes) if event["region"] == SMC else 0.0, 0.0, 0.0, 0.0, 0.0)
+
+
+@inlined
+def alone_cycles(rates: Any, nbytes: int, need: ddr.Demand) -> float:
+    """How long a DMA flows if no other does."""
+    return max(nbytes / rates["dma_bytes_per_cycle"], need.bus, need.opening, need.bank)
 
 
 @inlined
@@ -50,12 +78,7 @@ def _run_ahead(rates: Any, events: Any, lane: Any, times: Any) -> None:
             lane["dma_wait_cycles"] += stall
             clock += stall
         elif event["kind"] == COMPUTE:
-            cycles = whole(
-                rates["core_call_cycles"]
-                + event["read_bytes"] / rates["core_vector_bytes"]
-                + event["written_bytes"] / rates["core_fill_bytes_per_cycle"]
-                + event["count"] * rates["core_scalar_cycles"]
-            )
+            cycles = whole(primitive_cycles(rates, 1, event["read_bytes"], event["written_bytes"], event["count"]))
             lane["compute_cycles"] += cycles
             clock += cycles
         elif event["kind"] == CHARGE:
@@ -69,36 +92,16 @@ def _run_ahead(rates: Any, events: Any, lane: Any, times: Any) -> None:
 @inlined
 def _price(rates: Any, dram: ddr.Dram, event: Any, lane: Any, mode: int) -> None:
     """Works out how long the DMA would flow alone, and the loads that it would put on its memory meanwhile."""
-    rows, row_bytes, store = wide(event["rows"]), wide(event["row_bytes"]), event["kind"] == STORE
-    nbytes = rows * row_bytes
-    need = ddr.Demand(0.0, 0.0, 0.0, 0.0, 0.0)
-    if event["region"] == SMC:
-        need = ddr.Demand(nbytes / rates["smc_peak_gbps"] * rates["core_clock_ghz"], 0.0, 0.0, 0.0, 0.0)
-    elif event["region"] == DDR:
-        useful = nbytes / dram.burst_bytes * dram.burst_cycles
-        need = ddr.demand(rates, dram, event["offset"], rows, row_bytes, abs(event["stride"]), store)
-        if mode != ACTUAL:
-            need = ddr.Demand(useful, 0.0, 0.0, 0.0, need.dwell)
-        waste = max(need.bus, need.opening, need.bank) - useful
-        if waste > lane["worst_waste"]:
-            lane["worst_waste"], lane["worst_event"] = waste, lane["current"]
-        lane["ddr_write_bytes"] += nbytes if store else 0
-        lane["ddr_read_bytes"] += 0 if store else nbytes
-
-    alone = max(nbytes / rates["dma_bytes_per_cycle"], need.bus, need.opening, need.bank)
+    nbytes, need = wide(event["rows"]) * event["row_bytes"], demand_of(rates, dram, event)
+    if mode != ACTUAL and event["region"] == DDR:
+        need = ddr.Demand(ddr.useful_cycles(dram, nbytes), 0.0, 0.0, 0.0, need.dwell)
+    alone = alone_cycles(rates, nbytes, need)
     speed = 1 / alone
-    bank, spread = need.bank * speed, need.crowded_bank * speed
-    lane["alone"], lane["memory"], lane["store"], lane["rate"] = alone, event["region"], store, nbytes * speed
-    lane["bus"], lane["opening"], lane["collision"] = (
-        need.bus * speed,
-        need.opening * speed,
-        need.bus * speed * need.dwell,
-    )
-    lane["bank"], lane["bank_spread"], lane["bank_own"] = bank, spread, bank * (bank - spread)
-    lane["dma_bytes"] += nbytes
-    lane["stores"] += store
-    lane["loads"] += not store
-    lane["channel_cycles"] += rates["dma_setup_cycles"] + alone
+    bus, bank, spread = need.bus * speed, need.bank * speed, need.crowded_bank * speed
+    lane["alone"], lane["memory"], lane["store"] = alone, event["region"], event["kind"] == STORE
+    lane["rate"], lane["bus"], lane["collision"] = nbytes * speed, bus, bus * need.dwell
+    lane["opening"], lane["bank"] = need.opening * speed, bank
+    lane["bank_spread"], lane["bank_own"] = spread, bank * (bank - spread)
 
 
 @inlined

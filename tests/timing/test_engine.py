@@ -66,9 +66,9 @@ def test_a_run_gets_what_the_background_leaves(toy, background_gbps, cycles):
 
 def test_the_smc_has_a_rate_of_its_own(toy):
     in_smc, in_ddr = [[load(1000, region=SMC)]] * 4, [[load(1000)]] * 2
-    timeline = time_log(cores(*in_smc, *in_ddr), rates_at(toy(smc_peak_gbps=10)))
-    assert timeline.times[:, 1].tolist() == [450] * 4 + [150] * 2
-    assert timeline.lanes["ddr_read_bytes"].tolist() == [0] * 4 + [1000] * 2
+    log, chip = cores(*in_smc, *in_ddr), toy(smc_peak_gbps=10)
+    assert time_log(log, rates_at(chip)).times[:, 1].tolist() == [450] * 4 + [150] * 2
+    assert [core.ddr_read_bytes for core in report(log, chip).cores] == [0] * 4 + [1000] * 2
 
 
 def test_copies_within_l2_share_nothing(toy):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import emu
 from emu.chips import load_chip
-from emu.events import DDR, L2, SMC
+from emu.events import DDR, L2, SMC, STORE
 from emu.timing.estimate import Estimate
 from emu.timing.rates import background_rate, rates_at, uncertain
 from emu.timing.timeline import time_log
@@ -66,7 +66,9 @@ def test_ddr_never_exceeds_its_peak_and_moves_every_byte(log, background_gbps):
     timeline = time_log(log, rates_at(CHIP), background_gbps, with_curve=True)
     cycle, rate = timeline.curve.T
     assert rate.max(initial=0) + background_gbps <= CHIP["ddr.peak_gbps"]
-    moved = timeline.lanes["ddr_read_bytes"].sum() + timeline.lanes["ddr_write_bytes"].sum()
+    dmas = log.events[(log.events["kind"] <= STORE) & (log.events["region"] == DDR)]
+    moved = (dmas["rows"].astype(np.int64) * dmas["row_bytes"]).sum()
+    assert Estimate(log, CHIP, background_gbps).ddr_bytes == moved
     assert np.diff(cycle) @ rate[:-1] == pytest.approx(moved)
 
 
@@ -74,7 +76,7 @@ def test_ddr_never_exceeds_its_peak_and_moves_every_byte(log, background_gbps):
 @given(logs())
 def test_no_figure_matters_more_than_the_most_uncertain(log):
     estimate = Estimate(log, CHIP, 0.0)
-    spans = {name: estimate.spans([(name,)])[0] for name in uncertain(CHIP)}
+    spans = {name: estimate.spans((name,))[0] for name in uncertain(CHIP)}
     widest = max(high - low for low, high in spans.values())
     if estimate.most_uncertain() is None:
         assert widest == 0
@@ -82,6 +84,25 @@ def test_no_figure_matters_more_than_the_most_uncertain(log):
         name, low, high = estimate.most_uncertain()
         assert (low, high) == spans[name]
         assert high - low == widest
+
+
+def test_reach_on_paper(toy):
+    """Two phases, each with another core the busiest: three DMAs and then one, of 1,000 bytes."""
+    chip = toy()
+    ranges = {"dma.setup_cycles": (10, 70), "ddr.peak_gbps": (10, 20), "sync.barrier_cycles": (0, 500)}
+    chip = chip.with_figures({name: replace(chip.figures[name], range=span) for name, span in ranges.items()})
+    estimate = Estimate(phases([[load(1000)] * 3, []], [[], [load(1000)]]), chip, 0.0)
+    expected = {"dma.setup_cycles": 4 * 60, "ddr.peak_gbps": 4000 / 10 - 4000 / 20, "sync.barrier_cycles": 500}
+    assert estimate.reach == pytest.approx(expected)
+
+
+def test_a_figure_whose_work_is_hidden_loses_to_one_of_shorter_reach(toy):
+    chip = toy()
+    ranges = {"core.vector_bytes": (5, 10), "dma.setup_cycles": (40, 60)}
+    chip = chip.with_figures({name: replace(chip.figures[name], range=span) for name, span in ranges.items()})
+    estimate = Estimate(cores([load(10_000), compute(read_bytes=3000)]), chip, 0.0)
+    assert estimate.reach == pytest.approx({"core.vector_bytes": 300, "dma.setup_cycles": 20})
+    assert estimate.most_uncertain() == ("dma.setup_cycles", 1040, 1060)
 
 
 def test_the_range_on_paper(toy):
