@@ -42,12 +42,15 @@ _OTHERS = ("bool", "int64", "uint8", "uint16", "uint32", "uint64")
 _SPELLINGS = {name: np.dtype(name) for name in _OTHERS} | {
     spelling: row.numpy for row in TABLE for spelling in (row.name, row.c_prefix, row.numpy.name)
 }
+_SCALAR_TYPES = {dtype.type: dtype for dtype in _SPELLINGS.values()}
 
 
 def parse(spec: Any) -> np.dtype[Any]:
     """The NumPy dtype, in the host's byte order. Strings are read by `TABLE` alone: to NumPy, `i8` is int64."""
     if isinstance(spec, np.dtype) and spec.isnative:
         return spec
+    if isinstance(spec, type) and spec in _SCALAR_TYPES:
+        return _SCALAR_TYPES[spec]
     if isinstance(spec, str):
         if (found := _SPELLINGS.get(spec.strip().lower())) is not None:
             return found
@@ -72,6 +75,8 @@ def bits_of(dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 def scalar(value: Any, dtype: np.dtype[Any], name: str) -> Any:
     """`value` as a NumPy scalar of `dtype`. Floats round to nearest; what the dtype cannot hold is refused."""
+    if type(value) in (int, float) and value in (0, 1):  # every dtype holds these
+        return dtype.type(value)
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value[()]
     if not isinstance(value, int | float | complex | np.number | np.bool_):

@@ -198,10 +198,10 @@ class Job:
         self._group = group
 
     def _finish(self, group: Group) -> Run:
-        subject = self.subject
+        subject, operand_bytes = self.subject, self._operands.l2_bytes
         subject.core_mask, subject.memory, subject.warnings = self.core_mask, self.memory, self._warnings
         subject.tiles = group.states["_tiles"].tolist()
-        subject.l2_peak_bytes = np.maximum(group.states["_l2_peak"], self._operands.l2_bytes).tolist()
+        subject.l2_peak_bytes = [max(peak, operand_bytes) for peak in group.states["_l2_peak"].tolist()]
         if subject.useful_bytes is None:
             subject.useful_bytes = sum({t.host: t.placement.nbytes for t in self._operands.tensors}.values())
         tensors = tuple(tensor.placement for tensor in self._operands.tensors)

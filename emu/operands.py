@@ -11,6 +11,7 @@ from emu import dtypes
 from emu.chips import Chip
 from emu.errors import EmuError
 from emu.events import Placement
+from emu.jit.pointers import host_address
 from emu.memory import Allocator, Bank, DeviceMemory, Placed, require_tensor_limit, tensor_bytes
 
 
@@ -39,7 +40,7 @@ class Operands:
             return known
         if not (array.flags.c_contiguous and array.dtype.isnative):
             array = self._packed(array, name)
-        host = array.ctypes.data
+        host = host_address(array)
         for known in self.tensors:  # a view that is made anew for each phase stays one tensor
             if known.host == host and _looks(known.array) == _looks(array):
                 return known
@@ -55,7 +56,7 @@ class Operands:
             array = np.empty(shape, dtype)
         except MemoryError:
             raise EmuError(f"The host has no memory left for {name}. Free some, or split the work.") from None
-        return self._add(array, array.ctypes.data, name, self.allocator.region, address).array
+        return self._add(array, host_address(array), name, self.allocator.region, address).array
 
     def _add(self, array: NDArray[Any], host: int, name: str, region: str, address: int) -> Placed:
         placement = Placement(name, region, address, array.nbytes, array.itemsize)

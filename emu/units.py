@@ -25,6 +25,8 @@ def whole(value: Any, name: str) -> int:
 
 
 def as_shape(shape: Any) -> tuple[int, ...]:
+    if type(shape) is int:
+        return (shape,)
     return tuple([whole(extent, "A dimension") for extent in (shape if isinstance(shape, tuple | list) else [shape])])
 
 

@@ -2,7 +2,7 @@
 
 import math
 
-import emu
+from emu.chips import Chip
 
 _MOST_TILE_BYTES = 224 * 1024
 """Larger tiles save well under 1% of the cycles, and two of them fall out of the host's caches."""
@@ -13,17 +13,16 @@ def aligned(*buffer_bytes: int) -> int:
     return sum(nbytes + -nbytes % 64 for nbytes in buffer_bytes[:-1]) + buffer_bytes[-1]
 
 
-def cheapest_tile_bytes(job: emu.Job, total_bytes: int, exposed_cycles_per_byte: float, dmas_per_tile: float) -> float:
+def cheapest_tile_bytes(chip: Chip, share_bytes: float, exposed_cycles_per_byte: float, dmas_per_tile: float) -> float:
     """Each tile costs DMA set-up, and one tile's work on each core overlaps nothing.
 
-    The sum of the two is least where they are equal.
+    The sum of the two is least where they are equal. `share_bytes` is what falls to one core.
     """
-    setup = max(job.chip["dma.setup_cycles"], 1) * dmas_per_tile
-    return math.sqrt(total_bytes / len(job.cores) * setup / max(exposed_cycles_per_byte, 1e-3))
+    setup = max(chip["dma.setup_cycles"], 1) * dmas_per_tile
+    return math.sqrt(share_bytes * setup / max(exposed_cycles_per_byte, 1e-3))
 
 
-def even_tile_bytes(job: emu.Job, total_bytes: int, about_bytes: float) -> int:
+def even_tile_bytes(share_bytes: float, about_bytes: float) -> int:
     """A tile size near `about_bytes` that gives each core the same number of tiles."""
-    share = total_bytes / len(job.cores)
-    turns = max(round(share / about_bytes), math.ceil(share / _MOST_TILE_BYTES), 1)
-    return math.ceil(share / turns)
+    turns = max(round(share_bytes / about_bytes), math.ceil(share_bytes / _MOST_TILE_BYTES), 1)
+    return math.ceil(share_bytes / turns)

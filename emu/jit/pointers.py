@@ -93,6 +93,11 @@ def measure(typingctx: Any, shape: Any, dtype: Any) -> Any:
     return types.Tuple([types.float64, types.int64])(shape, dtype), lower
 
 
+def host_address(array: NDArray[Any]) -> int:
+    """A quicker `array.ctypes.data`, for what is known to be an array: NumPy's ABI puts that pointer first in it."""
+    return ctypes.c_size_t.from_address(id(array) + object.__basicsize__).value
+
+
 def plain_address_of(array: NDArray[Any]) -> int:
     return array.ctypes.data
 

@@ -13,7 +13,7 @@ from emu.core.dma import ALIGN_BYTES
 from emu.core.state import STATE
 from emu.events import EVENT
 from emu.jit.decorators import DISABLED, compiled
-from emu.jit.pointers import address_of, copy_bytes, plain_release, plain_view, release
+from emu.jit.pointers import address_of, copy_bytes, host_address, plain_release, plain_view, release
 from emu.launch.arguments import Arguments
 from emu.launch.kernel import Kernel
 from emu.launch.launcher import exception_of, interpret, run_cores
@@ -29,26 +29,24 @@ def new_l2(chip: Chip) -> NDArray[np.uint8]:
 
 
 @lru_cache(maxsize=1024)
-def _initial_states(chip: Chip, cores: tuple[int, ...]) -> NDArray[np.int64]:
+def _initial_states(chip: Chip, cores: tuple[int, ...], l2_address: int) -> bytes:
     states = np.zeros(len(cores), STATE)
     states["id"], states["rank"], states["group_size"] = cores, range(len(cores)), len(cores)
-    states["_l2"] = [(core + 1) * _l2_stride(chip) for core in cores]
+    states["_l2"] = [l2_address // ALIGN_BYTES * ALIGN_BYTES + (core + 1) * _l2_stride(chip) for core in cores]
     states["_l2_free"], states["_vector_bytes"] = chip.l2_free_bytes, int(chip["core.vector_bytes"])
-    return states.view(np.int64)
+    return states.tobytes()
 
 
 class Group:
     def __init__(self, chip: Chip, cores: tuple[int, ...], l2: NDArray[np.uint8], checked: bool) -> None:
         self.cores, self.checked = cores, checked
-        words = _initial_states(chip, cores).copy()
-        self.states = states = words.view(STATE)
+        self.states = states = np.frombuffer(bytearray(_initial_states(chip, cores, host_address(l2))), STATE)
         self.ends = [[0] * len(cores)]
         """By phase and rank, how many events had been logged."""
-        states["_group"] = self._address = words.ctypes.data
-        states["_l2"] += l2.ctypes.data // ALIGN_BYTES * ALIGN_BYTES
+        states["_group"] = self._address = host_address(states)
         if checked:
             self._shadows = [np.zeros(SHADOW_BYTES * chip.l2_free_bytes, np.uint8) for _ in cores]
-            states["_shadow"] = [shadow.ctypes.data for shadow in self._shadows]
+            states["_shadow"] = [host_address(shadow) for shadow in self._shadows]
 
     def run(self, kernel: Kernel, arguments: Arguments, operand_bytes: int) -> dict[int, Exception]:
         """Runs one phase, and returns by rank what cores raised. `operand_bytes` of L2 hold private operands."""

@@ -15,7 +15,7 @@ from emu.core.elements import wide
 from emu.core.state import STATE
 from emu.jit import threads
 from emu.jit.decorators import compiled, routine
-from emu.jit.pointers import view
+from emu.jit.pointers import host_address, view
 from emu.launch.arguments import Arguments
 from emu.launch.kernel import Kernel
 
@@ -91,7 +91,7 @@ def run_cores(
     kernel: Kernel, arguments: Arguments, states: int, count: int, phase: int, operand_bytes: int, checked: bool
 ) -> None:
     """Runs to its end each of the `count` cores whose states start at that address."""
-    code = kernel.entry(arguments.forms, checked), arguments.block.ctypes.data
+    code = kernel.entry(arguments.forms, checked), host_address(arguments.block)
     if not checked:
         most_threads = count if arguments.tensor_bytes >= _WORTH_THREADS_BYTES else 1
         _run(*code, states, count, phase, operand_bytes, most_threads)

@@ -67,7 +67,11 @@ class Operator:
             raise EmuError(f"The operator {self.name} must take a job, then its inputs {self.inputs}, then parameters.")
         if taken := set(names) & set(RUN_OPTIONS):
             raise EmuError(f"Every operator has the option {min(taken)}. Give {self.name}'s parameter another name.")
+        if any(argument.kind in (argument.VAR_POSITIONAL, argument.VAR_KEYWORD) for argument in arguments):
+            raise EmuError(f"The operator {self.name} must name each parameter. Remove its * or ** parameter.")
         self._signature = inspect.Signature(arguments)
+        self._defaults = {argument.name: argument.default for argument in arguments}
+        self._valid_calls: set[tuple[Any, ...]] = set()
         self.parameters = {argument.name: argument for argument in arguments[len(self.inputs) :]}
 
     def __repr__(self) -> str:
@@ -116,12 +120,13 @@ class Operator:
     def bind(self, chip: Chip, *args: Any, **kwargs: Any) -> tuple[dict[str, Any], dict[str, Any]]:
         """A call's inputs, as the device would hold them, and its parameters with their defaults."""
         dtype = None if "dtype" in self.parameters else kwargs.pop("dtype", None)
-        try:
-            bound = self._signature.bind(*args, **kwargs)
-        except TypeError as error:
-            raise EmuError(f"{self.name}: {error}. It takes {', '.join(self._signature.parameters)}.") from None
-        bound.apply_defaults()
-        parameters = dict(bound.arguments)
+        if (call := (len(args), *kwargs)) not in self._valid_calls:
+            try:
+                self._signature.bind(*args, **kwargs)
+            except TypeError as error:
+                raise EmuError(f"{self.name}: {error}. It takes {', '.join(self._defaults)}.") from None
+            self._valid_calls.add(call)
+        parameters = self._defaults | dict(zip(self._defaults, args, strict=False)) | kwargs
         dtype = parameters.get("dtype", dtype)
 
         def prepare(value: Any, name: str) -> NDArray[Any]:
@@ -181,7 +186,7 @@ class Operator:
         return dict(zip(self.inputs, [made] if isinstance(made, np.ndarray) else made, strict=False))
 
     def _each(self, name: str, value: Any, change: Callable[[Any, str], Any]) -> Any:
-        if value is None and self._signature.parameters[name].default is None:
+        if value is None and self._defaults[name] is None:
             return None
         if name in self.lists:
             members = value if isinstance(value, list | tuple) else [value]

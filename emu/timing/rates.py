@@ -44,9 +44,9 @@ def rates_at(chip: Chip, names: tuple[str, ...] = (), worst: bool = False) -> Ra
 
 
 def background_rate(chip: Chip, gbps: float | None) -> float:
-    peak = chip["ddr.peak_gbps"]
-    if gbps is None:
+    if gbps is None or (type(gbps) is float and gbps == 0):
         return 0.0
+    peak = chip["ddr.peak_gbps"]
     if isinstance(gbps, bool) or not isinstance(gbps, numbers.Real) or not 0 <= gbps < peak:
         raise EmuError(
             f"background_gbps is {gbps!r}. It must be at least 0 and under {chip.name}'s DDR peak of {peak:g} GB/s."

@@ -59,15 +59,14 @@ def where(job: emu.Job, condition: NDArray[Any], index_dtype: Any = "int64") -> 
     if not condition.size:
         job.tiling(emu.Tiling(algorithm="two_pass"), element_bytes=condition.itemsize)
         return job.output((0, rank), index_dtype)
-    if max(condition.shape, default=0) - 1 > np.iinfo(index_dtype).max:
+    if max(condition.shape, default=0) > 2 ** (8 * index_dtype.itemsize - 1):
         raise emu.EmuError(f"int32 cannot hold the coordinates of the shape {condition.shape}. Use index_dtype int64.")
 
     largest_output = condition.size * (rank * index_dtype.itemsize + 1) * (job.memory == "private")
     spare = max(job.l2_free_bytes - largest_output, 0)
     problem = Problem(condition.size, condition.itemsize, rank, index_dtype.itemsize, len(job.cores), spare)
-    tiling = job.tiling(
-        problem.default(job), l2_bytes=problem.l2_bytes, events=problem.events, element_bytes=condition.itemsize
-    )
+    default = problem.default(job.chip, job.requested.algorithm, job.operand_free_bytes)
+    tiling = job.tiling(default, l2_bytes=problem.l2_bytes, events=problem.events, element_bytes=condition.itemsize)
     sizes = problem.sizes(tiling)
     extents = job.scratch(rank, np.uint32, "shape")
     extents[:] = condition.shape

@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import emu
+from emu.chips import Chip
 from kernels.nonzero.stages import Sizes
 from kernels.sizing import aligned, cheapest_tile_bytes, even_tile_bytes
 
@@ -71,17 +72,19 @@ class Problem(NamedTuple):
         drains = min(self.size // max(sizes.drain_rows - _GROUP, sizes.drain_rows // 2, 1), 2**18)
         return 13 * tiles + 8 * math.ceil(tiles / sizes.ledger) + 3 * drains + 16 * self.cores
 
-    def default(self, job: emu.Job) -> emu.Tiling:
-        nbytes = self.size * self.itemsize
-        tight = self.l2_spare_bytes < 64 * 1024 or job.operand_free_bytes < self.size * (1 + self.rank)
-        algorithm = job.requested.algorithm or ("two_pass" if tight else "one_pass")
-        chip = job.chip
+    @lru_cache(maxsize=256)  # noqa: B019
+    def default(self, chip: Chip, algorithm: str | None, operand_free_bytes: int) -> emu.Tiling:
+        share_bytes = self.size * self.itemsize / self.cores
+        tight = self.l2_spare_bytes < 64 * 1024 or operand_free_bytes < self.size * (1 + self.rank)
+        algorithm = algorithm or ("two_pass" if tight else "one_pass")
         hit_cycles = chip["core.scalar_cycles"] + self.rank * self.index_bytes / chip["core.fill_bytes_per_cycle"]
         exposed = 1 / chip["core.vector_bytes"] + _LIKELY_DENSITY * hit_cycles / self.itemsize
         # A tile's hits are stored apart from the next one's, since they belong elsewhere in the output.
-        tile_bytes = even_tile_bytes(job, nbytes, cheapest_tile_bytes(job, nbytes, exposed, dmas_per_tile=2))
+        tile_bytes = even_tile_bytes(share_bytes, cheapest_tile_bytes(chip, share_bytes, exposed, dmas_per_tile=2))
         tile_bytes = min(tile_bytes, max(self.l2_spare_bytes // 4, 512))
         grain = _GROUP * self.itemsize
         tile_bytes = math.ceil(tile_bytes / grain) * grain
         # Under block, clustered hits would all fall to one core. With one core, or one tile each, the two are alike.
-        return emu.Tiling(tile_bytes, "cyclic" if 1 < self.cores < nbytes / tile_bytes else "block", 2, algorithm)
+        return emu.Tiling(
+            tile_bytes, "cyclic" if self.cores > 1 and share_bytes > tile_bytes else "block", 2, algorithm
+        )

@@ -80,7 +80,7 @@ def one_hot(
         raise emu.EmuError(
             f"axis is {axis}. For indices of rank {indices.ndim}, use {-indices.ndim - 1} to {indices.ndim}."
         )
-    if np.ndim(support_neg_index) or support_neg_index not in (False, True):
+    if getattr(support_neg_index, "ndim", 0) or support_neg_index not in (False, True):
         raise emu.EmuError(f"support_neg_index is {support_neg_index!r}. Use True or False.")
     bits = dtypes.bits_of(dtype)
     on, off = (dtypes.scalar(value, dtype, name).view(bits) for value, name in ((on, "on"), (off, "off")))
@@ -95,9 +95,8 @@ def one_hot(
         return output
 
     problem = Problem((math.prod(before), depth, math.prod(after)), dtype.itemsize, support_neg_index, len(job.cores))
-    tiling = job.tiling(
-        problem.default(job), l2_bytes=problem.l2_bytes, events=problem.events, element_bytes=dtype.itemsize
-    )
+    default = problem.default(job.chip, job.requested.algorithm)
+    tiling = job.tiling(default, l2_bytes=problem.l2_bytes, events=problem.events, element_bytes=dtype.itemsize)
     layout, target = problem.layout(tiling), output.view(bits)
     if tiling.algorithm == "patch":
         job.phase(stream, target, off, tiling)

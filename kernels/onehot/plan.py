@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
-from typing import Any
+from functools import lru_cache
+from typing import NamedTuple
 
 import emu
+from emu.chips import Chip
 from kernels.onehot.layout import ROW_BYTES, Layout, boxes, ceil_div, cut
 from kernels.sizing import aligned, cheapest_tile_bytes, even_tile_bytes
 
@@ -15,8 +16,7 @@ _LEAST_TILE_BYTES = 256
 """To share out less saves no time, and cuts the output into rows that waste their bursts."""
 
 
-@dataclass(frozen=True)
-class Problem:
+class Problem(NamedTuple):
     shape: tuple[int, int, int]
     """The output as (outer, depth, inner)."""
     itemsize: int
@@ -30,6 +30,7 @@ class Problem:
         lines = min(_PATCH_LINES, ceil_div(outer * inner, self.cores))
         return boxes(self.shape, (max(lines // inner, 1), depth, min(inner, lines)), self.wraps)
 
+    @lru_cache(maxsize=256)  # noqa: B019
     def l2_bytes(self, tiling: emu.Tiling) -> int:
         layout, buffers = self.layout(tiling), tiling.buffers or 1
         lines = layout.tile_outer * layout.tile_inner
@@ -46,23 +47,24 @@ class Problem:
             return 2 * streamed + 4 * tiles + self.shape[0] * self.shape[2] + 4 * self.cores
         return tiles * ((7 if tiling.algorithm == "scatter" else 5) + self.wraps) + self.cores
 
-    def default(self, job: emu.Job) -> emu.Tiling:
-        chip, depth = job.chip, self.shape[1]
+    @lru_cache(maxsize=256)  # noqa: B019
+    def default(self, chip: Chip, algorithm: str | None) -> emu.Tiling:
+        depth = self.shape[1]
         load, fill, step = (chip[f"core.{name}"] for name in ("vector_bytes", "fill_bytes_per_cycle", "scalar_cycles"))
         # Cycles for each index: compare computes a whole line; scatter finds, sets and unsets one element.
         comparing = depth * (4 / load + self.itemsize / fill)
         scattering = 3 * step + 12 / load + (4 + 2 * self.itemsize) / fill
-        algorithm = job.requested.algorithm or ("compare" if comparing < scattering else "scatter")
-        line_bytes, nbytes = depth * self.itemsize, math.prod(self.shape) * self.itemsize
+        algorithm = algorithm or ("compare" if comparing < scattering else "scatter")
+        line_bytes, share_bytes = depth * self.itemsize, math.prod(self.shape) * self.itemsize / self.cores
         working = comparing if algorithm == "compare" else scattering
         first_tile = comparing if algorithm == "compare" else line_bytes / fill + scattering * 2 / 3
         moving = (line_bytes + 4) / chip["dma.bytes_per_cycle"]
 
-        about = cheapest_tile_bytes(job, nbytes, first_tile / line_bytes, dmas_per_tile=2)
+        about = cheapest_tile_bytes(chip, share_bytes, first_tile / line_bytes, dmas_per_tile=2)
         if working > moving:  # then set-up is free, once a tile's work is long enough to hide it
             about = min(about, 2 * chip["dma.setup_cycles"] / (working - moving) * line_bytes)
-            about = max(about, cheapest_tile_bytes(job, nbytes, moving / line_bytes, dmas_per_tile=0.2))
-        tile_bytes = max(even_tile_bytes(job, nbytes, about), _LEAST_TILE_BYTES)
+            about = max(about, cheapest_tile_bytes(chip, share_bytes, moving / line_bytes, dmas_per_tile=0.2))
+        tile_bytes = max(even_tile_bytes(share_bytes, about), _LEAST_TILE_BYTES)
         sizes = self._whole_boxes(tile_bytes)
         if len(sizes) > 1:
             sizes.sort(key=lambda size: self._channel_cycles(chip, size))
@@ -91,7 +93,7 @@ class Problem:
             else [least, piece_bytes(ceil_div(pieces, step) * step)]
         )
 
-    def _channel_cycles(self, chip: Any, tile_bytes: int) -> float:
+    def _channel_cycles(self, chip: Chip, tile_bytes: int) -> float:
         """Of the core that gets the most tiles."""
         layout = cut(self.shape, tile_bytes, self.itemsize, self.wraps)
         box_bytes = layout.tile_outer * layout.tile_depth * layout.tile_inner * self.itemsize
