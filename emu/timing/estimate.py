@@ -16,9 +16,6 @@ from emu.timing.rates import rates_at, uncertain
 from emu.timing.timeline import Timings
 from emu.timing.work import COUNTS, CYCLES, tally
 
-_RIVAL = 0.75
-"""A second figure with this much of the first one's reach will probably need timing too, and so joins its batch."""
-
 Group = tuple[str, ...]
 
 
@@ -29,13 +26,12 @@ class Estimate:
         totals, reach = tally(log, rates_at(chip), _single_ends(chip), self._background_share)
         self.reach = dict(zip(uncertain(chip), reach, strict=True))
         """By uncertain figure, how far its range can be expected to move the cycles at most."""
-        self._suspects = sorted(self.reach, key=self.reach.__getitem__, reverse=True)
+        self._suspects = tuple(sorted(self.reach, key=self.reach.__getitem__, reverse=True))
 
-        first = self._next_suspects(0, _RIVAL * max(reach, default=0.0))
-        batch = _batch(chip, first, whole_report=True)
+        batch = _batch(chip, self._suspects[:1], whole_report=True)
         timed = Timings(log, batch.rates, batch.modes, self._background_share)
         self.cycles, contiguous, alone = timed.cycles[0], min(timed.cycles[:2]), timed.cycles[-1]
-        self.low_and_high, *self._spans = self._enclosing(timed, batch)
+        self.low_and_high, *self._first_span = self._enclosing(timed, batch)
         self.losses = self.cycles - contiguous, max(contiguous - alone, 0)
         """The cycles lost to inefficient access, and then those lost to sharing a memory."""
 
@@ -79,18 +75,16 @@ class Estimate:
 
         Figures are timed in order of reach, until none that is left could move them more.
         """
-        spans = self._spans
-        if not spans or self.low_and_high[0] == self.low_and_high[1]:
+        if self.low_and_high[0] == self.low_and_high[1]:
             return None
-        while True:
-            widths = [high - low for low, high in spans]
-            if not (rivals := self._next_suspects(len(spans), max(widths))):
-                place = widths.index(max(widths))
-                return self._suspects[place], *spans[place]
-            spans += self.spans(rivals)
-
-    def _next_suspects(self, start: int, above: float) -> Group:
-        return tuple([figure for figure in self._suspects[start : start + 2] if self.reach[figure] > above])
+        widest, (low, high) = self._suspects[0], self._first_span[0]
+        for figure in self._suspects[1:]:
+            if self.reach[figure] <= high - low:
+                break
+            (span,) = self.spans((figure,))
+            if span[1] - span[0] > high - low:
+                widest, (low, high) = figure, span
+        return widest, low, high
 
     def _enclosing(self, timed: Timings, batch: _Batch) -> list[tuple[int, int]]:
         """Faster parts can line up worse, so two ends need not enclose the estimate by themselves."""

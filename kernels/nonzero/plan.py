@@ -85,6 +85,5 @@ class Problem(NamedTuple):
         grain = _GROUP * self.itemsize
         tile_bytes = math.ceil(tile_bytes / grain) * grain
         # Under block, clustered hits would all fall to one core. With one core, or one tile each, the two are alike.
-        return emu.Tiling(
-            tile_bytes, "cyclic" if self.cores > 1 and share_bytes > tile_bytes else "block", 2, algorithm
-        )
+        schedule = "cyclic" if self.cores > 1 and share_bytes > tile_bytes else "block"
+        return emu.Tiling(tile_bytes, schedule, 2, algorithm)

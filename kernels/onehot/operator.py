@@ -94,7 +94,8 @@ def one_hot(
         job.tiling(emu.Tiling(algorithm="compare"), element_bytes=dtype.itemsize)
         return output
 
-    problem = Problem((math.prod(before), depth, math.prod(after)), dtype.itemsize, support_neg_index, len(job.cores))
+    slabs = math.prod(before), depth, math.prod(after)
+    problem = Problem(slabs, dtype.itemsize, bool(support_neg_index), len(job.cores))
     default = problem.default(job.chip, job.requested.algorithm)
     tiling = job.tiling(default, l2_bytes=problem.l2_bytes, events=problem.events, element_bytes=dtype.itemsize)
     layout, target = problem.layout(tiling), output.view(bits)

@@ -44,6 +44,14 @@ def test_it_gets_masks_memory_forms_tilings_and_a_report(dev, spec):
     assert add(dev, x, x, memory="private").report.ddr_read_bytes == 0
 
 
+def test_a_good_call_does_not_let_a_bad_one_through(dev, spec):
+    add, x = find_operator(spec), np.ones(4, np.float32)
+    assert add(dev, y=2 * x, x=x).output.tolist() == [3] * 4
+    for args, kwargs, cause in [((), {"y": x}, "missing"), ((x,), {"y": x, "x": x}, "multiple values")] * 2:
+        with pytest.raises(emu.EmuError, match=cause):
+            add(dev, *args, **kwargs)
+
+
 def test_its_inputs_cannot_be_changed(dev, spec):
     x = np.ones(4, np.float32)
     with pytest.raises(emu.KernelFault, match="read-only"):
@@ -69,7 +77,12 @@ def test_an_entry_point_gives_it_a_name(cli, spec, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("function", "cause"), [(lambda job, a: a, "then its inputs"), (lambda job, x, memory: x, "the option memory")]
+    ("function", "cause"),
+    [
+        (lambda job, a: a, "then its inputs"),
+        (lambda job, x, memory: x, "the option memory"),
+        (lambda job, x, **more: x, "must name each parameter"),
+    ],
 )
 def test_a_bad_declaration_is_refused(function, cause):
     with pytest.raises(emu.EmuError, match=cause):
