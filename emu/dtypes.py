@@ -128,11 +128,11 @@ def adopt(chip: Chip, array: Untyped, *, zeros_only: bool = False) -> NDArray[An
     return None
 
 
-def blocks(array: NDArray[Any]) -> Iterator[tuple[slice, NDArray[Any]]]:
+def blocks(array: NDArray[Any], size: int = _BLOCK_ELEMENTS) -> Iterator[tuple[slice, NDArray[Any]]]:
     """Row-major pieces of `array` with their flat places, so that checks need no temporaries of its size."""
     flat: Any = array.reshape(-1) if array.flags.c_contiguous or array.ndim == 1 else array.flat
-    for start in range(0, array.size, _BLOCK_ELEMENTS):
-        place = slice(start, start + _BLOCK_ELEMENTS)
+    for start in range(0, array.size, size):
+        place = slice(start, start + size)
         yield place, np.asarray(flat[place])
 
 

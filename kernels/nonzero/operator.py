@@ -16,6 +16,8 @@ from kernels.nonzero.plan import Problem
 from kernels.nonzero.stages import scan
 from kernels.sizing import aligned
 
+_CACHED_ELEMENTS = 2**14
+
 
 def _device_condition(chip: Any, array: NDArray[Any], name: str, dtype: Any) -> NDArray[Any]:
     """Only which elements are zero must survive a conversion."""
@@ -35,7 +37,15 @@ def _index_dtype(spec: Any) -> np.dtype[Any]:
 
 
 def _reference(condition: NDArray[Any], index_dtype: Any) -> NDArray[Any]:
-    return np.argwhere(condition).astype(_index_dtype(index_dtype), order="C")
+    """`np.argwhere`, in blocks that fit the host's caches. Whole, it takes several times the time and the memory."""
+    output, done = np.empty((np.count_nonzero(condition), condition.ndim), _index_dtype(index_dtype)), 0
+    for place, block in dtypes.blocks(condition, _CACHED_ELEMENTS):
+        rest = place.start + np.flatnonzero(block).astype(np.uint32)  # no tensor has 2^32 elements
+        rows, done = output[done : done + rest.size], done + rest.size
+        for axis, extent in reversed(list(enumerate(condition.shape))):
+            above = rest // extent
+            rows[:, axis], rest = rest - above * extent, above
+    return output
 
 
 def _example(rng: np.random.Generator, shape: tuple[int, ...] = (512, 512), density: float = 0.05) -> NDArray[np.bool_]:

@@ -36,6 +36,7 @@ def try_one(data, device, name, index_dtypes, check):
     run = where(device, condition, index_dtype, check=check, **chosen)
 
     assert_same_bits(run.output, np.argwhere(condition).astype(index_dtype))
+    assert_same_bits(where.expected(device.chip, condition, index_dtype), run.output)
     assert_sound(run, device, chosen)
     assert run.report.ddr_read_bytes >= condition.nbytes * (chosen["memory"] == "shared")
     assert run.report.warnings == []
@@ -48,6 +49,11 @@ def test_any_shape_mask_and_tiling(dtype, data):
     device = data.draw(st.sampled_from([d for d in DEVICES.values() if dtype in (*d.chip.dtypes, "bool")]))
     # Each pair of dtypes is a compilation, and the two do not meet in any primitive.
     try_one(data, device, dtype, ["int64", "int32"] if dtype in ("bool", "fp32") else ["int64"], check=False)
+
+
+def test_the_reference_is_argwhere_across_its_blocks(dev):
+    condition = condition_of(np.dtype(bool), (70, 33, 101), 0.3, 0).transpose(2, 0, 1)
+    assert_same_bits(where.expected(dev.chip, condition), np.argwhere(condition))
 
 
 @settings(max_examples=150)
