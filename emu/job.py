@@ -56,6 +56,9 @@ class Job:
         self.declared_events = 0
         self.rehearsal = False
         """Whether to stop before the first phase, with `Rehearsed`."""
+        self.outputs: list[NDArray[Any]] = []
+        self.spare_outputs: list[NDArray[Any]] = []
+        """An earlier job's `outputs`, which nobody will read. To use them again saves the host its page faults."""
         self.subject = Subject()
 
         self._device = device
@@ -123,8 +126,9 @@ class Job:
         """
         address, self.output_address = self.output_address, None
         if address is None:
-            array = self._operands.create(as_shape(shape), dtypes.parse(dtype), name)
-            if interleaved:
+            spare = self.spare_outputs.pop(0) if self.spare_outputs else None
+            self.outputs.append(array := self._operands.create(as_shape(shape), dtypes.parse(dtype), name, spare))
+            if interleaved and array is not spare:
                 pages.commit(array)
             return self._poisoned(array)
         extents, dtype = as_shape(shape), dtypes.parse(dtype)

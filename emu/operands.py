@@ -47,13 +47,14 @@ class Operands:
         self._require_dtype(array.dtype, name)
         return self._add(array, host, *self._inside_known(host, array.nbytes) or self._find_room(host, array, name))
 
-    def create(self, shape: tuple[int, ...], dtype: np.dtype[Any], name: str) -> NDArray[Any]:
-        """A new array, already placed."""
+    def create(self, shape: tuple[int, ...], dtype: np.dtype[Any], name: str, spare: Any = None) -> NDArray[Any]:
+        """A new array, already placed. It is `spare` if that is such an array."""
         self._require_dtype(dtype, name)
         address = self.allocator.allocate(nbytes := tensor_bytes(shape, dtype, name), name)
         require_tensor_limit(nbytes, name)
         try:
-            array = np.empty(shape, dtype)
+            fits = spare is not None and (spare.shape, spare.dtype, spare.flags.writeable) == (shape, dtype, True)
+            array = spare if fits else np.empty(shape, dtype)
         except MemoryError:
             raise EmuError(f"The host has no memory left for {name}. Free some, or split the work.") from None
         return self._add(array, host_address(array), name, self.allocator.region, address).array

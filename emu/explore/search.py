@@ -155,16 +155,16 @@ class Search:
         return [size for size in sizes if size <= min(self._bench.chip.l2_free_bytes, 2 * max(moved, 64))]
 
     def _frugal(self, operator: Operator) -> Operator:
-        """The operator, but it refuses a tiling whose log alone would use up the budget.
+        """The operator, but it writes over its last output, and refuses a tiling whose log would use up the budget.
 
         Such a tiling does far more DMAs than the default, and their set-up keeps it from winning.
         """
 
         @functools.wraps(operator.function)
         def function(job: Job, *args: Any, **kwargs: Any) -> Any:
-            job.most_events = self._most_events
+            job.most_events, job.spare_outputs = self._most_events, self._bench.spare_outputs
             output = operator.function(job, *args, **kwargs)
-            self._declared_events = job.declared_events
+            self._declared_events, self._bench.spare_outputs = job.declared_events, job.outputs
             return output
 
         return replace(operator, function=function)

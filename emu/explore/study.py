@@ -105,6 +105,8 @@ class Bench:
         )
         self._options: dict[str, Any] = {name: getattr(study, name) for name in ("memory", "check", "background_gbps")}
         self._devices = {poison: Device(chip, poison=poison) for poison in (False, True)}
+        self.spare_outputs: list[Any] = []
+        """Of the last run that was only timed."""
         prepared: dict[str, Any] = {}
 
         def prepare_once(chip: Chip, array: Any, name: str, dtype: Any) -> Any:
@@ -120,6 +122,7 @@ class Bench:
 
     def verified(self, core_mask: int, tiling: Tiling) -> Run:
         """The run comes first: it refuses a result that is too large before the reference would allocate it."""
+        self.spare_outputs = []
         run = self.run(core_mask, tiling, poison=True)
         if difference := mismatch(run.output, self._expected, self.operator.tolerance):
             ran = Tiling(**run.report.tiling or {}).flags()

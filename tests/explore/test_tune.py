@@ -73,6 +73,23 @@ def test_a_users_operator_is_tuned_and_checked():
         emu.tune(f"{USERS}:wrong_on_two_cores", X, Y, core_mask=3)
 
 
+def test_a_search_writes_over_its_outputs_but_checks_fresh_ones():
+    made = []
+
+    @emu.operator(inputs=["x"], reference=lambda x: (x, -x))
+    def both_signs(job, x):
+        job.tiling()
+        made.append(outputs := (job.output(x.shape, x.dtype), job.output(x.shape, x.dtype)))
+        outputs[0][:], outputs[1][:] = x, -x
+        return outputs
+
+    emu.tune(both_signs, X, core_mask=1, tile_bytes=[256, 512, 1024])
+    *searched, checked = [tuple(map(id, outputs)) for outputs in made]
+    assert len(searched) > 3
+    assert len(set(searched)) == 1
+    assert len({*searched[0], *checked}) == 4
+
+
 def test_nothing_to_move_is_no_error():
     tuning = emu.tune(one_hot, np.zeros(0, np.int32), depth=3)
     assert tuning.to_dict()["floor_ratio"] is None
