@@ -6,6 +6,7 @@ calls helpers that call primitives, that is most of the compile time. Here only 
 
 from __future__ import annotations
 
+import copy
 from typing import Any
 
 import llvmlite.binding
@@ -35,6 +36,9 @@ class _UnoptimisedLibrary(codegen.JITCodeLibrary):
             "\n".join([str(self._codegen._create_empty_module(self.name)), *pointers])
         )
 
+    def get_function(self, name: str) -> Any:
+        return self._shared_module.get_function(name)
+
     def _finalize_dynamic_globals(self) -> None:
         names = [variable.name for variable in self._shared_module.global_variables]
         self._dynamic_globals += [name for name in names if name.startswith("numba.dynamic.globals")]
@@ -54,3 +58,16 @@ class Outlined(Deferred):
     """Inlined, a function would be optimised again at each call."""
 
     attributes = ("noinline",)
+
+
+class DeferredLoops(compiler.Compiler):
+    """For a function with a `prange`. Numba wraps the loop's body twice, and would compile it anew in each wrapper."""
+
+    def compile_extra(self, function: Any) -> Any:
+        context = self.state.targetctx
+        self.state.library = context.codegen().create_library(function.__name__)
+        self.state.library.enable_object_caching()
+        deferring = copy.copy(context.codegen())
+        deferring._library_class = _UnoptimisedLibrary
+        self.state.targetctx = context.subtarget(_internal_codegen=deferring)
+        return super().compile_extra(function)

@@ -14,6 +14,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 
 from emu.jit.decorators import DISABLED, compiled, jit, twin_of
+from emu.jit.deferred import DeferredLoops
 
 _INT = ir.IntType(32)
 
@@ -99,7 +100,7 @@ def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
 
 class Parallel:
     def __init__(self, function: Callable[..., None]) -> None:
-        self.threaded: Any = jit(function, parallel=True, nogil=True, no_cfunc_wrapper=True)
+        self.threaded: Any = jit(function, parallel=True, nogil=True, no_cfunc_wrapper=True, pipeline_class=DeferredLoops)
         self._serial: Any = compiled(function)
 
     def __call__(self, *args: Any) -> None:
