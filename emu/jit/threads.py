@@ -100,7 +100,9 @@ def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
 
 class Parallel:
     def __init__(self, function: Callable[..., None]) -> None:
-        self.threaded: Any = jit(function, parallel=True, nogil=True, no_cfunc_wrapper=True, pipeline_class=DeferredLoops)
+        self.threaded: Any = jit(
+            function, parallel=True, nogil=True, no_cfunc_wrapper=True, pipeline_class=DeferredLoops
+        )
         self._serial: Any = compiled(function)
 
     def __call__(self, *args: Any) -> None:

@@ -16,8 +16,6 @@ from emu.timing.rates import rates_at, uncertain
 from emu.timing.timeline import Timings
 from emu.timing.work import COUNTS, CYCLES, tally
 
-Group = tuple[str, ...]
-
 
 class Estimate:
     def __init__(self, log: Log, chip: Chip, background_gbps: float) -> None:
@@ -65,10 +63,10 @@ class Estimate:
     def bound(self) -> str:
         return max(self.limits, key=self.limits.__getitem__) if self.cycles else "sync"
 
-    def spans(self, figures: Group) -> list[tuple[int, int]]:
-        """For each figure, the cycles with it at its best and at its worst."""
-        batch = _batch(self.chip, figures, whole_report=False)
-        return self._enclosing(Timings(self.log, batch.rates, batch.modes, self._background_share), batch)
+    def span(self, figure: str) -> tuple[int, int]:
+        """The cycles with one figure at its best and at its worst."""
+        batch = _batch(self.chip, (figure,), whole_report=False)
+        return self._enclosing(Timings(self.log, batch.rates, batch.modes, self._background_share), batch)[0]
 
     def most_uncertain(self) -> tuple[str, int, int] | None:
         """The figure whose own range moves the cycles most, with the cycles at its two ends.
@@ -81,7 +79,7 @@ class Estimate:
         for figure in self._suspects[1:]:
             if self.reach[figure] <= high - low:
                 break
-            (span,) = self.spans((figure,))
+            span = self.span(figure)
             if span[1] - span[0] > high - low:
                 widest, (low, high) = figure, span
         return widest, low, high
@@ -100,7 +98,7 @@ class _Batch(NamedTuple):
 
 
 @lru_cache(maxsize=1024)
-def _batch(chip: Chip, figures: Group, whole_report: bool) -> _Batch:
+def _batch(chip: Chip, figures: tuple[str, ...], whole_report: bool) -> _Batch:
     """Each figure at its best and at its worst, less an end at which the chip already is.
 
     For a whole report, these follow the run itself, CONTIGUOUS and the ends of all figures together. ALONE comes last.

@@ -76,7 +76,7 @@ def test_ddr_never_exceeds_its_peak_and_moves_every_byte(log, background_gbps):
 @given(logs())
 def test_no_figure_matters_more_than_the_most_uncertain(log):
     estimate = Estimate(log, CHIP, 0.0)
-    spans = {name: estimate.spans((name,))[0] for name in uncertain(CHIP)}
+    spans = {name: estimate.span(name) for name in uncertain(CHIP)}
     widest = max(high - low for low, high in spans.values())
     if estimate.most_uncertain() is None:
         assert widest == 0
