@@ -36,27 +36,22 @@ TABLE = (
     DType("cplx128", "c128", np.dtype(np.complex128)),
 )
 NAMES = {row.numpy: row.name for row in TABLE}
+SPELLINGS = {spelling: row.numpy for row in TABLE for spelling in (row.name, row.c_prefix, row.numpy.name)}
 
 # bool, int64 and the unsigned types are no chip's, but conditions, indices and counts come in them.
 _OTHERS = ("bool", "int64", "uint8", "uint16", "uint32", "uint64")
-_SPELLINGS = {name: np.dtype(name) for name in _OTHERS} | {
-    spelling: row.numpy for row in TABLE for spelling in (row.name, row.c_prefix, row.numpy.name)
-}
-_SCALAR_TYPES = {dtype.type: dtype for dtype in _SPELLINGS.values()}
+_KNOWN: dict[Any, np.dtype[Any]] = {**SPELLINGS, **{name: np.dtype(name) for name in _OTHERS}}
+_KNOWN |= {dtype.type: dtype for dtype in _KNOWN.values()}
 
 
 def parse(spec: Any) -> np.dtype[Any]:
     """The NumPy dtype, in the host's byte order. Strings are read by `TABLE` alone: to NumPy, `i8` is int64."""
     if isinstance(spec, np.dtype) and spec.isnative:
         return spec
-    if isinstance(spec, type) and spec in _SCALAR_TYPES:
-        return _SCALAR_TYPES[spec]
-    if isinstance(spec, str):
-        if (found := _SPELLINGS.get(spec.strip().lower())) is not None:
-            return found
-    elif isinstance(spec, np.dtype) or (
-        isinstance(spec, type) and issubclass(spec, np.generic | int | float | complex)
-    ):
+    key = spec.strip().lower() if isinstance(spec, str) else spec
+    if isinstance(key, str | type) and key in _KNOWN:
+        return _KNOWN[key]
+    if isinstance(spec, np.dtype) or (isinstance(spec, type) and issubclass(spec, np.generic | int | float | complex)):
         try:
             return np.dtype(spec).newbyteorder("=")
         except TypeError:
@@ -119,7 +114,7 @@ def adopt(chip: Chip, array: Untyped, *, zeros_only: bool = False) -> NDArray[An
     """`array` in the first of the chip's dtypes that keeps its values, or None."""
     kinds = {"b": "b", "i": "if", "u": "if"}.get(array.dtype.kind, array.dtype.kind)
     for name in ("bool", "int32", "int16", "int8", "fp32", "fp64", "fp16", "cplx64", "cplx128"):
-        dtype = _SPELLINGS[name]
+        dtype = _KNOWN[name]
         if dtype.kind in kinds and (name == "bool" or name in chip.dtypes):
             converted, lost = _cast(array, dtype, zeros_only)
             rounded = not zeros_only and array.dtype.kind in "iu" and not np.array_equal(converted, array)

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from importlib.metadata import entry_points
+from emu.operators.origins import installed
 
 
 def installed_name(op_name: str | None) -> str | None:
     """CANN spells one_hot `OneHot`. A model can name only an installed operator, never a file to run."""
-    names = {name.replace("_", "").lower(): name for name in entry_points(group="emu.operators").names}
+    names = {name.replace("_", "").lower(): name for name in installed().names}
     return names.get((op_name or "").replace("_", "").lower())

@@ -117,11 +117,10 @@ def _describe(problem: Any) -> str:
 
 
 def _dtype_names(spellings: list[str], origin: str) -> list[str]:
-    known = {word: row.name for row in dtypes.TABLE for word in (row.name, row.c_prefix, row.numpy.name)}
     for spelling in spellings:
-        if spelling.lower() not in known:
+        if spelling.lower() not in dtypes.SPELLINGS:
             raise EmuError(f"{origin}: dtypes has {spelling!r}. Choose from {', '.join(dtypes.NAMES.values())}.")
-    return list(dict.fromkeys(known[spelling.lower()] for spelling in spellings))
+    return list(dict.fromkeys(dtypes.name_of(dtypes.parse(spelling)) for spelling in spellings))
 
 
 def _figure_problems(chip: Chip) -> Iterator[str]:

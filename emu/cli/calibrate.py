@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated
 
 from emu.cli import options
-from emu.cli.terminal import console, notify, print_json
+from emu.cli.terminal import console, print_json, warn
 from emu.cli.validate import Table
 
 
@@ -24,8 +24,7 @@ def calibrate(
 
     calibration = emu.calibrate(table, chip, output=output)
     if as_json:
-        for warning in calibration.warnings:
-            notify(f"warning: {warning}")
+        warn(calibration.warnings)
         print_json(calibration.to_dict())
     else:
         console().print(calibration)

@@ -15,7 +15,7 @@ from typer.core import TyperGroup
 from emu import cases
 from emu.cli import lists, options
 from emu.cli.options import as_command, option
-from emu.cli.terminal import FAILED, console, keeping_stdout, notify, print_json
+from emu.cli.terminal import FAILED, console, keeping_stdout, notify, print_json, warn
 from emu.masks import parse_mask
 
 _LOG_EVERY_SECONDS = 10
@@ -43,7 +43,7 @@ def merge(
     from emu.render.cases import merged_summary
 
     merged = cases.merge(folder, seed, op)
-    _warn(merged.warnings)
+    warn(merged.warnings)
     _show(merged_summary(merged))
 
 
@@ -99,7 +99,7 @@ def run(
             executor=executor,
             progress=progress,
         )
-    _warn(results.warnings)
+    warn(results.warnings)
     try:
         if junit:
             write_text(junit, junit_xml(results))
@@ -130,11 +130,6 @@ def _progress() -> Iterator[Callable[[int, int], None]]:
 def _show(summary: object) -> None:
     """Lines are not broken, so that a command or a path can be copied."""
     console().print(summary, soft_wrap=True)
-
-
-def _warn(warnings: list[str]) -> None:
-    for warning in warnings:
-        notify(f"warning: {warning}")
 
 
 command = TyperGroup(

@@ -15,7 +15,7 @@ from typer.core import TyperCommand
 
 from emu.cli import options
 from emu.cli.options import as_command, option
-from emu.cli.terminal import console, notify
+from emu.cli.terminal import console, notify, warn
 from emu.errors import EmuError
 
 if TYPE_CHECKING:
@@ -71,8 +71,7 @@ def cc(
         if report:
             reports.append(run.report.to_dict())
         if quiet:
-            for warning in run.report.warnings:
-                notify(f"warning: {function}: {warning}")
+            warn(f"{function}: {warning}" for warning in run.report.warnings)
         else:
             console(stderr=True).print(f"{function}:", run.report, "")
         if trace:

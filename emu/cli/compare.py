@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from emu.cli import options
 from emu.cli.options import option
 from emu.cli.run import EventLimit, Events, Perfetto, Svg, TraceCores, TraceFlags, TraceWidth, Zoom, execute
-from emu.cli.terminal import notify, print_json
+from emu.cli.terminal import print_json, warn
 from emu.cli.workload import Workload, operator_command
 from emu.errors import EmuError
 from emu.tiling import Tiling
@@ -49,8 +49,7 @@ def compare(
     inputs = workload.inputs() if workload.sources else None  # a pipe can be read only once
     runs = [execute(work, device, as_json, inputs, check=check, **settings) for work, device, settings in plans]
     view = flags.export(trace.compare(*runs, labels=labels))
-    for warning in dict.fromkeys(warning for run in runs for warning in run.report.warnings):
-        notify(f"warning: {warning}")
+    warn(dict.fromkeys(warning for run in runs for warning in run.report.warnings))
     if as_json:
         print_json([run.report.to_dict() for run in runs])
     flags.show(view, as_json, labels)

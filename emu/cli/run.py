@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from emu.cli import options
 from emu.cli.options import option
-from emu.cli.terminal import console, keeping_stdout, notify, print_json
+from emu.cli.terminal import console, keeping_stdout, notify, print_json, warn
 from emu.cli.workload import Workload, operator_command
 from emu.errors import EmuError
 from emu.masks import cores_of, parse_cores
@@ -134,8 +134,7 @@ def run(
             )
     view = flags.export(result.trace) if flags.wanted else None
     if as_json:
-        for warning in result.report.warnings:
-            notify(f"warning: {warning}")
+        warn(result.report.warnings)
         print_json(result.report.to_dict())
     else:
         from emu.render.summary import preview

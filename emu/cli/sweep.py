@@ -10,7 +10,7 @@ import typer
 
 from emu.cli import lists, options
 from emu.cli.options import option
-from emu.cli.terminal import FAILED, console, keeping_stdout, notify, print_json
+from emu.cli.terminal import FAILED, console, keeping_stdout, notify, print_json, warn
 from emu.cli.workload import Workload, operator_command
 from emu.errors import EmuError
 
@@ -72,8 +72,7 @@ def _inputs(workload: Workload, dtypes: list[str | None]) -> dict[str | None, di
 
 def _show(result: Sweep, as_json: bool) -> None:
     if as_json:
-        for warning in result.warnings:
-            notify(f"warning: {warning}")
+        warn(result.warnings)
         print_json(result.to_list())
     elif result.best or len({row.error for row in result}) != 1:  # one reason for all is said once, at the end
         console().print(result)

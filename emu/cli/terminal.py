@@ -14,7 +14,7 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from emu.errors import EmuError, KernelFault
@@ -86,6 +86,11 @@ def notify(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
+def warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        notify(f"warning: {warning}")
+
+
 def print_json(value: Any) -> None:
     print(json.dumps(value, indent=2, allow_nan=False))
 
@@ -125,8 +130,10 @@ def guarded() -> Iterator[None]:
 
 
 def _users_file(error: Exception) -> str | None:
+    from emu.operators.origins import USER_PREFIX
+
     for frame, _ in traceback.walk_tb(error.__traceback__):
-        if frame.f_globals.get("__name__", "").startswith("emu_user_"):
+        if frame.f_globals.get("__name__", "").startswith(USER_PREFIX):
             return frame.f_code.co_filename
     return None
 

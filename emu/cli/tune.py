@@ -10,7 +10,7 @@ import typer
 
 from emu.cli import lists, options
 from emu.cli.options import option
-from emu.cli.terminal import FAILED, console, keeping_stdout, notify, print_json
+from emu.cli.terminal import FAILED, console, keeping_stdout, notify, print_json, warn
 from emu.cli.workload import Workload, operator_command
 
 
@@ -50,8 +50,7 @@ def tune(
     words = [*_words(workload), *_flags(setting | {"--background-gbps": background_gbps or None})]
     again = f"emu run {shlex.join(words)} {flags(tuning.best)}"
     if as_json:
-        for warning in tuning.best.warnings:
-            notify(f"warning: {warning}")
+        warn(tuning.best.warnings)
         print_json(tuning.to_dict() | {"command": again})
     else:
         console().print(tuning)
@@ -64,7 +63,7 @@ def _words(workload: Workload) -> Iterator[str]:
     for source in workload.sources:
         yield from ("--input", source)
     for name, value in workload.parameters.items():
-        flag = workload.operator.flags.get(name, "--" + name.replace("_", "-"))
+        flag = workload.operator.flag(name)
         if isinstance(value, bool):
             yield flag if value else f"--no-{flag[2:]}"
         else:

@@ -7,7 +7,6 @@ import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from importlib.metadata import entry_points
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -16,6 +15,7 @@ from typer.core import TyperGroup
 from emu.cli.options import as_command, option
 from emu.cli.terminal import keeping_stdout, notify
 from emu.errors import EmuError
+from emu.operators.origins import installed
 
 if TYPE_CHECKING:
     from emu.operators.declare import Operator
@@ -106,7 +106,7 @@ def operator_command(name: str, function: Callable[..., None], example: str) -> 
 
     class Operators(TyperGroup):
         def list_commands(self, ctx: Any) -> list[str]:
-            return sorted(entry_points(group="emu.operators").names)
+            return sorted(installed().names)
 
         def get_command(self, ctx: Any, cmd_name: str) -> Any:
             return _for_operator(cmd_name, function, example)
@@ -128,7 +128,7 @@ def _for_operator(spec: str, function: Callable[..., None], example: str) -> Any
     own = {name: parameter for name, parameter in operator.parameters.items() if name != "dtype"}
     sources = _typed_parameters(_sources)
     common = [*sources, *_typed_parameters(function)[1:]]
-    flags = {name: operator.flags.get(name, "--" + name.replace("_", "-")) for name in own}
+    flags = {name: operator.flag(name) for name in own}
     taken = {declared for parameter in common for declared in _flags_of(parameter)}
     if clash := taken & set(flags.values()):
         raise EmuError(f"{min(clash)} is a flag of emu's own. Give {operator.name}'s parameter another with flags=.")

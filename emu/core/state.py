@@ -72,7 +72,7 @@ CORE = CoreType("Core", State.FIELDS)
 
 
 class Faults(NamedTuple):
-    """Why a core stopped, and what `fail`'s three numbers then are. emu.launch.faults puts them into words."""
+    """Why a core stopped, and what `fail`'s three numbers then are. emu.launch.verdict puts them into words."""
 
     log_full: int = 1
     host_memory: int = 2

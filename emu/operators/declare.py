@@ -193,6 +193,9 @@ class Operator:
             return [change(member, f"{name}[{i}]") for i, member in enumerate(members)]
         return change(value, name)
 
+    def flag(self, parameter: str) -> str:
+        return self.flags.get(parameter, "--" + parameter.replace("_", "-"))
+
     def checked_tiling(self, tiling: Tiling) -> Tiling:
         if not isinstance(tiling, Tiling):
             raise EmuError(f"tiling must be an emu.Tiling, as in emu.Tiling(tile_bytes=65536), not {tiling!r}.")

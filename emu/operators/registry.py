@@ -6,15 +6,12 @@ import importlib.util
 import sys
 import traceback
 import zlib
-from importlib.metadata import entry_points
 from pathlib import Path
 from types import ModuleType
 
 from emu.errors import EmuError
 from emu.operators.declare import Operator
-
-GROUP = "emu.operators"
-_USER_PREFIX = "emu_user_"
+from emu.operators.origins import USER_PREFIX, installed
 
 
 def find_operator(spec: str | Operator) -> Operator:
@@ -31,15 +28,15 @@ def find_operator(spec: str | Operator) -> Operator:
             there = f"It has {', '.join(names)}." if names else "Declare one with @emu.operator."
             raise EmuError(f"{file} has no operator {name!r}. {there}")
         return found
-    installed = entry_points(group=GROUP)
-    if spec not in installed.names:
-        raise EmuError(f"Unknown operator {spec!r}. Use one of {', '.join(sorted(installed.names))}, or FILE.py:NAME.")
+    entries = installed()
+    if spec not in entries.names:
+        raise EmuError(f"Unknown operator {spec!r}. Use one of {', '.join(sorted(entries.names))}, or FILE.py:NAME.")
     try:
-        found = installed[spec].load()
+        found = entries[spec].load()
     except Exception as error:
         raise EmuError(f"The operator {spec} failed to load: {type(error).__name__}: {error}") from error
     if not isinstance(found, Operator):
-        raise EmuError(f"The entry point {installed[spec].value} is not an operator. Declare it with @emu.operator.")
+        raise EmuError(f"The entry point {entries[spec].value} is not an operator. Declare it with @emu.operator.")
     return found
 
 
@@ -50,7 +47,7 @@ def load_file(path: Path) -> ModuleType:
         source = path.read_bytes()
     except OSError as error:
         raise EmuError(f"Cannot read {path}: {error.strerror}.") from None
-    name = f"{_USER_PREFIX}{zlib.crc32(bytes(path) + source):08x}"
+    name = f"{USER_PREFIX}{zlib.crc32(bytes(path) + source):08x}"
     if name not in sys.modules:
         if str(path.parent) not in sys.path:
             sys.path.append(str(path.parent))
@@ -67,13 +64,13 @@ def load_file(path: Path) -> ModuleType:
 def users_modules() -> list[ModuleType]:
     """The files that `load_file` ran, and the neighbours that they could import. No other machine has them."""
     files = {name: Path(file) for name, m in list(sys.modules.items()) if (file := getattr(m, "__file__", None))}
-    folders = {file.parent for name, file in files.items() if name.startswith(_USER_PREFIX)}
-    installed = {"emu", "__main__", "__mp_main__", *(e.module.partition(".")[0] for e in entry_points(group=GROUP))}
+    folders = {file.parent for name, file in files.items() if name.startswith(USER_PREFIX)}
+    everywhere = {"emu", "__main__", "__mp_main__", *(e.module.partition(".")[0] for e in installed())}
 
     def is_users(name: str, file: Path) -> bool:
         top = name.partition(".")[0]
         beside = any(file == folder / f"{top}.py" or file.is_relative_to(folder / top) for folder in folders)
-        return name.startswith(_USER_PREFIX) or (beside and top not in installed)
+        return name.startswith(USER_PREFIX) or (beside and top not in everywhere)
 
     return [sys.modules[name] for name, file in files.items() if is_users(name, file)]
 

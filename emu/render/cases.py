@@ -10,6 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from emu.render.tables import add_row, new_table
+from emu.render.text import counted, printable
 
 if TYPE_CHECKING:
     from emu.cases.expanding import Expanded
@@ -22,23 +23,23 @@ _IDS_SHOWN = 3
 def merged_summary(merged: Merged) -> Group:
     total = merged.path_cases + merged.network_cases + len(merged.added)
     return _lines(
-        f"Kept {merged.path_cases:,} path and {_count(merged.network_cases, 'network case')}.",
-        f"Dropped {_count(len(merged.dropped), 'case')}{':' if merged.dropped else '.'}",
+        f"Kept {merged.path_cases:,} path and {counted(merged.network_cases, 'network case')}.",
+        f"Dropped {counted(len(merged.dropped), 'case')}{':' if merged.dropped else '.'}",
         *(f"  {case_id}: {reason}" for case_id, reason in merged.dropped.items()),
-        f"Added {_count(len(merged.added), 'empty variant')}{f' of {merged.template}:' if merged.added else '.'}",
+        f"Added {counted(len(merged.added), 'empty variant')}{f' of {merged.template}:' if merged.added else '.'}",
         *(f"  {case_id}" for case_id in merged.added),
-        f"Wrote {_count(total, 'case')} to {merged.file}.",
+        f"Wrote {counted(total, 'case')} to {merged.file}.",
     )
 
 
 def expanded_summary(expanded: Expanded) -> Group:
     low, high = expanded.low, expanded.high
     return _lines(
-        *(f"Expanded {_count(low[kind], f'{kind} case')} into {high[kind]:,}." for kind in ("path", "network")),
-        f"Kept {_count(low['empty'], 'empty case')} unchanged.",
-        f"Dropped {_count(expanded.barred, 'label')} that an input's domain does not allow.",
-        f"Added {_count(sum(high.values()) - sum(low.values()), 'case')}.",
-        f"Wrote {_count(sum(high.values()), 'case')} to {expanded.file}.",
+        *(f"Expanded {counted(low[kind], f'{kind} case')} into {high[kind]:,}." for kind in ("path", "network")),
+        f"Kept {counted(low['empty'], 'empty case')} unchanged.",
+        f"Dropped {counted(expanded.barred, 'label')} that an input's domain does not allow.",
+        f"Added {counted(sum(high.values()) - sum(low.values()), 'case')}.",
+        f"Wrote {counted(sum(high.values()), 'case')} to {expanded.file}.",
     )
 
 
@@ -60,7 +61,7 @@ def _totals(heading: str, parts: dict[str, dict[str, Any]]) -> Table:
     for name, part in parts.items():
         counts = (f"{part[key]:,}" for key in ("passed", "failed", "unsupported", "cycles"))
         style = "red" if part["failed"] else None
-        add_row(table, _printable(name) or "(none)", *counts, f"{part['bandwidth_gbps']:.2f}", style=style)
+        add_row(table, printable(name) or "(none)", *counts, f"{part['bandwidth_gbps']:.2f}", style=style)
     return table
 
 
@@ -71,26 +72,17 @@ def _unsupported(cases: list[Outcome]) -> Iterator[Any]:
             reasons.setdefault(case.reason or "", {})[case.id] = None
     for reason, (*ids,) in reasons.items():
         more = f" and {len(ids) - _IDS_SHOWN:,} more" * (len(ids) > _IDS_SHOWN)
-        yield Text.assemble(("UNSUPPORTED ", "bold yellow"), _printable(", ".join(ids[:_IDS_SHOWN]) + more))
+        yield Text.assemble(("UNSUPPORTED ", "bold yellow"), printable(", ".join(ids[:_IDS_SHOWN]) + more))
         yield _lines(f"  {reason}", "")
 
 
 def _faults(cases: list[Outcome]) -> Iterator[Any]:
     for case in cases:
         if case.status == "failed" or case.slower:
-            yield Text.assemble(("SLOWER " if case.slower else "FAILED ", "bold red"), _printable(case.name))
+            yield Text.assemble(("SLOWER " if case.slower else "FAILED ", "bold red"), printable(case.name))
             why = case.slowdown if case.slower else case.reason or ""
             yield _lines(*(f"  {line}" for line in (*why.splitlines(), case.command)), "")
 
 
 def _lines(*lines: str) -> Group:
-    return Group(*(Text(_printable(line)) for line in lines))
-
-
-def _printable(text: str) -> str:
-    """Ids come from files, and must not steer the terminal."""
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return Group(*(Text(printable(line)) for line in lines))

@@ -12,8 +12,8 @@ from rich.text import Text
 
 from emu.render.activity import Activity
 from emu.render.display import Displayable
-from emu.render.glyphs import printable
 from emu.render.tables import add_row, new_table
+from emu.render.text import printable
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from emu.render.text import printable
+
 # Mid-tones, which stand out from black and from white, and differ in lightness for those who confuse red and green.
 COLOURS = {
     "compute": "#10a040",
@@ -50,10 +52,6 @@ class Glyphs(NamedTuple):
 BARS = "▁▂▃▄▅▆▇█"
 UNICODE = Glyphs(BARS, "░", "═", "·", "‹«◄", "›»►", "◇◈◆", BARS, "▁", "─", "┴", "├", "┌", False)  # noqa: RUF001
 ASCII = Glyphs(":+*#", "~", "=", ".", "(<L", ")>S", "^xX", ",o#", "_", "-", "+", "|", "/", True)
-
-
-def printable(name: str, ascii_only: bool = False) -> str:
-    return "".join(c if c.isprintable() and (c.isascii() or not ascii_only) else ascii(c)[1:-1] for c in name)
 
 
 def shade(ramp: str, shares: NDArray[np.float64]) -> list[str]:

@@ -12,7 +12,8 @@ from rich.table import Table
 from rich.text import Text
 
 from emu import dtypes
-from emu.render.tables import add_row, new_table
+from emu.render.tables import add_row, new_facts, new_table
+from emu.render.text import counted, tiling_words, warning_lines
 from emu.units import format_bytes, format_seconds
 
 if TYPE_CHECKING:
@@ -34,9 +35,8 @@ def preview(array: NDArray[Any]) -> Text:
 
 
 def summary(report: Report) -> Group:
-    count = len(report.cores)
     title = " ".join(filter(None, (report.op, report.dtype, "on", report.chip)))
-    mask = f", mask {report.core_mask:#x} ({count} core{'s' * (count > 1)}), {report.memory} memory"
+    mask = f", mask {report.core_mask:#x} ({counted(len(report.cores), 'core')}), {report.memory} memory"
     assumed = f"An estimate, not a measurement: {len(report.assumed)} figures are proxy or assumed ({_topics(report)})."
     return Group(
         Text.assemble((title, "bold"), mask),
@@ -45,7 +45,7 @@ def summary(report: Report) -> Group:
         _Cores(report),
         "",
         Text(assumed if report.assumed else "An estimate from the chip file's figures, not a measurement.", "dim"),
-        *(Text.assemble(("warning: ", "bold"), warning) for warning in report.warnings),
+        *warning_lines(report.warnings),
     )
 
 
@@ -56,14 +56,7 @@ def _topics(report: Report) -> str:
 def _facts(report: Report) -> Table:
     facts: dict[str, Any] = {}
     if tiling := report.tiling:
-        facts["Tiling"] = (
-            ", ".join(
-                filter(
-                    None, (tiling["algorithm"], f"tiles up to {format_bytes(tiling['tile_bytes'])}", tiling["schedule"])
-                )
-            )
-            + f", {tiling['buffers']} buffer{'s' * (tiling['buffers'] > 1)}"
-        )
+        facts["Tiling"] = tiling_words(tiling, f"tiles up to {format_bytes(tiling['tile_bytes'])}")
     facts["Cycles"] = Text.assemble(
         (f"{report.cycles:,}", "bold"),
         f" = {format_seconds(report.seconds)}",
@@ -85,9 +78,7 @@ def _facts(report: Report) -> Table:
     if report.advice:
         facts["Advice"] = report.advice
 
-    grid = Table.grid(padding=(0, 2, 0, 0))
-    grid.add_column(style="dim", no_wrap=True)
-    grid.add_column(overflow="fold")
+    grid = new_facts()
     for name, fact in facts.items():
         add_row(grid, name, fact)
     return grid

@@ -15,7 +15,8 @@ from rich.cells import cell_len
 from rich.console import Console, RenderableType
 from rich.style import Style
 
-from emu.render.glyphs import BARS, UNICODE, printable
+from emu.render.glyphs import BARS, UNICODE
+from emu.render.text import printable
 
 _WIDTH, _HEIGHT, _MARGIN = 8, 17, 20
 """Of a cell, and around the picture, in pixels."""

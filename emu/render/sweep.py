@@ -9,6 +9,7 @@ from rich.console import Console, ConsoleOptions, Group
 from rich.text import Text
 
 from emu.render.tables import add_row, new_table
+from emu.render.text import warning_lines
 from emu.units import size_flag
 
 if TYPE_CHECKING:
@@ -55,7 +56,7 @@ def ranking(sweep: Sweep) -> Group:
             )
             for record in records[len(ran) :]
         ),
-        *(Text.assemble(("warning: ", "bold"), warning) for warning in sweep.warnings),
+        *warning_lines(sweep.warnings),
         *([Text(f"{len(sweep)} of {sweep.planned} candidates finished.", "bold")] if sweep.stopped else ()),
     )
 

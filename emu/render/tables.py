@@ -21,6 +21,14 @@ def new_table(*headings: str) -> Table:
     return table
 
 
+def new_facts() -> Table:
+    """For rows of a label and a fact."""
+    grid = Table.grid(padding=(0, 2, 0, 0))
+    grid.add_column(style="dim", no_wrap=True)
+    grid.add_column(overflow="fold")
+    return grid
+
+
 def add_row(table: Table, *cells: Any, style: str | None = None) -> None:
     """Strings go in as text, never as markup, whatever the console's settings."""
     table.add_row(*(Text(cell) if isinstance(cell, str) else cell for cell in cells), style=style)

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from rich.console import Group
-from rich.table import Table
 from rich.text import Text
 
-from emu.render.tables import add_row
+from emu.render.tables import add_row, new_facts
+from emu.render.text import tiling_words, warning_lines
 from emu.units import format_seconds, size_flag
 
 if TYPE_CHECKING:
@@ -17,9 +17,7 @@ if TYPE_CHECKING:
 
 def verdict(tuning: Tuning) -> Group:
     best, default, fewest = tuning.best, tuning.default, tuning.fewest_cores
-    grid = Table.grid(padding=(0, 2, 0, 0))
-    grid.add_column(style="dim", no_wrap=True)
-    grid.add_column(overflow="fold")
+    grid = new_facts()
     add_row(grid, "Best", Text(_described(best.tiling), "bold"))
     add_row(grid, "Cycles", f"{best.cycles:,} = {format_seconds(best.seconds)}, {best.bound}-bound")
     if default:
@@ -42,16 +40,14 @@ def verdict(tuning: Tuning) -> Group:
         title + Text(f", {best.memory} memory: {len(tuning.tried)} tried"),
         grid,
         Text("\nThe best tiling's output matches the reference. Cycles are estimates.", "dim"),
-        *(Text.assemble(("warning: ", "bold"), warning) for warning in best.warnings),
+        *warning_lines(best.warnings),
     )
 
 
 def _described(tiling: dict[str, Any] | None) -> str:
     if tiling is None:
         return "no tiling, since the operator takes none"
-    buffers = f"{tiling['buffers']} buffer{'s' * (tiling['buffers'] > 1)}"
-    parts = tiling["algorithm"], f"tile {size_flag(tiling['tile_bytes'])}", tiling["schedule"], buffers
-    return ", ".join(filter(None, parts))
+    return tiling_words(tiling, f"tile {size_flag(tiling['tile_bytes'])}")
 
 
 def _fate(end: End) -> str:

@@ -11,6 +11,7 @@ from rich.text import Text
 
 from emu.chips.figures import SPECS
 from emu.render.tables import add_row, new_table
+from emu.render.text import counted, warning_lines
 
 if TYPE_CHECKING:
     from emu.explore.calibrate import Calibration
@@ -22,7 +23,7 @@ _PATTERN = ("line", "readers", "writers", "rows", "row_bytes", "stride_bytes")
 def validation_summary(validation: Validation, all_rows: bool = False) -> Group:
     count = len(validation.rows)
     return Group(
-        Text(f"{validation.chip} against {count:,} timed transfer{'s' * (count > 1)}", "bold"),
+        Text(f"{validation.chip} against {counted(count, 'timed transfer')}", "bold"),
         f"Error: mean {validation.mean_error:.1%}, 90th percentile {validation.p90_error:.1%}, "
         f"worst {validation.worst_error:.1%}",
         "",
@@ -44,14 +45,14 @@ def _rows(rows: Iterable[dict[str, Any]]) -> Table:
 def calibration_summary(calibration: Calibration) -> Group:
     count = len(calibration.after.rows)
     return Group(
-        Text(f"{calibration.chip.name} calibrated to {count:,} timed transfer{'s' * (count > 1)}", "bold"),
+        Text(f"{calibration.chip.name} calibrated to {counted(count, 'timed transfer')}", "bold"),
         *([_fitted(calibration)] if calibration.fitted else []),
         "",
         _errors(calibration),
         "",
         Text("Not determined, and left as they were", "bold"),
         *_undetermined(calibration),
-        *(Text.assemble(("warning: ", "bold"), warning) for warning in calibration.warnings),
+        *warning_lines(calibration.warnings),
     )
 
 

@@ -1,0 +1,28 @@
+"""Wording that several views share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from rich.text import Text
+
+
+def printable(name: str, ascii_only: bool = False) -> str:
+    """Names come from users' files, and must not steer the terminal."""
+    return "".join(c if c.isprintable() and (c.isascii() or not ascii_only) else ascii(c)[1:-1] for c in name)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def tiling_words(tiling: dict[str, Any], tile: str) -> str:
+    """`tile` words the tile's size."""
+    return ", ".join(
+        filter(None, (tiling["algorithm"], tile, tiling["schedule"], counted(tiling["buffers"], "buffer")))
+    )
+
+
+def warning_lines(warnings: Iterable[str]) -> Iterator[Text]:
+    return (Text.assemble(("warning: ", "bold"), warning) for warning in warnings)
