@@ -19,8 +19,8 @@ import kernels
 from benchmarks import pallas
 from benchmarks.harness import host, race, table, verdict
 from benchmarks.peers import PEERS, THREADS, host_limit
-from emu import dtypes
-from emu.units import format_shape
+from emu.values import dtypes
+from emu.values.units import format_shape
 
 ROUNDS = 7
 _SKIPPED, _UNABLE = "skipped", "n/a"

@@ -18,10 +18,10 @@ from typing import Any
 import numpy as np
 
 import emu
-from emu import dtypes
 from emu.explore.tune import TIE, Tuning
 from emu.files.output import write_text
-from emu.units import format_bytes, size_flag
+from emu.values import dtypes
+from emu.values.units import format_bytes, size_flag
 from kernels import one_hot, where
 
 PAGE = Path(__file__).parent.parent / "docs" / "strategies.md"

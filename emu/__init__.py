@@ -1,12 +1,14 @@
 """An emulator of multi-core DSPs: exact values, cycle estimates and per-core traces."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from emu.errors import EmuError, KernelFault
-from emu.tiling import Tiling
+from emu.moved import MOVED, Redirect
+from emu.runtime.tiling import Tiling
+from emu.values.version import __version__ as __version__
 
-__version__ = "0.1.0"
 __all__ = [
     "Core",
     "Device",
@@ -27,40 +29,42 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from emu.calibration.calibrate import calibrate
+    from emu.calibration.validate import validate
     from emu.core import Core
     from emu.core.tensor import Tensor
-    from emu.device import Device
-    from emu.explore.calibrate import calibrate
     from emu.explore.sweep import sweep
     from emu.explore.tune import tune
-    from emu.explore.validate import validate
-    from emu.job import Job
-    from emu.launch.kernel import kernel
     from emu.operators.declare import operator
     from emu.render.trace import compare
-    from emu.report import Report
-    from emu.run import Run
+    from emu.runtime.device import Device
+    from emu.runtime.job import Job
+    from emu.runtime.kernel import kernel
+    from emu.runtime.report import Report
+    from emu.runtime.run import Run
 
 # Numba takes longer to import than most commands take to run, so each name is imported when first used.
 _HOMES = {
     "Core": "core",
-    "Device": "device",
-    "Job": "job",
-    "Report": "report",
-    "Run": "run",
+    "Device": "runtime.device",
+    "Job": "runtime.job",
+    "Report": "runtime.report",
+    "Run": "runtime.run",
     "Tensor": "core.tensor",
-    "calibrate": "explore.calibrate",
+    "calibrate": "calibration.calibrate",
     "compare": "render.trace",
     "sweep": "explore.sweep",
     "tune": "explore.tune",
-    "validate": "explore.validate",
-    "kernel": "launch.kernel",
+    "validate": "calibration.validate",
+    "kernel": "runtime.kernel",
     "operator": "operators.declare",
 }
 
+sys.meta_path.append(Redirect())
+
 
 def __getattr__(name: str) -> Any:
-    if name in ("cabi", "cases"):
+    if name in ("cabi", "cases", "chips") or f"emu.{name}" in MOVED:
         return import_module(f"emu.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'emu' has no attribute {name!r}")

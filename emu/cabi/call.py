@@ -9,16 +9,17 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from emu import dtypes, masks
+from emu.chips import masks
 from emu.chips.chip import Window
 from emu.errors import EmuError
-from emu.memory import span_of, tensor_bytes
-from emu.units import whole
+from emu.runtime.memory import span_of, tensor_bytes
+from emu.values import dtypes
+from emu.values.units import whole
 
 if TYPE_CHECKING:
-    from emu.device import Device
     from emu.operators.declare import Operator
-    from emu.run import Run
+    from emu.runtime.device import Device
+    from emu.runtime.run import Run
 
 
 class Host(Protocol):

@@ -6,13 +6,13 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from emu import dtypes
 from emu.cabi.call import Call, Host
 from emu.errors import EmuError, KernelFault
+from emu.values import dtypes
 
 if TYPE_CHECKING:
-    from emu.device import Device
-    from emu.run import Run
+    from emu.runtime.device import Device
+    from emu.runtime.run import Run
 
 
 class Function:
@@ -31,7 +31,7 @@ class Function:
         return f"<Function {self.__name__}{self.__signature__}>"
 
     def __call__(self, *args: Any, **kwargs: Any) -> Run:
-        from emu.device import Device
+        from emu.runtime.device import Device
 
         usage = f"Call it as {self.__name__}{self.__signature__}."
         try:

@@ -10,10 +10,10 @@ import numpy as np
 from emu.cabi.call import Call
 from emu.errors import EmuError
 from emu.limits import MAX_RANK
-from emu.units import whole
+from emu.values.units import whole
 
 if TYPE_CHECKING:
-    from emu.run import Run
+    from emu.runtime.run import Run
 
 _INT, _LONG_LONG = np.dtype(np.int32), np.dtype(np.int64)
 

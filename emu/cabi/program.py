@@ -20,11 +20,11 @@ from emu.cabi.function import Function
 from emu.cabi.link import Caller, CallerGone, Request, requests
 from emu.chips import Chip
 from emu.errors import EmuError
-from emu.memory import DeviceMemory
+from emu.runtime.memory import DeviceMemory
 
 if TYPE_CHECKING:
-    from emu.device import Device
-    from emu.run import Run
+    from emu.runtime.device import Device
+    from emu.runtime.run import Run
 
 _NUMBERS = ("input_rank", "length", "core_mask")
 """The arguments that are not pointers, and so have a sign."""
@@ -126,7 +126,7 @@ class Program:
 
     @cached_property
     def _device(self) -> Device:
-        from emu.device import Device  # a program that makes no call need not wait for Numba
+        from emu.runtime.device import Device  # a program that makes no call need not wait for Numba
 
         device = Device(self._chip)
         device.memory = self._memory

@@ -10,17 +10,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from emu import dtypes
-from emu.cases.hooks import Case, CaseHooks
 from emu.cases.labels import NORMAL
 from emu.cases.layout import Entry, Tensor, each, input_shapes, inputs_of, members, outputs_of
 from emu.cases.values import make_values, seeded
 from emu.chips import Chip
+from emu.chips.masks import parse_mask
 from emu.errors import EmuError, Unsupported
-from emu.masks import parse_mask
-from emu.memory import Allocator, require_tensor_limit, tensor_bytes
 from emu.operators.declare import Operator, arrays_in
-from emu.tiling import Tiling
+from emu.operators.hooks import Case, CaseHooks
+from emu.runtime.memory import Allocator, require_tensor_limit, tensor_bytes
+from emu.runtime.tiling import Tiling
+from emu.values import dtypes
 
 
 class Call:

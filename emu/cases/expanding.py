@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from emu.cases import layout
-from emu.cases.hooks import Case
 from emu.cases.labels import LABELS, NORMAL, barred
 from emu.cases.layout import inputs_of, marked, members, with_inputs
 from emu.cases.reading import read_suite
 from emu.cases.writing import write_suite
 from emu.errors import EmuError
 from emu.files.streams import StrPath, usable_path
+from emu.operators.hooks import Case
 
 _KINDS = ("path", "empty", "network")
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from emu.cases.hooks import Case
+from emu.operators.hooks import Case
 
 PATH_FILE = "S5_mapped_cases_path.json"
 NETWORK_FILE = "S5_mapped_cases_network.json"

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from emu.cases import layout
-from emu.cases.hooks import Case, CaseHooks
 from emu.cases.known import installed_name
 from emu.cases.labels import NORMAL
 from emu.cases.layout import inputs_of, marked, members, with_inputs
@@ -19,7 +18,8 @@ from emu.cases.reading import claim_id, read_suite
 from emu.cases.variants import empty_variants
 from emu.cases.writing import write_suite
 from emu.files.streams import StrPath, usable_path
-from emu.units import whole
+from emu.operators.hooks import Case, CaseHooks
+from emu.values.units import whole
 
 if TYPE_CHECKING:
     from emu.operators.declare import Operator

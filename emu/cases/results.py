@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from emu.render.display import Displayable
+from emu.values.display import Displayable
 
 SCHEMA = 1
 STATUSES = ("passed", "failed", "unsupported")
@@ -104,11 +104,6 @@ class Results(Displayable):
     def __repr__(self) -> str:
         counts = f"{self.passed} passed, {self.failed} failed, {self.unsupported} unsupported"
         return f"<Results of {self.op} on {self.chip}: {counts}>"
-
-    def __rich__(self) -> Any:
-        from emu.render.cases import results_summary
-
-        return results_summary(self)
 
 
 def totals(cases: Sequence[Outcome]) -> dict[str, Any]:

@@ -11,9 +11,7 @@ from concurrent.futures import Executor
 from dataclasses import replace
 from pathlib import Path
 
-from emu import __version__
 from emu.cases.baseline import Baseline
-from emu.cases.hooks import Case
 from emu.cases.known import installed_name
 from emu.cases.layout import MODEL_FILE
 from emu.cases.model import read_model
@@ -22,14 +20,16 @@ from emu.cases.results import Outcome, Results
 from emu.cases.schema import LabelledTensor
 from emu.cases.trial import Bench, Trial, running_mask, try_case
 from emu.chips import Chip
-from emu.device import Device
+from emu.chips.masks import resolve
 from emu.errors import EmuError
 from emu.explore.executor import InProcess, run_all
 from emu.files.streams import StrPath, usable_path
-from emu.masks import resolve
 from emu.operators.declare import Operator
+from emu.operators.hooks import Case
 from emu.operators.registry import find_operator
-from emu.units import whole
+from emu.runtime.device import Device
+from emu.values.units import whole
+from emu.values.version import __version__
 
 
 def run(

@@ -6,17 +6,16 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from functools import partial
 
-from emu import masks
 from emu.cases.calls import Call, case_mask
-from emu.cases.hooks import Case
 from emu.cases.labels import NORMAL
 from emu.cases.layout import inputs_of, members
 from emu.cases.results import Outcome
-from emu.chips import Chip
-from emu.device import Device
+from emu.chips import Chip, masks
 from emu.errors import EmuError, KernelFault, Unsupported
 from emu.operators.compare import mismatch
 from emu.operators.declare import Operator
+from emu.operators.hooks import Case
+from emu.runtime.device import Device
 
 Trial = tuple[Case, int | None]
 """A case, and the mask that was asked for."""

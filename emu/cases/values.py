@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from emu import dtypes
 from emu.cases.labels import NORMAL, Domain, barred, bounds
 from emu.errors import EmuError
+from emu.values import dtypes
 
 Normal = Callable[[np.random.Generator, tuple[int, ...], np.dtype[Any]], NDArray[Any]]
 

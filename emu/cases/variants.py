@@ -6,9 +6,9 @@ import copy
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from emu.cases.hooks import Case, CaseHooks
 from emu.cases.layout import EMPTY_ENDING, Entry, input_shapes, inputs_of, members, outputs_of
 from emu.cases.model import Model
+from emu.operators.hooks import Case, CaseHooks
 
 
 class _Cut(NamedTuple):

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from emu.cases.hooks import Case
 from emu.cases.layout import each
 from emu.files.output import atomic
+from emu.operators.hooks import Case
 
 _one_line = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
 

@@ -10,10 +10,10 @@ from numba.extending import overload
 from numpy.typing import NDArray
 
 from emu.check.shadow import note_plain_write, touch_bytes, watched
+from emu.compiler.decorators import inlined, routine
+from emu.compiler.pointers import address_of
 from emu.core.elements import wide
 from emu.core.state import FAULT, fail
-from emu.jit.decorators import inlined, routine
-from emu.jit.pointers import address_of
 
 READ, WRITE, PRICED_WRITE, VIEW = range(4)
 """How a buffer is used. A priced write is a vector primitive's; a view is only made, not yet read."""

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from emu.events import STORE
-from emu.jit.decorators import compiled
+from emu.compiler.decorators import compiled
+from emu.log.events import STORE
 
 
 class Race(NamedTuple):

@@ -9,11 +9,11 @@ import numpy as np
 from numba.core import cgutils
 from numpy.typing import NDArray
 
+from emu.compiler.decorators import routine, twin_of
+from emu.compiler.pointers import view
 from emu.core.elements import wide
 from emu.core.state import CORE, FAULT, State, fail
-from emu.events import EVENT, LOAD
-from emu.jit.decorators import routine, twin_of
-from emu.jit.pointers import view
+from emu.log.events import EVENT, LOAD
 
 SHADOW_BYTES = 9
 """For each byte of L2: a load's ticket, a store's ticket and a flag."""

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import hashlib
 import json
+import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from emu import dtypes
 from emu.chips.figures import SPECS
 from emu.errors import Unsupported
+from emu.values import dtypes
 
 FORMAT_VERSION = 1
 UNCERTAIN = ("proxy", "assumed")
@@ -136,9 +138,17 @@ class Chip:
         name = dtypes.name_of(dtype)
         if name in self.dtypes:
             return dtype
-        from emu.chips.loader import shipped_chips  # the loader builds on this module
-
         others = [chip.name for chip in shipped_chips() if name in chip.dtypes]
         elsewhere = f"{' and '.join(others)} {'has' if len(others) == 1 else 'have'}" if others else "No chip has"
         message = f"{self.name} does not support {name}. It has {', '.join(self.dtypes)}. {elsewhere} {name}. {advice}"
         raise Unsupported(message.strip())
+
+
+@cache
+def shipped_chips() -> tuple[Chip, ...]:
+    """The chips that come with emu, the default first.
+
+    The tests validate these files, which keeps pydantic's import off the path of a plain run.
+    """
+    paths = sorted(Path(__file__).parent.glob("*.toml"))
+    return tuple(Chip.from_dict(tomllib.loads(path.read_text(encoding="utf-8"))) for path in paths)

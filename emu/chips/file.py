@@ -12,11 +12,11 @@ from typing import Annotated, Any, Literal
 import tomli_w
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
-from emu import dtypes
 from emu.chips.chip import FORMAT_VERSION, UNCERTAIN, Chip
 from emu.chips.figures import SPECS, Spec
 from emu.errors import EmuError
 from emu.files.text import read_text
+from emu.values import dtypes
 
 _TOGETHER = (("l2.global_address", "l2.global_stride"), ("smc.address", "smc.bytes", "smc.peak_gbps"))
 

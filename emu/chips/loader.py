@@ -3,22 +3,10 @@
 from __future__ import annotations
 
 import os
-import tomllib
-from functools import cache
 from pathlib import Path
 
-from emu.chips.chip import Chip
+from emu.chips.chip import Chip, shipped_chips
 from emu.errors import EmuError
-
-
-@cache
-def shipped_chips() -> tuple[Chip, ...]:
-    """The chips that come with emu, the default first.
-
-    The tests validate these files, which keeps pydantic's import off the path of a plain run.
-    """
-    paths = sorted(Path(__file__).parent.glob("*.toml"))
-    return tuple(Chip.from_dict(tomllib.loads(path.read_text(encoding="utf-8"))) for path in paths)
 
 
 def load_chip(chip: str | os.PathLike[str] | Chip | None = None) -> Chip:

@@ -8,8 +8,8 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from emu import __version__
 from emu.cli.terminal import guarded, prepare_streams, watch_for_interrupts
+from emu.values.version import __version__
 
 COMMANDS = ("run", "compare", "sweep", "tune", "chips", "validate", "calibrate", "cc", "cases")
 """Each names a module here that has a `command`."""

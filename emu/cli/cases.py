@@ -13,10 +13,10 @@ import typer
 from typer.core import TyperGroup
 
 from emu import cases
+from emu.chips.masks import parse_mask
 from emu.cli import lists, options
 from emu.cli.options import as_command, option
 from emu.cli.terminal import FAILED, console, keeping_stdout, notify, print_json, warn
-from emu.masks import parse_mask
 
 _LOG_EVERY_SECONDS = 10
 _OPERATOR = "An operator's name, or FILE.py:NAME."

@@ -19,7 +19,7 @@ from emu.cli.terminal import console, notify, warn
 from emu.errors import EmuError
 
 if TYPE_CHECKING:
-    from emu.run import Run
+    from emu.runtime.run import Run
 
 _SIGNALLED = 128
 """A shell adds the signal's number to this for a process that a signal ended."""

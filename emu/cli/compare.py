@@ -12,8 +12,8 @@ from emu.cli.run import EventLimit, Events, Perfetto, Svg, TraceCores, TraceFlag
 from emu.cli.terminal import print_json, warn
 from emu.cli.workload import Workload, operator_command
 from emu.errors import EmuError
-from emu.tiling import Tiling
-from emu.units import parse_size
+from emu.runtime.tiling import Tiling
+from emu.values.units import parse_size
 
 
 def compare(
@@ -37,8 +37,8 @@ def compare(
     svg: Svg = None,
 ) -> None:
     """Draw two runs on one time scale. A flag with two values gives one to each run; a flag with one holds for both."""
-    from emu.device import Device
     from emu.render import trace
+    from emu.runtime.device import Device
 
     labels, choices = _deal(
         chip=chip, dtype=workload.dtype, mask=mask, memory=memory, tile_bytes=tile_bytes, schedule=schedule,

@@ -7,8 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
+from emu.chips.masks import parse_cores, parse_mask
 from emu.errors import EmuError
-from emu.masks import parse_cores, parse_mask
 
 
 def option(flag: str, help: str, metavar: str | None = None) -> Any:

@@ -7,20 +7,20 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
+from emu.chips.masks import cores_of, parse_cores
 from emu.cli import options
 from emu.cli.options import option
 from emu.cli.terminal import console, keeping_stdout, notify, print_json, warn
 from emu.cli.workload import Workload, operator_command
 from emu.errors import EmuError
-from emu.masks import cores_of, parse_cores
 from emu.render.window import EVENT_LIMIT, SVG_COLUMNS, check_columns, check_limit, parse_window
-from emu.tiling import Tiling
-from emu.units import parse_size
+from emu.runtime.tiling import Tiling
+from emu.values.units import parse_size
 
 if TYPE_CHECKING:
-    from emu.device import Device
     from emu.render.trace import Trace
-    from emu.run import Run
+    from emu.runtime.device import Device
+    from emu.runtime.run import Run
 
 Zoom = Annotated[str | None, option("--zoom", "Trace only these cycles, as in 20k:35k.", "START:STOP")]
 TraceCores = Annotated[str | None, option("--trace-cores", "Trace only these cores, as in 0,2-3.", "LIST")]
@@ -107,9 +107,9 @@ def run(
     svg: Svg = None,
 ) -> None:
     """Run an operator, and show its result, its report and, if asked, its trace."""
-    from emu.device import Device
     from emu.files.output import check_array_path, write_array
     from emu.operators.declare import arrays_in
+    from emu.runtime.device import Device
 
     device = Device(chip)
     tiling = Tiling(None if tile_bytes is None else parse_size(tile_bytes), schedule, buffers, algorithm)

@@ -46,7 +46,7 @@ def watch_for_interrupts() -> None:
 
     def watch() -> None:
         while signals := reader.recv(64):
-            if signal.SIGINT in signals and (threads := sys.modules.get("emu.jit.threads")):
+            if signal.SIGINT in signals and (threads := sys.modules.get("emu.compiler.threads")):
                 deadline = time.monotonic() + _PATIENCE_SECONDS
                 while threads.is_running():
                     if time.monotonic() > deadline:

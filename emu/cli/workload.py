@@ -76,7 +76,7 @@ class Workload:
 
     def _raw_dtype(self) -> Any:
         """Where `--dtype` is a parameter of the operator, it is not the input's: the example's is the likeliest."""
-        from emu import dtypes
+        from emu.values import dtypes
 
         if self.input_dtype:
             return dtypes.parse(self.input_dtype)

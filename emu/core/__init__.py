@@ -7,13 +7,13 @@ from typing import Any
 
 from numba.extending import overload_method
 
+from emu.compiler.decorators import INTERNAL
 from emu.core.arithmetic import Arithmetic
 from emu.core.dma import Dma
 from emu.core.indexing import Indexing
 from emu.core.nonzero import Nonzero
 from emu.core.state import CoreType
 from emu.core.tiles import Scheduling
-from emu.jit.decorators import INTERNAL
 
 
 class Core(Dma, Scheduling, Arithmetic, Indexing, Nonzero):

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from emu.compiler.decorators import routine
+from emu.compiler.pointers import flat, view
 from emu.core.elements import bytes_of, get, like, put, wide
 from emu.core.state import FAULT, State, append, fail, record, writes
 from emu.core.summation import total
-from emu.events import CHARGE, EVENT, PRIMITIVE
-from emu.jit.decorators import routine
-from emu.jit.pointers import flat, view
+from emu.log.events import CHARGE, EVENT, PRIMITIVE
 
 Buffer = NDArray[Any]
 

@@ -7,12 +7,12 @@ from typing import Any
 from numba.core import cgutils, types
 from numpy.typing import NDArray
 
+from emu.compiler.decorators import Misuse, routine, twin_of
+from emu.compiler.pointers import address_of, copy_bytes, flat, measure, view
+from emu.compiler.vector import LINE_BYTES, fence, stream_bytes
 from emu.core.state import FAULT, State, append, fail
 from emu.core.tensor import Tensor, matching
-from emu.events import EVENT, LOAD, STORE, WAIT
-from emu.jit.decorators import Misuse, routine, twin_of
-from emu.jit.pointers import address_of, copy_bytes, flat, measure, view
-from emu.jit.vector import LINE_BYTES, fence, stream_bytes
+from emu.log.events import EVENT, LOAD, STORE, WAIT
 
 ALIGN_BYTES = 64
 _UNCACHED_BYTES = 2**25

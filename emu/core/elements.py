@@ -13,11 +13,11 @@ from numba.core import types
 from numba.extending import overload
 from numpy.typing import NDArray
 
+from emu.compiler.decorators import INTERNAL, Misuse
+from emu.compiler.pointers import HALF
 from emu.core import half
 from emu.core.state import FAULT, State, fail
 from emu.core.tensor import type_name
-from emu.jit.decorators import INTERNAL, Misuse
-from emu.jit.pointers import HALF
 
 _INLINE = {"jit_options": {**INTERNAL, "_nrt": False}, "strict": False}
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from emu.jit.decorators import inlined
+from emu.compiler.decorators import inlined
 
 
 @inlined

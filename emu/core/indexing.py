@@ -6,11 +6,11 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from emu.compiler.decorators import inlined, routine
+from emu.compiler.pointers import flat
 from emu.core.elements import bytes_of, like, put, unsigned, wide
 from emu.core.state import FAULT, State, fail, record, writes
-from emu.events import PRIMITIVE
-from emu.jit.decorators import inlined, routine
-from emu.jit.pointers import flat
+from emu.log.events import PRIMITIVE
 
 Buffer = NDArray[Any]
 

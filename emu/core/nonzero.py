@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from emu.compiler.decorators import inlined, routine
+from emu.compiler.pointers import flat
+from emu.compiler.vector import GROUP, count_ones, lowest_one, nonzero_bits
 from emu.core.elements import unsigned, wide
 from emu.core.state import FAULT, State, fail, record, writes
-from emu.events import PRIMITIVE
-from emu.jit.decorators import inlined, routine
-from emu.jit.pointers import flat
-from emu.jit.vector import GROUP, count_ones, lowest_one, nonzero_bits
+from emu.log.events import PRIMITIVE
 
 Buffer = NDArray[Any]
 

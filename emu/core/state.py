@@ -8,12 +8,12 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numba.extending import register_model
 
-from emu.events import COMPUTE, EVENT
-from emu.jit import sites
-from emu.jit.decorators import DISABLED, routine
-from emu.jit.pointers import reallocate, view
-from emu.jit.structs import Struct, StructModel, StructType
+from emu.compiler.decorators import DISABLED, routine
+from emu.compiler.pointers import reallocate, view
+from emu.compiler.structs import Struct, StructModel, StructType
 from emu.limits import MAX_EVENTS
+from emu.log import sites
+from emu.log.events import COMPUTE, EVENT
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -72,7 +72,7 @@ CORE = CoreType("Core", State.FIELDS)
 
 
 class Faults(NamedTuple):
-    """Why a core stopped, and what `fail`'s three numbers then are. emu.launch.verdict puts them into words."""
+    """Why a core stopped, and what `fail`'s three numbers then are. emu.runtime.verdict puts them into words."""
 
     log_full: int = 1
     host_memory: int = 2

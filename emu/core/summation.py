@@ -9,8 +9,8 @@ from numba.core import types
 from numba.extending import overload
 from numpy.typing import NDArray
 
+from emu.compiler.decorators import routine
 from emu.core.elements import get, like, wide
-from emu.jit.decorators import routine
 
 _LEAF = 128
 _WAYS = 8

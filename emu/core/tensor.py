@@ -9,9 +9,9 @@ import numpy as np
 from numba.core import types
 from numba.extending import overload, overload_attribute, register_model
 
-from emu.jit.decorators import Misuse, twin_of
-from emu.jit.pointers import HALF
-from emu.jit.structs import Struct, StructModel, StructType
+from emu.compiler.decorators import Misuse, twin_of
+from emu.compiler.pointers import HALF
+from emu.compiler.structs import Struct, StructModel, StructType
 
 OPAQUE = (
     "A tensor lies outside the core and cannot be indexed. "

@@ -10,8 +10,8 @@ from numba.core import cgutils, types
 from numba.core.imputils import RefType, iternext_impl
 from numba.extending import lower_builtin, make_attribute_wrapper, models, overload, register_model
 
+from emu.compiler.decorators import routine, twin_of
 from emu.core.state import CORE, FAULT, State, fail
-from emu.jit.decorators import routine, twin_of
 
 
 class KernelTiling(NamedTuple):

@@ -1,1 +1,1 @@
-"""Many runs at once: sweeps, tuning, and checking the timing model against measurements."""
+"""Many runs at once: sweeps and tuning."""

@@ -8,15 +8,15 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from emu import dtypes, masks
-from emu.chips import Chip, load_chip
-from emu.device import Device
+from emu.chips import Chip, load_chip, masks
 from emu.errors import EmuError
 from emu.explore.study import Candidate, Study
 from emu.limits import MAX_CANDIDATES
 from emu.operators.declare import Operator
-from emu.tiling import Tiling
-from emu.units import whole
+from emu.runtime.device import Device
+from emu.runtime.tiling import Tiling
+from emu.values import dtypes
+from emu.values.units import whole
 
 _USUAL_TILE_BYTES = (4 * 1024, 16 * 1024, 64 * 1024)
 

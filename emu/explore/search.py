@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 from emu.errors import EmuError, KernelFault
 from emu.explore.grid import Choices
 from emu.explore.study import Bench
-from emu.job import Job
 from emu.limits import MAX_EVENTS
 from emu.operators.declare import Operator
-from emu.report import Report
-from emu.tiling import SCHEDULES, Tiling
+from emu.runtime.job import Job
+from emu.runtime.report import Report
+from emu.runtime.tiling import SCHEDULES, Tiling
 
 # Work is counted, not timed, so that every host finds the same tiling. Its unit is a byte moved.
 _RUN_WORK = 3_000_000

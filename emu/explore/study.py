@@ -8,14 +8,14 @@ from functools import cached_property
 from typing import Any
 
 from emu.chips import Chip
-from emu.device import Device
+from emu.chips.masks import require_memory_form
 from emu.errors import EmuError, KernelFault
-from emu.masks import require_memory_form
 from emu.operators.compare import mismatch
 from emu.operators.declare import RUN_OPTIONS, Operator
-from emu.report import Report
-from emu.run import Run
-from emu.tiling import Tiling
+from emu.runtime.device import Device
+from emu.runtime.report import Report
+from emu.runtime.run import Run
+from emu.runtime.tiling import Tiling
 
 
 class WrongOutput(EmuError):

@@ -15,8 +15,8 @@ from emu.explore.grid import Choices, candidates
 from emu.explore.study import Candidate, Row, Study
 from emu.operators.declare import Operator
 from emu.operators.registry import find_operator
-from emu.render.display import Displayable
-from emu.report import Report
+from emu.runtime.report import Report
+from emu.values.display import Displayable
 
 Progress = Callable[[int, int], None]
 """Is told how many candidates are done, and how many there are."""
@@ -82,11 +82,6 @@ class Sweep(Displayable):
 
     def __repr__(self) -> str:
         return f"<Sweep: {len(self)} of {self.planned} candidates, best {self.best!r}>"
-
-    def __rich__(self) -> Any:
-        from emu.render.sweep import ranking
-
-        return ranking(self)
 
 
 def _apart_from_mask(row: Row) -> tuple[Any, ...]:

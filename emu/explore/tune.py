@@ -7,16 +7,16 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from emu import masks
+from emu.chips import masks
 from emu.errors import EmuError
 from emu.explore.grid import Choices, chips_in, dtypes_in, masks_in
 from emu.explore.search import Meter, Search, Trial
 from emu.explore.study import Bench, Study
 from emu.operators.declare import Operator
 from emu.operators.registry import find_operator
-from emu.render.display import Displayable
-from emu.report import Report
-from emu.tiling import Tiling
+from emu.runtime.report import Report
+from emu.runtime.tiling import Tiling
+from emu.values.display import Displayable
 
 NEAR = 1.05
 """Fewer cores will do if they take at most this much of the best's time."""
@@ -98,11 +98,6 @@ class Tuning(Displayable):
 
     def __repr__(self) -> str:
         return f"<Tuning of {self.best.op} on {self.best.chip}: {flags(self.best)}, {self.best.cycles:,} cycles>"
-
-    def __rich__(self) -> Any:
-        from emu.render.tuning import verdict
-
-        return verdict(self)
 
 
 def flags(report: Report) -> str:

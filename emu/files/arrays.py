@@ -19,8 +19,8 @@ from emu.files.nested import parse_nested
 from emu.files.shapes import check_shape
 from emu.files.streams import STDIN, opened, standard_input, usable_path
 from emu.files.text import text_of
-from emu.units import format_shape
-from emu.untyped import Untyped
+from emu.values.units import format_shape
+from emu.values.untyped import Untyped
 
 _LITERAL = "the input"
 _MEMBER = re.compile(r"(.+?\.npz):(.*)", re.IGNORECASE | re.DOTALL)

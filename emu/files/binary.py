@@ -16,7 +16,7 @@ from emu.errors import EmuError
 from emu.files.shapes import check_shape
 from emu.files.streams import bytes_left, read_up_to
 from emu.limits import MAX_TENSOR_BYTES
-from emu.units import exact_bytes, format_shape
+from emu.values.units import exact_bytes, format_shape
 
 NPY_MAGIC = b"\x93NUMPY"
 ZIP_MAGICS = (b"PK\x03\x04", b"PK\x05\x06")

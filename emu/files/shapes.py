@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from emu.errors import EmuError
 from emu.limits import MAX_RANK, MAX_TENSOR_BYTES
-from emu.units import exact_bytes, format_shape
+from emu.values.units import exact_bytes, format_shape
 
 
 def check_shape(shape: Sequence[int], itemsize: int, name: str) -> int:

@@ -15,7 +15,7 @@ from typing import IO, Any
 from emu.errors import EmuError
 from emu.files.streams import StrPath, bytes_left, opened, read_up_to
 from emu.limits import MAX_JSON_DEPTH, MAX_TEXT_BYTES
-from emu.units import format_bytes
+from emu.values.units import format_bytes
 
 # UTF-32's little-endian mark begins with UTF-16's, so it comes first.
 _BYTE_ORDER_MARKS = {

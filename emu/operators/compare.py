@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from emu import dtypes
 from emu.operators.declare import arrays_in
+from emu.values import dtypes
 
 
 def mismatch(result: Any, expected: Any, tolerance: float | tuple[float, float] | None) -> str | None:

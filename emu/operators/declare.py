@@ -8,28 +8,26 @@ import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from emu import dtypes
 from emu.chips import Chip
-from emu.device import Device
 from emu.errors import EmuError
-from emu.job import Job, Rehearsed
 from emu.limits import MAX_RANK
-from emu.memory import require_tensor_limit, tensor_bytes
+from emu.operators.hooks import CaseHooks
 from emu.operators.inputs import normal_example, to_chip_dtype
-from emu.pickling import importable_name
-from emu.report import plain
-from emu.run import Run
-from emu.tiling import Tiling
-from emu.units import whole
-from emu.untyped import as_array
-
-if TYPE_CHECKING:
-    from emu.cases.hooks import CaseHooks
+from emu.runtime.device import Device
+from emu.runtime.job import Job, Rehearsed
+from emu.runtime.memory import require_tensor_limit, tensor_bytes
+from emu.runtime.pickling import importable_name
+from emu.runtime.report import plain
+from emu.runtime.run import Run
+from emu.runtime.tiling import Tiling
+from emu.values import dtypes
+from emu.values.units import whole
+from emu.values.untyped import as_array
 
 RUN_OPTIONS = ("core_mask", "memory", "check", "tiling", "background_gbps", "output_address")
 

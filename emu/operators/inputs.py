@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from emu import dtypes
 from emu.chips import Chip
 from emu.errors import EmuError
-from emu.untyped import Untyped
+from emu.values import dtypes
+from emu.values.untyped import Untyped
 
 
 def to_chip_dtype(chip: Chip, array: NDArray[Any], name: str, dtype: Any) -> NDArray[Any]:

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from emu.events import CHARGE, COMPUTE, KINDS, LOAD, PRIMITIVES, STORE, WAIT
+from emu.log.events import CHARGE, COMPUTE, KINDS, LOAD, PRIMITIVES, STORE, WAIT
 from emu.timing.rates import rates_at
 from emu.timing.timeline import time_log
 
 if TYPE_CHECKING:
-    from emu.run import Run
+    from emu.runtime.run import Run
 
 CORE_STATES = ("compute", "dma_wait", "barrier", "idle")
 """A core is in just one of these at any time. The report has `<state>_cycles` for each."""

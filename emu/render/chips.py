@@ -8,11 +8,11 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
-from emu import dtypes
 from emu.chips import Chip, Figure
 from emu.chips.figures import SPECS
 from emu.render.tables import add_row, new_table
-from emu.units import format_bytes
+from emu.values import dtypes
+from emu.values.units import format_bytes
 
 _STANDINGS = (
     "documented: for this chip. proxy: from a related chip. assumed: no source. calibrated: fitted to your timings."

@@ -11,9 +11,9 @@ from rich.console import Console, ConsoleOptions, RenderResult
 from rich.text import Text
 
 from emu.render.activity import Activity
-from emu.render.display import Displayable
 from emu.render.tables import add_row, new_table
 from emu.render.text import printable
+from emu.values.display import Printable
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Event:
 
 
 @dataclass(frozen=True, repr=False)
-class EventList(Displayable):
+class EventList(Printable):
     rows: list[Event]
     total: int
     """How many the window holds, of which `rows` are the first."""

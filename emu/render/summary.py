@@ -11,13 +11,13 @@ from rich.console import Console, ConsoleOptions, Group, RenderResult
 from rich.table import Table
 from rich.text import Text
 
-from emu import dtypes
 from emu.render.tables import add_row, new_facts, new_table
 from emu.render.text import counted, tiling_words, warning_lines
-from emu.units import format_bytes, format_seconds
+from emu.values import dtypes
+from emu.values.units import format_bytes, format_seconds
 
 if TYPE_CHECKING:
-    from emu.report import Report
+    from emu.runtime.report import Report
 
 _CORE_HEADINGS = ("Core", "Tiles", "Compute", "DMA wait", "Barrier", "Idle", "Read", "Written", "L2 peak")
 _BOUNDS = {

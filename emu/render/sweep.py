@@ -10,7 +10,7 @@ from rich.text import Text
 
 from emu.render.tables import add_row, new_table
 from emu.render.text import warning_lines
-from emu.units import size_flag
+from emu.values.units import size_flag
 
 if TYPE_CHECKING:
     from emu.explore.sweep import Sweep

@@ -13,19 +13,19 @@ from emu.errors import EmuError
 from emu.files.output import atomic, write_text
 from emu.files.streams import StrPath
 from emu.render.activity import Activity
-from emu.render.display import Displayable
 from emu.render.event_list import EventList, list_events
 from emu.render.glyphs import ASCII, UNICODE, Glyphs
 from emu.render.panel import Panel, legend
 from emu.render.perfetto import chrome_json
 from emu.render.svg import to_svg
 from emu.render.window import EVENT_LIMIT, SVG_COLUMNS, check_columns, check_limit, check_window
-from emu.run import Run
-from emu.tiling import Tiling
-from emu.units import format_seconds, whole
+from emu.runtime.run import Run
+from emu.runtime.tiling import Tiling
+from emu.values.display import Printable
+from emu.values.units import format_seconds, whole
 
 
-class Trace(Displayable):
+class Trace(Printable):
     """A rich renderable. It also shows in a notebook, and as plain text in `print`."""
 
     def __init__(self, run: Run) -> None:

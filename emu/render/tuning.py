@@ -9,7 +9,7 @@ from rich.text import Text
 
 from emu.render.tables import add_row, new_facts
 from emu.render.text import tiling_words, warning_lines
-from emu.units import format_seconds, size_flag
+from emu.values.units import format_seconds, size_flag
 
 if TYPE_CHECKING:
     from emu.explore.tune import End, Tuning

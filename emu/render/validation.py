@@ -14,8 +14,8 @@ from emu.render.tables import add_row, new_table
 from emu.render.text import counted, warning_lines
 
 if TYPE_CHECKING:
-    from emu.explore.calibrate import Calibration
-    from emu.explore.validate import Validation
+    from emu.calibration.calibrate import Calibration
+    from emu.calibration.validate import Validation
 
 _PATTERN = ("line", "readers", "writers", "rows", "row_bytes", "stride_bytes")
 

@@ -6,7 +6,7 @@ import re
 from fractions import Fraction
 
 from emu.errors import EmuError
-from emu.units import whole
+from emu.values.units import whole
 
 EVENT_LIMIT = 200
 SVG_COLUMNS = 120

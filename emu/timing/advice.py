@@ -12,7 +12,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from emu.events import STORE
+from emu.log.events import STORE
 from emu.timing.estimate import Estimate
 
 _WORTH_SAYING = 0.15

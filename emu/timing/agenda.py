@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from emu.jit.decorators import inlined
+from emu.compiler.decorators import inlined
 
 NEVER = math.inf
 NODE = np.dtype([("due", np.float64), ("before", np.uint32), ("after", np.uint32)])

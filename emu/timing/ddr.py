@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from emu.compiler.decorators import inlined, routine
 from emu.core.elements import wide
-from emu.jit.decorators import inlined, routine
 
 
 class Demand(NamedTuple):

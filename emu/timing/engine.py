@@ -11,14 +11,14 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from emu.compiler import threads
+from emu.compiler.decorators import inlined, routine
+from emu.compiler.pointers import address_of, view
 from emu.core.elements import wide
-from emu.events import DDR, L2, REGIONS, SMC
-from emu.jit import threads
-from emu.jit.decorators import inlined, routine
-from emu.jit.pointers import address_of, view
+from emu.log.events import DDR, L2, REGIONS, SMC
 from emu.timing import agenda, ddr
 from emu.timing.agenda import ENDS, NEVER, NODE
-from emu.timing.lane import LANE, advance, whole
+from emu.timing.lane import LANE, advance, round_up
 from emu.timing.rates import RATES
 from emu.timing.sharing import MEMORY, SIDE, count_in, ddr_load, take_load
 
@@ -68,7 +68,7 @@ def _flow(
             memory["clock"], ending = agenda.first_due(flows), agenda.take_first(flows)
             lane = lanes[ending]
             _rebalance(rates, dram, memory, sides[region], flows, lane, -1, now, crowding)
-            times[lane["current"], 1] = lane["queued"] = whole(now)
+            times[lane["current"], 1] = lane["queued"] = round_up(now)
             lane["current"] += 1
             agenda.add(setting_up, ending, advance(rates, dram, events, lane, times, mode))
         else:
@@ -102,11 +102,11 @@ def _replay_one(
     for region in range(_REGIONS):
         memories[region]["next_end"] = NEVER
         agenda.clear(agendas[region])
-    now = whole(rates["sync_launch_cycles"] * count) if launched else 0
+    now = round_up(rates["sync_launch_cycles"] * count) if launched else 0
     points = 0
     for phase in range(len(bounds) - 1):
         if phase:
-            now += whole(rates["sync_barrier_cycles"]) if count > 1 else 0
+            now += round_up(rates["sync_barrier_cycles"]) if count > 1 else 0
         for rank in range(count):
             lane = lanes[rank]
             lane["barrier_cycles"] += now - lane["clock"] if phase else 0

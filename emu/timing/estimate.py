@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from emu.chips import Chip
-from emu.events import Log
+from emu.log.events import Log
 from emu.timing.lane import ACTUAL, ALONE, CONTIGUOUS, TIMES
 from emu.timing.rates import rates_at, uncertain
 from emu.timing.timeline import Timings
-from emu.timing.work import COUNTS, CYCLES, tally
+from emu.timing.totals import COUNTS, CYCLES, tally
 
 
 class Estimate:

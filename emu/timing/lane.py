@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from emu.compiler.decorators import inlined
 from emu.core.elements import wide
-from emu.events import CHARGE, COMPUTE, DDR, L2, SMC, STORE, WAIT
-from emu.jit.decorators import inlined
+from emu.log.events import CHARGE, COMPUTE, DDR, L2, SMC, STORE, WAIT
 from emu.timing import ddr
 from emu.timing.agenda import NEVER
 
@@ -29,7 +29,7 @@ LANE = np.dtype(
 
 
 @inlined
-def whole(cycles: float) -> int:
+def round_up(cycles: float) -> int:
     return wide(np.ceil(cycles - EPSILON))
 
 
@@ -78,7 +78,7 @@ def _run_ahead(rates: Any, events: Any, lane: Any, times: Any) -> None:
             lane["dma_wait_cycles"] += stall
             clock += stall
         elif event["kind"] == COMPUTE:
-            cycles = whole(primitive_cycles(rates, 1, event["read_bytes"], event["written_bytes"], event["count"]))
+            cycles = round_up(primitive_cycles(rates, 1, event["read_bytes"], event["written_bytes"], event["count"]))
             lane["compute_cycles"] += cycles
             clock += cycles
         elif event["kind"] == CHARGE:
@@ -123,5 +123,5 @@ def advance(rates: Any, dram: ddr.Dram, events: Any, lane: Any, times: Any, mode
         ready = start + rates["dma_setup_cycles"]
         if lane["memory"] != L2 and mode != ALONE:
             return ready
-        times[at, 1] = lane["queued"] = whole(ready + lane["alone"])
+        times[at, 1] = lane["queued"] = round_up(ready + lane["alone"])
         at += 1

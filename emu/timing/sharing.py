@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from emu.jit.decorators import inlined
+from emu.compiler.decorators import inlined
 from emu.timing import ddr
 from emu.timing.lane import EPSILON, LOADS
 

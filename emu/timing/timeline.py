@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from emu.events import DDR, STORE, Log
-from emu.jit import threads
+from emu.compiler import threads
+from emu.log.events import DDR, STORE, Log
 from emu.timing import engine
 from emu.timing.lane import ACTUAL, LANE
 from emu.timing.rates import RATES, Rates

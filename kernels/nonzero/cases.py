@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from emu import dtypes
-from emu.cases.hooks import Case, CaseHooks, Params, Shapes
+from emu.operators.hooks import Case, CaseHooks, Params, Shapes
+from emu.values import dtypes
 from kernels.nonzero.suite import largest_output, suite
 
 

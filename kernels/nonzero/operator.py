@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 import emu
-from emu import dtypes
-from emu.untyped import Untyped
+from emu.values import dtypes
+from emu.values.untyped import Untyped
 from kernels.nonzero import one_pass, two_pass
 from kernels.nonzero.cases import HOOKS
 from kernels.nonzero.plan import Problem

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from emu.cases.hooks import Case, CaseHooks, Params, Shapes
-from emu.units import whole
+from emu.operators.hooks import Case, CaseHooks, Params, Shapes
+from emu.values.units import whole
 from kernels.onehot.suite import output_shape, suite
 
 

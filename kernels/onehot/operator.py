@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 import emu
-from emu import dtypes
-from emu.units import whole
+from emu.values import dtypes
+from emu.values.units import whole
 from kernels.onehot.cases import HOOKS
 from kernels.onehot.compare import compare
 from kernels.onehot.patch import patch, stream

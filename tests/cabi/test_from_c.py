@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 import emu
-from emu import cabi, dtypes
+from emu import cabi
 from emu.chips import shipped_chips
 from emu.cli.terminal import console
+from emu.values import dtypes
 
 C_TYPES = {"i8": "int8_t", "i16": "int16_t", "i32": "int", "hp": "half", "fp": "float", "dp": "double"}
 C_TYPES |= {"c64": "float", "c128": "double"}

@@ -49,7 +49,7 @@ def test_input_arguments_and_status_pass_through_without_numba(start):
     output = output_of(process, "x")
     assert "<x 4 --trace|a b|-->" in output
     assert process.returncode == 42
-    assert "emu.memory" in output
+    assert "emu.runtime.memory" in output
     assert "numba" not in output
 
 

@@ -3,7 +3,7 @@
 import json
 
 from emu.cases import layout
-from emu.cases.hooks import new_case
+from emu.operators.hooks import new_case
 
 
 def tensor(*shape, dtype="float32"):

@@ -9,9 +9,10 @@ import pytest
 
 import emu
 import kernels
-from emu import cases, dtypes
+from emu import cases
 from emu.cases import layout
 from emu.chips import load_chip
+from emu.values import dtypes
 from kernels.onehot.plan import Problem
 from tests.cases.support import by_id
 
@@ -67,7 +68,7 @@ def test_init_replaces_nothing_unasked(tmp_path, cli):
 
 def test_a_plain_run_imports_only_the_hooks(shell):
     printed = shell("-c", "import sys, kernels; print(*(m for m in sys.modules if m.startswith('emu.cases.')))").stdout
-    assert printed.split() == ["emu.cases.hooks"]
+    assert printed.split() == ["emu.operators.hooks"]
 
 
 def no_wrap(real, job, indices, **parameters):

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 import kernels
-from emu import EmuError, dtypes
+from emu import EmuError
 from emu.cases.labels import LABELS, NORMAL, barred, bounds
 from emu.cases.values import make_values, seeded
+from emu.values import dtypes
 
 DTYPES = [*dtypes.NAMES, *map(np.dtype, ("bool", "int64", "uint8", "uint64"))]
 DOMAINS = [

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import emu
-from emu.events import LOAD, WAIT
+from emu.log.events import LOAD, WAIT
 
 
 @emu.kernel

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import emu
+from emu.compiler.decorators import compiled
 from emu.core import half
-from emu.jit.decorators import compiled
 
 SIZE = 1003
 

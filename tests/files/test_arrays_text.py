@@ -5,7 +5,7 @@ import pytest
 
 from emu.errors import EmuError
 from emu.files.arrays import read_array
-from emu.untyped import Untyped
+from emu.values.untyped import Untyped
 
 
 @pytest.fixture

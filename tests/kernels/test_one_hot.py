@@ -6,8 +6,8 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import emu
-from emu import dtypes
 from emu.errors import Unsupported
+from emu.values import dtypes
 from kernels import one_hot
 from tests.kernels.support import DEVICES, assert_same_bits, assert_sound, options, shapes
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from rich.console import Console
 
-from emu.events import CHARGE, DDR, EVENT, KINDS, LOAD, STORE, WAIT, Log, Placement
-from emu.run import Run, Subject
+from emu.log.events import CHARGE, DDR, EVENT, KINDS, LOAD, STORE, WAIT, Log, Placement
+from emu.runtime.run import Run, Subject
 
 
 def _event(kind, amount):

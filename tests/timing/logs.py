@@ -3,8 +3,8 @@
 import numpy as np
 
 from emu.chips import load_chip
-from emu.events import CHARGE, COMPUTE, DDR, EVENT, LOAD, STORE, WAIT, Log
-from emu.run import Run, Subject
+from emu.log.events import CHARGE, COMPUTE, DDR, EVENT, LOAD, STORE, WAIT, Log
+from emu.runtime.run import Run, Subject
 
 
 def load(row_bytes, rows=1, stride=None, **fields):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import emu
-from emu.events import SMC
+from emu.log.events import SMC
 from kernels import one_hot, where
 from tests.timing.logs import charge, cores, load, report, store, wait
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from emu.events import L2, SMC
+from emu.log.events import L2, SMC
 from emu.timing.rates import rates_at
 from emu.timing.timeline import time_log
 from tests.timing.logs import charge, compute, cores, load, phases, report, store, wait

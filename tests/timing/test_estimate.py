@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import emu
 from emu.chips import load_chip
-from emu.events import DDR, L2, SMC, STORE
+from emu.log.events import DDR, L2, SMC, STORE
 from emu.timing.estimate import Estimate
 from emu.timing.rates import background_rate, rates_at, uncertain
 from emu.timing.timeline import time_log

@@ -1,0 +1,140 @@
+"""The disk cache of compiled code: one checksummed file for each function and signature, named by its content.
+
+Numba's own cache misses edits to a callee, leaves compile options out of its key, shares an index file between
+processes, and raises when no folder is writable.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import logging
+import os
+import pickle
+import sys
+import time
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import llvmlite.binding
+import numba
+import numpy as np
+from numba.core import caching, compiler, config, serialize, sigutils, types
+from numba.core.runtime import rtsys
+
+_SETTINGS = ("OPT", "BOUNDSCHECK", "DEBUGINFO_DEFAULT", "LOOP_VECTORIZE", "SLP_VECTORIZE")
+_KEEP_SECONDS = 60 * 24 * 3600
+_CHECKSUM_BYTES = 32
+
+log = logging.getLogger("emu.compile")
+
+
+def cache_folder() -> Path:
+    if folder := os.environ.get("EMU_CACHE_DIR"):
+        return Path(folder)
+    home = config.CACHE_DIR or os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return Path(home, "ft-emu")
+
+
+def _digest_of_sources() -> str:
+    """Of all of emu: any module may lend a constant or a layout to compiled code."""
+    paths = sorted(Path(__file__).parents[1].rglob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()
+
+
+_TOOLCHAIN = (
+    (sys.version, numba.__version__, np.__version__),
+    [getattr(config, name) for name in _SETTINGS],
+    _digest_of_sources(),  # on import: an upgrade under a running process must not file old code under new sources
+)
+"""All that shapes compiled code, apart from the function itself."""
+
+
+def can_keep() -> bool:
+    with contextlib.suppress(OSError):
+        cache_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+    return os.access(cache_folder(), os.W_OK | os.X_OK)
+
+
+def _digest(*facts: Any) -> str:
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:32]
+
+
+def describe(kind: Any) -> str:
+    """A Numba type's name, with the field names that it leaves out."""
+    if isinstance(kind, types.BaseTuple):
+        return f"{kind}{getattr(kind, 'fields', '')}[{', '.join(map(describe, kind))}]"
+    return str(kind)
+
+
+def _outside_symbols(library: Any) -> list[str]:
+    """What the code takes from the process around it."""
+    module = library._get_module_for_linking()
+    declared = (value.name for value in (*module.functions, *module.global_variables) if value.is_declaration)
+    return list(filter(llvmlite.binding.address_of_symbol, declared))
+
+
+class DiskCache(caching.NullCache):
+    """Stands in for a dispatcher's cache. A file that is missing, damaged or unwritable costs only a compilation."""
+
+    def __init__(self, name: str, identity: str) -> None:
+        self._name = name
+        self._prefix = _digest(_TOOLCHAIN, identity)
+
+    def is_filled(self) -> bool:
+        """Whether any signature of the function is on disk."""
+        try:
+            return any(cache_folder().glob(f"{self._prefix}-*.emujit"))
+        except OSError:
+            return False
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            stored = self._path(sig, target_context.codegen()).read_bytes()
+            payload = stored[_CHECKSUM_BYTES:]
+            if hashlib.sha256(payload).digest() == stored[:_CHECKSUM_BYTES]:
+                # Numba would import all of its lowering here, which takes longer than most runs.
+                rtsys.initialize(target_context)
+                symbols, reduced = pickle.loads(payload)
+                # LLVM aborts the process over a missing symbol, and some are defined only in the course of compiling.
+                if all(map(llvmlite.binding.address_of_symbol, symbols)):
+                    result = compiler.CompileResult._rebuild(target_context, *reduced)
+                    if result.signature.args == tuple(sigutils.normalize_signature(sig)[0]):
+                        return result
+        except (OSError, pickle.UnpicklingError, ImportError, AttributeError):
+            pass
+        log.info("compiling %s", self._name)
+        return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        if data.lifted or data.library.has_dynamic_globals:  # it holds addresses of this process
+            return
+        path = self._path(sig, data.codegen)
+        draft = path.with_suffix(f".{os.urandom(6).hex()}.tmp")
+        try:
+            payload = serialize.dumps((_outside_symbols(data.library), data._reduce()))
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            draft.write_bytes(hashlib.sha256(payload).digest() + payload)
+            draft.replace(path)
+            _prune(path.parent)
+        except (OSError, pickle.PicklingError, TypeError) as error:
+            log.warning(
+                "Compiled code cannot be kept (%s). Set EMU_CACHE_DIR to a writable folder.", type(error).__name__
+            )
+        finally:
+            with contextlib.suppress(OSError):
+                draft.unlink()
+
+    def _path(self, sig: Any, codegen: Any) -> Path:
+        arguments = [describe(kind) for kind in sigutils.normalize_signature(sig)[0]]
+        return cache_folder() / f"{self._prefix}-{_digest(arguments, codegen.magic_tuple())}.emujit"
+
+
+@cache
+def _prune(folder: Path) -> None:
+    """Edits and upgrades leave files that nothing will ask for again."""
+    with contextlib.suppress(OSError):
+        for path in folder.glob("*.emujit"):
+            if max((stat := path.stat()).st_atime, stat.st_mtime) < time.time() - _KEEP_SECONDS:
+                path.unlink()

@@ -1,0 +1,79 @@
+"""How emu declares compiled code. With NUMBA_DISABLE_JIT=1, each decorator leaves plain Python."""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from numba.core import config, errors, types
+from numba.core.compiler import Compiler
+from numba.core.registry import CPUDispatcher
+from numba.extending import intrinsic
+
+from emu.compiler.cache import DiskCache
+from emu.compiler.deferred import Deferred, Outlined
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+DISABLED = bool(config.DISABLE_JIT)
+NO_WRAPPERS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+INTERNAL = {**NO_WRAPPERS, "pipeline_class": Deferred}
+"""Options of a function that only compiled code calls."""
+
+
+class Misuse(errors.TypingError):
+    """A mistake in a kernel that its types show. The marks let the message be found inside Numba's."""
+
+    def __init__(self, message: str, *args: Any, **kwargs: Any) -> None:
+        super().__init__(message if "<<emu " in message else f"<<emu {message}>>", *args, **kwargs)
+
+
+class Dispatcher(CPUDispatcher):
+    def get_call_template(self, args: Any, kws: Any) -> Any:
+        # Numba would compile the function again for each constant that it is called with.
+        return super().get_call_template(tuple(map(types.unliteral, args)), kws)
+
+    def compile(self, signature: Any) -> Any:
+        # The compiler makes millions of objects, and collecting among them takes a fifth of its time.
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return super().compile(signature)
+        finally:
+            if collecting:
+                gc.enable()
+
+
+def dispatcher(function: Any, identity: str | None, pipeline_class: Any = Compiler, **options: Any) -> Any:
+    """`function` compiled on demand, and cached on disk under `identity` if it has one."""
+    result = Dispatcher(function, targetoptions={"nopython": True, **options}, pipeline_class=pipeline_class)
+    if identity:
+        result._cache = DiskCache(function.__name__, identity)
+    return result
+
+
+def jit(function: F, **options: Any) -> F:
+    """Compiles one of emu's own functions."""
+    identity = repr((function.__module__, function.__qualname__, options))
+    return function if DISABLED else cast(F, dispatcher(function, identity, error_model="numpy", **options))
+
+
+def compiled(function: F) -> F:
+    """A function that Python calls. It allocates nothing, so it counts no references."""
+    return jit(function, nogil=True, no_cfunc_wrapper=True, _nrt=False)
+
+
+def routine(function: F) -> F:
+    """A function that only compiled code calls. It may neither allocate nor return an array."""
+    return jit(function, _nrt=False, pipeline_class=Outlined, **NO_WRAPPERS)
+
+
+def inlined(function: F) -> F:
+    """A routine of an inner loop, whose arguments would cost more to pass than its work."""
+    return jit(function, _nrt=False, forceinline=True, **INTERNAL)
+
+
+def twin_of(plain: F) -> Callable[[Callable[..., Any]], F]:
+    """Declares an intrinsic, with the plain function that says what it does and replaces it when the JIT is off."""
+    return lambda definition: plain if DISABLED else cast(F, intrinsic(definition))

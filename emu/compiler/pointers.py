@@ -1,0 +1,188 @@
+"""Host addresses: arrays over raw memory, memcpy and realloc."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.np import numpy_support
+from numpy.typing import NDArray
+
+from emu.compiler.decorators import Misuse, twin_of
+
+HALF = numpy_support.from_dtype(np.dtype([("fp16_bits", np.uint16)], align=True))
+"""What compiled code sees of fp16, which Numba lacks. It is a record, so that arithmetic on it does not compile."""
+
+_SCATTERED = "A buffer given to a DMA or a vector primitive must be contiguous."
+
+_realloc = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)(("PyMem_RawRealloc", ctypes.pythonapi))
+_free = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(("PyMem_RawFree", ctypes.pythonapi))
+
+
+def element_type(dtype: np.dtype[Any]) -> Any:
+    return HALF if dtype == np.float16 else numpy_support.from_dtype(dtype)
+
+
+def _named_type(dtype: Any) -> Any:
+    if not isinstance(dtype, types.DTypeSpec):
+        raise Misuse("A dtype must be a NumPy type such as np.float32, or a tensor's .dtype.")
+    return HALF if dtype.dtype == types.float16 else dtype.dtype
+
+
+def _extent_types(shape: Any) -> list[Any]:
+    kinds = list(shape) if isinstance(shape, types.BaseTuple) else [shape]
+    if not kinds or not all(isinstance(kind, types.Integer) for kind in kinds):
+        raise Misuse("A buffer's size must be an integer or a tuple of integers.")
+    return kinds
+
+
+def _extents(context: Any, builder: Any, shape: Any, value: Any) -> list[Any]:
+    values = cgutils.unpack_tuple(builder, value) if isinstance(shape, types.BaseTuple) else [value]
+    return [context.cast(builder, *pair, types.intp) for pair in zip(values, _extent_types(shape), strict=True)]
+
+
+def _build_array(context: Any, builder: Any, kind: Any, data: Any, shape: list[Any]) -> Any:
+    """A C-ordered array that owns nothing, so that no reference is counted for it or its slices."""
+    array = context.make_array(kind)(context, builder)
+    strides = [context.get_constant(types.intp, context.get_abi_sizeof(context.get_data_type(kind.dtype)))]
+    itemsize = strides[0]
+    for extent in reversed(shape[1:]):
+        strides.insert(0, builder.mul(strides[0], extent))
+    pointer = builder.inttoptr(data, array.data.type)
+    context.populate_array(array, data=pointer, shape=shape, strides=strides, itemsize=itemsize, meminfo=None)
+    return array._getvalue()
+
+
+def plain_view(address: int, shape: Any, dtype: Any) -> NDArray[Any]:
+    nbytes = math.prod(map(int, np.atleast_1d(shape))) * np.dtype(dtype).itemsize
+    return np.ndarray(shape, dtype, (ctypes.c_char * nbytes).from_address(int(address)))
+
+
+@twin_of(plain_view)
+def view(typingctx: Any, address: Any, shape: Any, dtype: Any) -> Any:
+    kind = types.Array(_named_type(dtype), len(_extent_types(shape)), "C")
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _build_array(context, builder, kind, args[0], _extents(context, builder, shape, args[1]))
+
+    return kind(types.int64, shape, dtype), lower
+
+
+def plain_measure(shape: Any, dtype: Any) -> tuple[float, int]:
+    """An array's bytes, as a float so that they cannot wrap, and its least extent."""
+    extents = np.atleast_1d(shape).tolist()
+    return float(math.prod(extents) * np.dtype(dtype).itemsize), min(extents)
+
+
+@twin_of(plain_measure)
+def measure(typingctx: Any, shape: Any, dtype: Any) -> Any:
+    element, _ = _named_type(dtype), _extent_types(shape)
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        extents = _extents(context, builder, shape, args[0])
+        nbytes, least = ir.DoubleType()(context.get_abi_sizeof(context.get_data_type(element))), extents[0]
+        for extent in extents:
+            nbytes = builder.fmul(nbytes, builder.sitofp(extent, nbytes.type))
+            least = builder.select(builder.icmp_signed("<", extent, least), extent, least)
+        return context.make_tuple(builder, signature.return_type, [nbytes, least])
+
+    return types.Tuple([types.float64, types.int64])(shape, dtype), lower
+
+
+def host_address(array: NDArray[Any]) -> int:
+    """A quicker `array.ctypes.data`, for what is known to be an array: NumPy's ABI puts that pointer first in it."""
+    return ctypes.c_size_t.from_address(id(array) + object.__basicsize__).value
+
+
+def plain_address_of(array: NDArray[Any]) -> int:
+    return array.ctypes.data
+
+
+@twin_of(plain_address_of)
+def address_of(typingctx: Any, array: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.ptrtoint(context.make_array(array)(context, builder, args[0]).data, cgutils.intp_t)
+
+    return types.int64(array), lower
+
+
+def plain_flat(operand: Any) -> Any:
+    """A contiguous array as one dimension; a scalar as it is."""
+    if not isinstance(operand, np.ndarray):
+        return operand
+    if not operand.flags.c_contiguous:
+        raise ValueError(_SCATTERED)
+    return np.asarray(operand).reshape(-1)
+
+
+def _require_contiguous(array: Any) -> None:
+    if not array.flags.c_contiguous:
+        raise ValueError(_SCATTERED)
+
+
+@twin_of(plain_flat)
+def flat(typingctx: Any, operand: Any) -> Any:
+    if isinstance(operand, types.Number | types.Boolean) or operand == HALF:
+        return operand(operand), lambda context, builder, signature, args: args[0]
+    if not isinstance(operand, types.Array):
+        raise Misuse(
+            f"Expected an L2 buffer from core.alloc, not {operand}. DDR is reached by core.load and core.store."
+        )
+    kind = types.Array(operand.dtype, 1, "C", readonly=not operand.mutable)
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if operand.layout != "C":
+            context.compile_internal(builder, _require_contiguous, types.none(operand), args)
+        array = context.make_array(operand)(context, builder, args[0])
+        return _build_array(context, builder, kind, builder.ptrtoint(array.data, cgutils.intp_t), [array.nitems])
+
+    return kind(operand), lower
+
+
+def plain_copy_bytes(target: int, source: int, nbytes: int) -> None:
+    ctypes.memmove(int(target), int(source), int(nbytes))
+
+
+@twin_of(plain_copy_bytes)
+def copy_bytes(typingctx: Any, target: Any, source: Any, nbytes: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointers = [builder.inttoptr(address, cgutils.voidptr_t) for address in args[:2]]
+        cgutils.raw_memcpy(builder, *pointers, args[2], 1)
+        return context.get_dummy_value()
+
+    return types.none(types.int64, types.int64, types.int64), lower
+
+
+def plain_reallocate(address: int, nbytes: int) -> int:
+    """0 if the host is out of memory. `release` frees the block."""
+    return _realloc(address, nbytes) or 0
+
+
+@twin_of(plain_reallocate)
+def reallocate(typingctx: Any, address: Any, nbytes: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = ir.FunctionType(cgutils.voidptr_t, [cgutils.voidptr_t, cgutils.intp_t])
+        function = cgutils.get_or_insert_function(builder.module, kind, "PyMem_RawRealloc")
+        block = builder.call(function, [builder.inttoptr(args[0], cgutils.voidptr_t), args[1]])
+        return builder.ptrtoint(block, cgutils.intp_t)
+
+    return types.int64(types.int64, types.int64), lower
+
+
+def plain_release(address: int) -> None:
+    _free(int(address))
+
+
+@twin_of(plain_release)
+def release(typingctx: Any, address: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t])
+        function = cgutils.get_or_insert_function(builder.module, kind, "PyMem_RawFree")
+        builder.call(function, [builder.inttoptr(args[0], cgutils.voidptr_t)])
+        return context.get_dummy_value()
+
+    return types.none(types.int64), lower

@@ -1,0 +1,63 @@
+"""Mutable structs of int64 fields, passed by pointer, that read the same in compiled code and in plain Python."""
+
+from __future__ import annotations
+
+import inspect
+from typing import Any, ClassVar
+
+import numpy as np
+from numba.core import cgutils, types
+from numba.core.typing.templates import AttributeTemplate
+from numba.extending import infer_getattr, lower_getattr_generic, lower_setattr_generic, models
+
+from emu.compiler.pointers import plain_view
+
+
+class Struct:
+    """A subclass declares its fields as annotations."""
+
+    FIELDS: ClassVar[tuple[str, ...]] = ()
+
+    def __init_subclass__(cls) -> None:
+        for name, annotation in inspect.get_annotations(cls).items():
+            if annotation == "int":
+                setattr(cls, name, _field(len(cls.FIELDS)))
+                cls.FIELDS += (name,)
+
+    def __init__(self, address: int) -> None:
+        self._words = plain_view(address, len(self.FIELDS), np.int64)
+
+
+def _field(place: int) -> property:
+    return property(lambda self: int(self._words[place]), lambda self, value: self._words.__setitem__(place, value))
+
+
+class StructType(types.Type):
+    def __init__(self, name: str, fields: tuple[str, ...]) -> None:
+        self.fields = fields
+        super().__init__(name)
+
+
+class StructModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: StructType) -> None:
+        super().__init__(manager, kind, cgutils.intp_t.as_pointer())
+
+
+@infer_getattr
+class _Fields(AttributeTemplate):
+    key = StructType
+
+    def generic_resolve(self, kind: StructType, name: str) -> Any:
+        return types.int64 if name in kind.fields else None
+
+
+@lower_getattr_generic(StructType)
+def _get(context: Any, builder: Any, kind: StructType, struct: Any, name: str) -> Any:
+    return builder.load(cgutils.gep(builder, struct, kind.fields.index(name)))
+
+
+@lower_setattr_generic(StructType)
+def _set(context: Any, builder: Any, signature: Any, args: Any, name: str) -> None:
+    kind, given = signature.args
+    value = context.cast(builder, args[1], given, types.int64)
+    builder.store(value, cgutils.gep(builder, args[0], kind.fields.index(name)))

@@ -1,1 +1,0 @@
-"""From a Python function to virtual cores that run it: compiling, passing arguments, and telling what went wrong."""

@@ -1,0 +1,1 @@
+"""What the cores did, as counts with no prices."""

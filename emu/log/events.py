@@ -1,0 +1,68 @@
+"""The event log: what each core did, with no prices. Kernels write it; timing, traces and the checker read it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+LOAD, STORE, WAIT, COMPUTE, CHARGE = range(5)
+KINDS = ("load", "store", "wait", "compute", "charge")
+
+L2, DDR, SMC = range(3)
+REGIONS = ("l2", "ddr", "smc")
+
+PRIMITIVES = (
+    *("fill", "copy", "add", "subtract", "multiply", "divide", "minimum", "maximum", "wrap"),
+    *("equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "select", "select_equal"),
+    *("sum", "min", "max", "prefix_sum", "count_nonzero", "mark_nonzero", "unravel", "ravel", "scatter", "gather"),
+)
+Primitive = NamedTuple("Primitive", [(name, int) for name in PRIMITIVES])  # type: ignore[misc]
+PRIMITIVE: Any = Primitive(*range(len(PRIMITIVES)))
+
+EVENT = np.dtype(
+    [
+        ("kind", np.uint8),
+        ("primitive", np.uint8),  # COMPUTE: a place in PRIMITIVES
+        ("region", np.uint8),  # DMA: where its tensor lies, a place in REGIONS
+        ("phase", np.int32),
+        ("tile", np.int32),  # -1 outside `core.tiles`
+        ("site", np.uint32),  # the kernel's source line: see emu.log.sites
+        ("tensor", np.int32),  # DMA: a place in Log.tensors
+        ("l2_offset", np.int32),  # DMA: where its buffer starts, in bytes
+        ("rows", np.int32),  # DMA
+        ("row_bytes", np.int32),  # DMA
+        ("offset", np.int64),  # DMA: where in the tensor the first row starts, in bytes
+        ("stride", np.int64),  # DMA: from one row's start to the next, in bytes
+        ("read_bytes", np.int32),  # COMPUTE
+        ("written_bytes", np.int32),  # COMPUTE
+        ("count", np.int64),  # COMPUTE: scalar steps. CHARGE: cycles. WAIT: the ticket
+    ],
+    align=True,
+)
+"""A DMA's ticket is its place in its core's log, counted from 1."""
+
+
+class Placement(NamedTuple):
+    """Where a tensor lay during a run."""
+
+    name: str
+    region: str
+    address: int
+    nbytes: int
+    itemsize: int
+
+
+@dataclass(frozen=True)
+class Log:
+    events: NDArray[np.void]
+    """All cores' events, core after core."""
+    bounds: NDArray[np.int64]
+    """`events[bounds[p, r] : bounds[p + 1, r]]` are those of phase p on the core of rank r."""
+    cores: tuple[int, ...]
+    phases: tuple[str, ...]
+    tensors: tuple[Placement, ...]
+    launched: bool
+    """Whether the cores had to be started and joined, as they are in the shared form."""

@@ -1,0 +1,1 @@
+"""From a device and a kernel to a run: jobs, memory, launching and the report."""

@@ -1,0 +1,71 @@
+"""Turns Numba's report on a kernel that does not compile into the user's line and one cause."""
+
+from __future__ import annotations
+
+import re
+import traceback
+from typing import TYPE_CHECKING
+
+from numba.core.ir import Loc
+
+from emu.core import METHODS
+from emu.core.tensor import OPAQUE
+from emu.errors import EmuError
+from emu.log.sites import Site
+
+if TYPE_CHECKING:
+    from emu.runtime.kernel import Kernel
+
+_NO_HALF_ARITHMETIC = (
+    "Plain arithmetic and assignment of numbers do not work on fp16 buffers. "
+    "Use the core's vector primitives, such as core.add and core.fill, or core.copy to an fp32 buffer."
+)
+_NOISE = re.compile(r"Failed in |During: |Internal error at |Enable logging|- Resolution failure|$")
+
+
+def diagnose(kernel: Kernel, error: Exception) -> EmuError:
+    text = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
+    code = kernel.py_func.__code__
+    places = [Site(file, int(line)) for file, line in re.findall(r'File "(.+?)", line (\d+)', text)]
+    places += [Site(file, int(line)) for file, line in re.findall(r"Raised from (.+) \((\d+)\)", text)]
+    # Some of Numba's errors name neither line nor types, but the frames that were typing the statement hold both.
+    frames = [frame.f_locals for frame, _ in traceback.walk_tb(error.__traceback__)]
+    holders = [frame.get("self") for frame in frames]
+    text += "".join(f"\nDuring: {frame.get('fnty')} {frame['pos_args']}" for frame in frames if "pos_args" in frame)
+    locations = [vars(holder).get("loc") for holder in (error, *reversed(holders)) if hasattr(holder, "__dict__")]
+    places += [Site(loc.filename, loc.line or 0) for loc in locations if isinstance(loc, Loc)]
+    site = _first_own(places, kernel.fingerprint.files) or Site(code.co_filename, code.co_firstlineno)
+    refusal = EmuError(f"{site.quote()}\nThe kernel {kernel.name} does not compile. {_cause(text)}")
+    refusal.__context__ = error
+    return refusal
+
+
+def _first_own(places: list[Site], files: set[str]) -> Site | None:
+    """Numba lists the innermost place first, and shortens paths to relative ones."""
+    for place in places:
+        tail = re.sub(r"^(\.\.[/\\])+", "", place.file)
+        if file := next((file for file in sorted(files) if file.endswith(tail)), None):
+            return Site(file, place.line)
+    return None
+
+
+def _cause(text: str) -> str:
+    if misuse := re.search(r"<<emu (.*?)>>", text):
+        return misuse[1]
+    if re.search(r"(getitem|setitem|getiter)\(Tensor\[|Invalid use of getiter with parameters \(Tensor\[", text):
+        return OPAQUE
+    if unknown := re.search(r"Unknown attribute '(\w+)' of type (Core|Tensor)", text):
+        if unknown[2] == "Tensor":
+            return f"A tensor has no {unknown[1]}, only size, itemsize and dtype. {OPAQUE}"
+        return f"The core has no {unknown[1]}. It has id, rank, group_size, {', '.join(METHODS)}."
+    if arguments := re.search(r"missing a required argument: '\w+'|too many positional arguments", text):
+        return f"A call has the wrong arguments: {arguments[0]}."
+    if (call := re.search(r">>> (.*)", text)) and "Tensor[" in call[1]:
+        return f"Nothing implements {call[1]}. {OPAQUE}"
+    if "fp16_bits" in text and not re.search("Untyped global|NameError", text):
+        return _NO_HALF_ARITHMETIC
+    if name := re.search(r"Untyped global name '(\w+)'", text):
+        return f"A kernel cannot use the global {name[1]}. Decorate a helper with @emu.kernel; pass data as arguments."
+    if call:
+        return f"Nothing implements {call[1]}."
+    return next((line.strip() for line in text.splitlines() if not _NOISE.match(line.strip())), "")

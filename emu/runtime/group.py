@@ -1,0 +1,96 @@
+"""The masked cores during one job: their states, their L2 and their logs."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from emu.check.shadow import SHADOW_BYTES
+from emu.chips import Chip
+from emu.compiler.decorators import DISABLED, compiled
+from emu.compiler.pointers import address_of, copy_bytes, host_address, plain_release, plain_view, release
+from emu.core.dma import ALIGN_BYTES
+from emu.core.state import STATE
+from emu.log.events import EVENT
+from emu.runtime.arguments import Arguments
+from emu.runtime.kernel import Kernel
+from emu.runtime.launcher import exception_of, interpret, run_cores
+
+
+def _l2_stride(chip: Chip) -> int:
+    return -(-chip["l2.bytes"] // ALIGN_BYTES) * ALIGN_BYTES
+
+
+def new_l2(chip: Chip) -> NDArray[np.uint8]:
+    """Host memory for all cores' L2, with a core's worth to spare at each end for an unchecked stray index."""
+    return np.zeros((chip.cores + 2, _l2_stride(chip)), np.uint8)
+
+
+@lru_cache(maxsize=1024)
+def _initial_states(chip: Chip, cores: tuple[int, ...], l2_address: int) -> bytes:
+    states = np.zeros(len(cores), STATE)
+    states["id"], states["rank"], states["group_size"] = cores, range(len(cores)), len(cores)
+    states["_l2"] = [l2_address // ALIGN_BYTES * ALIGN_BYTES + (core + 1) * _l2_stride(chip) for core in cores]
+    states["_l2_free"], states["_vector_bytes"] = chip.l2_free_bytes, int(chip["core.vector_bytes"])
+    return states.tobytes()
+
+
+class Group:
+    def __init__(self, chip: Chip, cores: tuple[int, ...], l2: NDArray[np.uint8], checked: bool) -> None:
+        self.cores, self.checked = cores, checked
+        self.states = states = np.frombuffer(bytearray(_initial_states(chip, cores, host_address(l2))), STATE)
+        self.ends = [[0] * len(cores)]
+        """By phase and rank, how many events had been logged."""
+        states["_group"] = self._address = host_address(states)
+        if checked:
+            self._shadows = [np.zeros(SHADOW_BYTES * chip.l2_free_bytes, np.uint8) for _ in cores]
+            states["_shadow"] = [host_address(shadow) for shadow in self._shadows]
+
+    def run(self, kernel: Kernel, arguments: Arguments, operand_bytes: int) -> dict[int, Exception]:
+        """Runs one phase, and returns by rank what cores raised. `operand_bytes` of L2 hold private operands."""
+        phase = kernel, arguments, self._address, len(self.cores), len(self.ends) - 1, operand_bytes, self.checked
+        if DISABLED:
+            raised = interpret(*phase)
+        else:
+            run_cores(*phase)
+            raised = {
+                rank: exception_of(record) for rank, record in enumerate(self.states["_raised"].tolist()) if record
+            }
+        self.ends.append(self.states["_logged"].tolist())
+        return raised
+
+    def events(self, rank: int) -> NDArray[np.void]:
+        """A view of one core's log, valid until the next phase."""
+        state = self.states[rank]
+        return plain_view(state["_log"], state["_logged"], EVENT) if state["_logged"] else np.empty(0, EVENT)
+
+    def last_phase_events(self) -> list[NDArray[np.void]]:
+        """By rank."""
+        return [self.events(rank)[start:] for rank, start in enumerate(self.ends[-2])]
+
+    def gather(self) -> tuple[NDArray[np.void], NDArray[np.int64]]:
+        """Moves all logs into one array, and returns it with the bounds of `emu.log.events.Log`."""
+        events, bounds = np.empty(sum(self.ends[-1]), EVENT), np.array(self.ends, np.int64)
+        _move_logs(self.states, events, bounds)
+        return events, bounds
+
+    def __del__(self) -> None:
+        for log in self.states["_log"].tolist():
+            if log:
+                plain_release(log)
+
+
+@compiled
+def _move_logs(states: NDArray[np.void], events: NDArray[np.void], bounds: NDArray[np.int64]) -> None:
+    start = 0
+    for rank in range(states.size):
+        state = states[rank]
+        if state["_log"]:
+            copy_bytes(address_of(events) + start * events.itemsize, state["_log"], state["_logged"] * events.itemsize)
+            release(state["_log"])
+            state["_log"] = 0
+        for phase in range(len(bounds)):
+            bounds[phase, rank] += start
+        start += state["_logged"]

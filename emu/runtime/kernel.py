@@ -1,0 +1,114 @@
+"""`@emu.kernel`: a function, and its compiled variants."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any
+
+from numba.core.dispatcher import Dispatcher
+
+from emu.compiler import threads
+from emu.compiler.decorators import DISABLED, NO_WRAPPERS, dispatcher
+from emu.compiler.fingerprint import Fingerprint
+from emu.core.state import CORE
+from emu.errors import EmuError
+from emu.log import sites
+from emu.runtime.arguments import Form, numba_type
+from emu.runtime.entry import BlockType, entry_function
+from emu.runtime.pickling import importable_name
+
+_OPTIONS = ("fastmath", "error_model", "boundscheck", "forceinline")
+
+
+class Kernel:
+    def __init__(self, function: Callable[..., Any], options: dict[str, Any] | None = None) -> None:
+        if not isinstance(function, FunctionType):
+            raise EmuError(f"@emu.kernel takes a plain function, not {function!r}. Remove any other decorator.")
+        functools.update_wrapper(self, function)
+        self.name = function.__name__
+        self.py_func = function
+        self.targetoptions = options or {}
+        self._fingerprint: Fingerprint | None = None
+        self._variants: dict[bool, Any] = {}
+        self._entries: dict[tuple[bool, tuple[Any, ...]], tuple[int, Any]] = {}
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if not DISABLED:
+            raise EmuError(f"{self.name} is a kernel, and runs on a device: dev.launch({self.name}, ...).")
+        return self.py_func(*args, **kwargs)
+
+    def __reduce__(self) -> Any:
+        return importable_name(self) or (Kernel, (self.py_func, self.targetoptions))
+
+    @property
+    def fingerprint(self) -> Fingerprint:
+        if self._fingerprint is None or not self._fingerprint.is_current():
+            self._fingerprint, self._variants, self._entries = Fingerprint(self), {}, {}
+            for file in self._fingerprint.files:
+                sites.encode(file, 0)  # cached code names its files by these keys
+        return self._fingerprint
+
+    def variant(self, checked: bool) -> Any:
+        """The dispatcher, with the checker's instrumentation or without."""
+        fingerprint = self.fingerprint
+        if checked not in self._variants:
+            from emu.runtime.pipeline import CheckedPipeline, Pipeline  # the pipeline links kernels to kernels
+
+            identity = f"{fingerprint.digest}{'_checked' * checked}"
+            source = self.py_func
+            copy = FunctionType(source.__code__, source.__globals__, self.name, source.__defaults__, source.__closure__)
+            copy.__qualname__ = f"{self.name}_{identity}"  # symbols from different processes' caches must not collide
+            self._variants[checked] = dispatcher(
+                copy,
+                identity if fingerprint.complete else None,
+                CheckedPipeline if checked else Pipeline,
+                **NO_WRAPPERS,
+                **self.targetoptions,
+            )
+        return self._variants[checked]
+
+    def entry(self, forms: tuple[Form, ...], checked: bool) -> int:
+        """The address of the machine code of `entry(core, block)`, for a block of such arguments."""
+        fingerprint = self.fingerprint
+        if (found := self._entries.get((checked, forms))) is None:
+            threads.available()  # starts them, and so defines the symbols of a kernel that asks about its thread
+            kinds = tuple(map(numba_type, forms))
+            name, signature = f"{self.name}_{fingerprint.digest}_entry{'_checked' * checked}", (CORE, BlockType(kinds))
+            function = entry_function(name, lambda: self.variant(checked), kinds)
+            entry = dispatcher(function, f"{name}{signature}" if fingerprint.complete else None, **NO_WRAPPERS)
+            try:
+                if not (fingerprint.complete and entry._cache.is_filled()):
+                    self.variant(checked).compile((CORE, *kinds))  # by itself first, for an error with less around it
+                entry.compile(signature)
+            except Exception as error:
+                from emu.runtime.diagnosis import diagnose
+
+                raise diagnose(self, error) from None
+            result = entry.overloads[signature]
+            address = result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
+            found = self._entries[checked, forms] = address, entry
+        return found[0]
+
+
+def kernel(function: Callable[..., Any]) -> Kernel:
+    """Declares a function that runs on each masked core, or a helper that such a function calls.
+
+    Its first argument is the core. NumPy arrays arrive as flat tensors, which only DMA can reach.
+    """
+    return Kernel(function)
+
+
+@functools.cache
+def _from_numba(function: Dispatcher) -> Kernel:
+    return Kernel(
+        function.py_func, {k: v for k, v in function.targetoptions.items() if k in _OPTIONS and v is not None}
+    )
+
+
+def as_kernel(value: Any) -> Kernel | None:
+    """A user's `@numba.njit` helper is compiled as a kernel too, so that it is checked and never stale."""
+    if isinstance(value, Dispatcher) and not value.py_func.__module__.startswith("numba."):
+        return _from_numba(value)
+    return value if isinstance(value, Kernel) else None

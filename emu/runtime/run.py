@@ -1,0 +1,107 @@
+"""What a run gives: its output, its report and its trace."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from emu.chips import Chip, load_chip
+from emu.errors import EmuError
+from emu.log.events import Log
+from emu.runtime.report import SCHEMA, CoreReport, Report
+from emu.timing.advice import advise
+from emu.timing.estimate import Estimate
+from emu.timing.rates import background_rate
+from emu.values.display import render
+from emu.values.version import __version__
+
+
+@dataclass
+class Subject:
+    """What was run: the part of a report that no timing changes."""
+
+    op: str | None = None
+    dtype: str | None = None
+    core_mask: int = 0
+    memory: str = "shared"
+    tiling: dict[str, Any] | None = None
+    inputs: dict[str, Any] = field(default_factory=dict)
+    parameters: dict[str, Any] | None = None
+    warnings: list[str] = field(default_factory=list)
+    tiles: list[int] = field(default_factory=list)
+    l2_peak_bytes: list[int] = field(default_factory=list)
+    useful_bytes: int | None = None
+    output: Any = None
+
+
+class Run:
+    def __init__(self, subject: Subject, log: Log, chip: Chip, background_gbps: float) -> None:
+        self._subject = subject
+        self.output = subject.output
+        """An operator's result, which later runs leave alone. None after a launch, whose arrays change in place."""
+        self.log, self.chip, self.background_gbps = log, chip, background_gbps
+        self.report = _report(subject, Estimate(log, chip, background_gbps))
+
+    def __repr__(self) -> str:
+        return f"<Run{repr(self.report).removeprefix('<Report')}"
+
+    @cached_property
+    def trace(self) -> Any:
+        """What each core did and when, as a rich renderable."""
+        return render("Trace", self)
+
+    def retime(self, chip: str | os.PathLike[str] | Chip | None = None, background_gbps: float | None = None) -> Run:
+        """The same log under other figures or another background load, without running the kernels again."""
+        other = self.chip if chip is None else load_chip(chip)
+        regions = {tensor.region for tensor in self.log.tensors} - {window.region for window in other.windows}
+        if max(self.log.cores) >= other.cores or regions or max(self._subject.l2_peak_bytes) > other.l2_free_bytes:
+            raise EmuError(f"This run uses cores or memory that {other.name} lacks. Run it there with its own tiling.")
+        load = self.background_gbps if background_gbps is None else background_gbps
+        return Run(self._subject, self.log, other, background_rate(other, load))
+
+
+def _report(subject: Subject, estimate: Estimate) -> Report:
+    chip, lanes, cycles = estimate.chip, estimate.lanes, estimate.cycles
+    nanoseconds = cycles / chip["core.clock_ghz"]
+    # A kernel that does not use `core.tiles` is taken to store once for each tile.
+    tiles = subject.tiles if any(subject.tiles) else lanes["stores" if any(lanes["stores"]) else "loads"]
+    cores = []
+    for rank, core in enumerate(estimate.log.cores):
+        times = lanes["compute_cycles"][rank], lanes["dma_wait_cycles"][rank], lanes["barrier_cycles"][rank]
+        traffic = lanes["ddr_read_bytes"][rank], lanes["ddr_write_bytes"][rank]
+        cores.append(CoreReport(core, tiles[rank], *times, cycles - sum(times), *traffic, subject.l2_peak_bytes[rank]))
+    figure = estimate.most_uncertain()
+    return Report(
+        schema=SCHEMA,
+        chip=chip.name,
+        op=subject.op,
+        dtype=subject.dtype,
+        core_mask=subject.core_mask,
+        memory=subject.memory,
+        tiling=subject.tiling,
+        inputs=subject.inputs or None,
+        parameters=subject.parameters,
+        background_gbps=estimate.background_gbps,
+        emu_version=__version__,
+        chip_digest=chip.digest,
+        cycles=cycles,
+        seconds=nanoseconds / 1e9,
+        cycles_low=estimate.low_and_high[0],
+        cycles_high=estimate.low_and_high[1],
+        floor_cycles=estimate.floor_cycles,
+        ddr_read_bytes=sum(lanes["ddr_read_bytes"]),
+        ddr_write_bytes=sum(lanes["ddr_write_bytes"]),
+        bandwidth_gbps=estimate.ddr_bytes / nanoseconds if cycles else 0.0,
+        peak_bandwidth_gbps=chip["ddr.peak_gbps"],
+        effective_gbps=(subject.useful_bytes or 0) / nanoseconds if cycles else 0.0,
+        bound=estimate.bound,
+        inefficiency_cycles=estimate.losses[0],
+        contention_cycles=estimate.losses[1],
+        most_uncertain=figure and dict(zip(("figure", "cycles_low", "cycles_high"), figure, strict=True)),
+        advice=advise(estimate),
+        assumed=list(chip.assumed),
+        warnings=subject.warnings,
+        cores=cores,
+    )

@@ -1,0 +1,139 @@
+"""What a log asks of each resource, in whatever order: the totals of a report, and the reach of each figure.
+
+A figure's reach is how far its range would move the run if none of the work that it prices were overlapped. That
+takes no replay, and leaves few figures that are worth one.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from emu.compiler.decorators import compiled, inlined, routine
+from emu.compiler.pointers import address_of, view
+from emu.core.elements import wide
+from emu.log.events import COMPUTE, DDR, SMC, STORE, Log
+from emu.timing import ddr
+from emu.timing.lane import EPSILON, alone_cycles, demand_of, primitive_cycles, smc_cycles
+from emu.timing.rates import RATES, Rates
+
+COUNTS = ("loads", "stores", "dma_bytes", "ddr_read_bytes", "ddr_write_bytes", "worst_event")
+CYCLES = ("channel_cycles", "worst_waste")
+_OF_MEMORIES = ("smc_bytes", "bursts", "colliding_bursts", "written_bursts", "read_spell", "openings", "bank_openings")
+_OF_THE_PHASE = ("calls", "read_bytes", "written_bytes", "steps", "dmas", "channel_bytes")
+TOTALS = np.dtype(
+    [(name, np.int64) for name in (*COUNTS, *_OF_THE_PHASE)] + [(name, np.float64) for name in (*CYCLES, *_OF_MEMORIES)]
+)
+"""One core's. `worst_event` is the DMA that wastes most of DDR's time, and `worst_waste` that time.
+
+`read_spell` is how long its reads of DDR would flow alone, in bursts' times.
+"""
+
+
+def tally(
+    log: Log, rates: Rates, ends: NDArray[np.float64], background_share: float
+) -> tuple[NDArray[np.void], list[float]]:
+    """Each rank's TOTALS, and each figure's reach in cycles. `ends[f]` are the rates with f at its best and worst."""
+    totals, reach = np.zeros(len(log.cores), TOTALS), np.zeros(len(ends))
+    _tally(rates, ends, log.events, log.bounds, log.launched, 1 - background_share, totals, reach)
+    return totals, reach.tolist()
+
+
+@compiled
+def _tally(
+    figures: Any, ends: Any, events: Any, bounds: Any, launched: bool, ddr_share: float, totals: Any, reach: Any
+) -> None:
+    rates, cores, phases = view(address_of(figures), 1, RATES)[0], len(totals), len(bounds) - 1
+    dram, ranges = ddr.dram_of(rates), view(address_of(ends), (len(ends), 2), RATES)
+    for phase in range(phases):
+        for rank in range(cores):
+            _count_phase(rates, dram, events, bounds[phase, rank], bounds[phase + 1, rank], totals[rank])
+        for figure in range(len(ranges)):
+            reach[figure] += _most_on_a_core(ranges[figure, 0], ranges[figure, 1], totals)
+    for figure in range(len(ranges)):
+        for end in range(2):
+            at_end = ranges[figure, end]
+            launch = at_end["sync_launch_cycles"] * cores * launched
+            barriers = at_end["sync_barrier_cycles"] * max(phases - 1, 0) * (cores > 1)
+            reach[figure] += (2 * end - 1) * (launch + barriers + _memory_cycles(at_end, totals, ddr_share))
+
+
+@routine
+def _count_phase(rates: Any, dram: ddr.Dram, events: Any, start: int, stop: int, total: Any) -> None:
+    total["calls"] = total["read_bytes"] = total["written_bytes"] = total["steps"] = 0
+    total["dmas"] = total["channel_bytes"] = 0
+    for at in range(start, stop):
+        event = events[at]
+        if event["kind"] == COMPUTE:
+            total["calls"] += 1
+            total["read_bytes"] += event["read_bytes"]
+            total["written_bytes"] += event["written_bytes"]
+            total["steps"] += event["count"]
+        elif event["kind"] <= STORE:
+            _count_dma(rates, dram, event, at, total)
+    total["dma_bytes"] += total["channel_bytes"]
+
+
+@inlined
+def _count_dma(rates: Any, dram: ddr.Dram, event: Any, at: int, total: Any) -> None:
+    nbytes, store = wide(event["rows"]) * event["row_bytes"], event["kind"] == STORE
+    need = demand_of(rates, dram, event)
+    alone = alone_cycles(rates, nbytes, need)
+    total["dmas"] += 1
+    total["stores"] += store
+    total["loads"] += not store
+    total["channel_bytes"] += nbytes
+    total["channel_cycles"] += rates["dma_setup_cycles"] + alone
+    if event["region"] == SMC:
+        total["smc_bytes"] += nbytes
+    elif event["region"] == DDR:
+        total["ddr_write_bytes"] += nbytes * store
+        total["ddr_read_bytes"] += nbytes * (not store)
+        bursts = need.bus / dram.burst_cycles
+        total["bursts"] += bursts
+        total["colliding_bursts"] += bursts * need.dwell
+        total["written_bursts"] += bursts * store
+        total["read_spell"] += alone / dram.burst_cycles * (not store)
+        total["openings"] += need.opening / max(dram.opening_cycles, EPSILON)
+        if need.bank:
+            quickest = max(ddr.bank_delays_ns(rates)[0] * dram.cycles_per_ns, EPSILON)
+            total["bank_openings"] += max(need.bank, need.crowded_bank) / quickest
+        waste = max(need.bus, need.opening, need.bank) - ddr.useful_cycles(dram, nbytes)
+        if waste > total["worst_waste"]:
+            total["worst_waste"], total["worst_event"] = waste, at
+
+
+@routine
+def _most_on_a_core(best: Any, worst: Any, totals: Any) -> float:
+    most = 0.0
+    for rank in range(len(totals)):
+        total = totals[rank]
+        if total["calls"] or total["dmas"]:
+            most = max(most, _core_cycles(worst, total) - _core_cycles(best, total))
+    return most
+
+
+@inlined
+def _core_cycles(rates: Any, total: Any) -> float:
+    compute = primitive_cycles(rates, total["calls"], total["read_bytes"], total["written_bytes"], total["steps"])
+    return compute + total["dmas"] * rates["dma_setup_cycles"] + total["channel_bytes"] / rates["dma_bytes_per_cycle"]
+
+
+@routine
+def _memory_cycles(rates: Any, totals: Any, ddr_share: float) -> float:
+    dram, others = ddr.dram_of(rates), len(totals) - 1
+    collision = rates["ddr_collision_share"] * (others > 0)
+    bank_cycles = ddr.bank_delays_ns(rates)[1] * dram.cycles_per_ns
+    in_ddr = written = read_spell = smc_bytes = 0.0
+    for rank in range(len(totals)):
+        total = totals[rank]
+        in_ddr += (total["bursts"] + collision * total["colliding_bursts"]) * dram.burst_cycles
+        in_ddr += total["openings"] * dram.opening_cycles + total["bank_openings"] * bank_cycles
+        written += total["written_bursts"]
+        read_spell += total["read_spell"]
+        smc_bytes += total["smc_bytes"]
+    # The bus turns only for what other cores write while one reads.
+    in_ddr += min(written, others * read_spell) * dram.turnaround * dram.burst_cycles
+    return in_ddr / ddr_share + (smc_cycles(rates, smc_bytes) if smc_bytes else 0.0)

@@ -1,0 +1,1 @@
+"""Numbers as users give and read them: dtypes, untyped arrays, units and plain results."""

@@ -1,0 +1,3 @@
+"""The release, which reports and case results record."""
+
+__version__ = "0.1.0"
