@@ -10,6 +10,7 @@ from emu.runtime.tiling import Tiling
 from emu.values.version import __version__ as __version__
 
 __all__ = [
+    "OP",
     "Core",
     "Device",
     "EmuError",
@@ -23,6 +24,7 @@ __all__ = [
     "compare",
     "kernel",
     "operator",
+    "primitive",
     "sweep",
     "tune",
     "validate",
@@ -35,16 +37,18 @@ if TYPE_CHECKING:
     from emu.core.tensor import Tensor
     from emu.explore.sweep import sweep
     from emu.explore.tune import tune
+    from emu.log.counts import OP
     from emu.operators.declare import operator
     from emu.render.trace import compare
     from emu.runtime.device import Device
     from emu.runtime.job import Job
-    from emu.runtime.kernel import kernel
+    from emu.runtime.kernel import kernel, primitive
     from emu.runtime.report import Report
     from emu.runtime.run import Run
 
 # Numba takes longer to import than most commands take to run, so each name is imported when first used.
 _HOMES = {
+    "OP": "log.counts",
     "Core": "core",
     "Device": "runtime.device",
     "Job": "runtime.job",
@@ -57,6 +61,7 @@ _HOMES = {
     "tune": "explore.tune",
     "validate": "calibration.validate",
     "kernel": "runtime.kernel",
+    "primitive": "runtime.kernel",
     "operator": "operators.declare",
 }
 

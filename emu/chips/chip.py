@@ -86,10 +86,10 @@ class Chip:
         return replace(self, figures={**self.figures, **figures})
 
     def __getitem__(self, name: str) -> Any:
-        return self._values[name]
+        return self.values[name]
 
     @cached_property
-    def _values(self) -> dict[str, Any]:
+    def values(self) -> dict[str, Any]:
         return {name: figure.value for name, figure in self.figures.items()}
 
     def __repr__(self) -> str:

@@ -3,6 +3,7 @@
 from typing import Literal, NamedTuple
 
 from emu.limits import MAX_CORES
+from emu.log.counts import DTYPES, INSTRUCTIONS, functions_of
 
 
 class Spec(NamedTuple):
@@ -14,14 +15,15 @@ class Spec(NamedTuple):
     """A count is a whole number. More of a rate is faster, more of a delay slower: these two move within their
     ranges to give `cycles_low` and `cycles_high`."""
     optional: bool = False
+    """A file may leave it out. The chip then lacks that memory or, for any other figure, gets an assumed one."""
 
 
 def _address(meaning: str, optional: bool = False) -> Spec:
     return Spec(meaning, "address", 0, 2**46, "count", optional)
 
 
-def _cycles(meaning: str) -> Spec:
-    return Spec(meaning, "cycles", 0, 1e8, "delay")
+def _cycles(meaning: str, optional: bool = False) -> Spec:
+    return Spec(meaning, "cycles", 0, 1e8, "delay", optional)
 
 
 def _ns(meaning: str) -> Spec:
@@ -35,6 +37,12 @@ SPECS = {
     "core.fill_bytes_per_cycle": Spec("stores to L2", "B/cycle", 1e-2, 1e6, "rate"),
     "core.call_cycles": _cycles("starting a vector primitive"),
     "core.scalar_cycles": _cycles("a step on one element"),
+    "core.loop_cycles": _cycles("filling and draining an inner loop", optional=True),
+    "core.branch_cycles": _cycles("a branch outside a pipelined loop", optional=True),
+    "core.load_latency_cycles": _cycles("from a load to its value", optional=True),
+    "core.accesses_per_cycle": Spec("loads or stores of one element", "/cycle", 1e-3, 1e5, "rate", optional=True),
+    "core.reload_share": Spec("reused bytes that tuned code moves again", "", 0, 1, "delay", optional=True),
+    "core.untuned_factor": Spec("plain code's time over tuned code's", "", 1, 1e3, "delay", optional=True),
     "l2.address": _address("a core's own L2"),
     "l2.bytes": Spec("L2 a core", "bytes", 1024, 2**28, "count"),
     "l2.reserved_bytes": Spec("L2 kept for stack and code", "bytes", 0, 2**28, "count"),
@@ -71,3 +79,13 @@ SPECS = {
     "ddr.t_rfc_ns": _ns("a refresh"),
     "ddr.t_refi_ns": Spec("between refreshes", "ns", 1, 1e12, "rate"),
 }
+for _dtype in DTYPES:
+    for _name in INSTRUCTIONS:
+        SPECS[f"{_dtype}.{_name}_per_cycle"] = Spec("operations a core", "/cycle", 1e-3, 1e6, "rate", optional=True)
+        SPECS[f"{_dtype}.{_name}_latency_cycles"] = _cycles("until the result can be used", optional=True)
+    for _name in functions_of(_dtype):
+        SPECS[f"{_dtype}.{_name}_cycles"] = _cycles("an element, by a vector routine", optional=True)
+        SPECS[f"{_dtype}.{_name}_call_cycles"] = _cycles("one call of the standard library", optional=True)
+
+OF_THE_MEMORY_MAP = (("l2.global_address", "l2.global_stride"), ("smc.address", "smc.bytes", "smc.peak_gbps"))
+"""A chip has all of a group, or none."""

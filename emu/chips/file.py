@@ -6,19 +6,19 @@ import difflib
 import itertools
 import tomllib
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import tomli_w
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
-from emu.chips.chip import FORMAT_VERSION, UNCERTAIN, Chip
-from emu.chips.figures import SPECS, Spec
+from emu.chips.chip import FORMAT_VERSION, UNCERTAIN, Chip, Figure, shipped_chips
+from emu.chips.figures import OF_THE_MEMORY_MAP, SPECS, Spec
 from emu.errors import EmuError
 from emu.files.text import read_text
+from emu.log.counts import DTYPES
 from emu.values import dtypes
-
-_TOGETHER = (("l2.global_address", "l2.global_stride"), ("smc.address", "smc.bytes", "smc.peak_gbps"))
 
 
 class _Table(BaseModel):
@@ -84,9 +84,22 @@ def validate(document: dict[str, Any], origin: str) -> Chip:
         chip = Chip.from_dict(checked)
         problems = list(_figure_problems(chip)) or list(_layout_problems(chip))
         if not problems:
-            return chip
+            return _completed(chip)
     more = f"\n  and {len(problems) - 8} more" if len(problems) > 8 else ""
     raise EmuError(f"{origin} is not a valid chip file:\n  " + "\n  ".join(problems[:8]) + more)
+
+
+def _completed(chip: Chip) -> Chip:
+    """A file from before a figure existed takes it from the shipped chip of its name, or else from the default one."""
+    model = next((shipped for shipped in shipped_chips() if shipped.name == chip.name), shipped_chips()[0])
+    figures: dict[str, Figure] = {}
+    for name in ("dtypes", *SPECS):
+        if name in chip.figures:
+            figures[name] = chip.figures[name]
+        elif not any(name in group for group in OF_THE_MEMORY_MAP):
+            source = f"Not in the chip file; taken to be as on the {model.name}"
+            figures[name] = replace(model.figures[name], standing="assumed", source=source)
+    return replace(chip, figures=figures)
 
 
 def to_toml(chip: Chip) -> str:
@@ -97,7 +110,11 @@ def to_toml(chip: Chip) -> str:
 
     text = "".join(line(key, value) for key, value in chip.to_dict().items() if not isinstance(value, dict))
     for name, figure in chip.figures.items():
-        spec = SPECS.get(name)
+        spec, (table, _, key) = SPECS.get(name), name.partition(".")
+        if table in DTYPES:  # there are many of these, so each takes one line
+            fields = ", ".join(line(*field).strip() for field in figure.to_dict().items())
+            text += f"\n[{table}]\n" * (f"\n[{table}]\n" not in text) + f"{key} = {{ {fields} }}\n"
+            continue
         text += f"\n[{name}]" + (f"  # {', '.join(filter(None, (spec.meaning, spec.unit)))}\n" if spec else "\n")
         for key, value in figure.to_dict().items():
             text += line(key, value, spec.unit if spec and key == "value" else "")
@@ -130,7 +147,7 @@ def _figure_problems(chip: Chip) -> Iterator[str]:
             yield f"{name}.range = {list(figure.range)} must run from low to high"
         elif needs_range and not figure.range:
             yield f"{name}.range is missing: a figure that is {figure.standing} needs one"
-    for names in _TOGETHER:
+    for names in OF_THE_MEMORY_MAP:
         if len({name in chip.figures for name in names}) > 1:
             yield f"{', '.join(names)} go together: give all or none"
 

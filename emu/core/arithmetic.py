@@ -9,16 +9,18 @@ from numpy.typing import NDArray
 
 from emu.compiler.decorators import routine
 from emu.compiler.pointers import flat, view
+from emu.core.counting import count, dtype_code, record
 from emu.core.elements import bytes_of, get, like, put, wide
-from emu.core.state import FAULT, State, append, fail, record, writes
+from emu.core.state import FAULT, State, append, fail, writes
 from emu.core.summation import total
+from emu.log.counts import OP
 from emu.log.events import CHARGE, EVENT, PRIMITIVE
 
 Buffer = NDArray[Any]
 
 
 class Arithmetic(State):
-    """Each primitive does its work on contiguous buffers of equal size, and logs the bytes that it read and wrote.
+    """Each primitive does its work on contiguous buffers of equal size, and logs its bytes and its operations.
 
     `a` and `b` are buffers or scalars, and all share one dtype. `out` may be one of them.
     """
@@ -40,57 +42,72 @@ class Arithmetic(State):
     def copy(self, out: Buffer, source: Buffer) -> None:
         """`out[:] = source`, converting between dtypes."""
         _copy(self, PRIMITIVE.copy, flat(out), flat(source))
+        into, out_of = dtype_code(out.dtype), dtype_code(source.dtype)
+        if into != out_of or out.itemsize != source.itemsize:
+            count(self, OP.convert, out.size, max(into, out_of))
 
     @writes("out")
     def add(self, out: Buffer, a: Any, b: Any) -> None:
         _apply(self, PRIMITIVE.add, np.add, flat(out), like(flat(a), out), like(flat(b), out))
+        count(self, OP.add, out.size, dtype_code(out.dtype))
 
     @writes("out")
     def subtract(self, out: Buffer, a: Any, b: Any) -> None:
         _apply(self, PRIMITIVE.subtract, np.subtract, flat(out), like(flat(a), out), like(flat(b), out))
+        count(self, OP.add, out.size, dtype_code(out.dtype))
 
     @writes("out")
     def multiply(self, out: Buffer, a: Any, b: Any) -> None:
         _apply(self, PRIMITIVE.multiply, np.multiply, flat(out), like(flat(a), out), like(flat(b), out))
+        count(self, OP.multiply, out.size, dtype_code(out.dtype))
 
     @writes("out")
     def divide(self, out: Buffer, a: Any, b: Any) -> None:
-        """True division, for floats. It takes a scalar step for each element."""
+        """True division, for floats."""
         like(1.0, out)  # refuses an integer buffer
         _apply(self, PRIMITIVE.divide, np.divide, flat(out), like(flat(a), out), like(flat(b), out))
+        count(self, OP.divide, out.size, dtype_code(out.dtype))
 
     @writes("out")
     def minimum(self, out: Buffer, a: Any, b: Any) -> None:
         _apply(self, PRIMITIVE.minimum, np.minimum, flat(out), like(flat(a), out), like(flat(b), out))
+        count(self, OP.compare, out.size, dtype_code(out.dtype))
 
     @writes("out")
     def maximum(self, out: Buffer, a: Any, b: Any) -> None:
         _apply(self, PRIMITIVE.maximum, np.maximum, flat(out), like(flat(a), out), like(flat(b), out))
+        count(self, OP.compare, out.size, dtype_code(out.dtype))
 
     @writes("mask")
     def equal(self, mask: Buffer, a: Buffer, b: Any) -> None:
         """`mask[:] = a == b`. The mask may be of any dtype, here and in the other comparisons."""
         _apply(self, PRIMITIVE.equal, np.equal, flat(mask), flat(a), like(flat(b), a))
+        count(self, OP.compare, mask.size, dtype_code(a.dtype))
 
     @writes("mask")
     def not_equal(self, mask: Buffer, a: Buffer, b: Any) -> None:
         _apply(self, PRIMITIVE.not_equal, np.not_equal, flat(mask), flat(a), like(flat(b), a))
+        count(self, OP.compare, mask.size, dtype_code(a.dtype))
 
     @writes("mask")
     def less(self, mask: Buffer, a: Buffer, b: Any) -> None:
         _apply(self, PRIMITIVE.less, np.less, flat(mask), flat(a), like(flat(b), a))
+        count(self, OP.compare, mask.size, dtype_code(a.dtype))
 
     @writes("mask")
     def less_equal(self, mask: Buffer, a: Buffer, b: Any) -> None:
         _apply(self, PRIMITIVE.less_equal, np.less_equal, flat(mask), flat(a), like(flat(b), a))
+        count(self, OP.compare, mask.size, dtype_code(a.dtype))
 
     @writes("mask")
     def greater(self, mask: Buffer, a: Buffer, b: Any) -> None:
         _apply(self, PRIMITIVE.greater, np.greater, flat(mask), flat(a), like(flat(b), a))
+        count(self, OP.compare, mask.size, dtype_code(a.dtype))
 
     @writes("mask")
     def greater_equal(self, mask: Buffer, a: Buffer, b: Any) -> None:
         _apply(self, PRIMITIVE.greater_equal, np.greater_equal, flat(mask), flat(a), like(flat(b), a))
+        count(self, OP.compare, mask.size, dtype_code(a.dtype))
 
     @writes("out")
     def select(self, out: Buffer, mask: Buffer, a: Any, b: Any) -> None:
@@ -100,6 +117,7 @@ class Arithmetic(State):
     def sum(self, buffer: Buffer) -> Any:
         """Integers add up in 64 bits. Real floats add up in NumPy's order, so that the bits are `np.sum`'s."""
         record(self, PRIMITIVE.sum, buffer.size * buffer.itemsize, 0, 0)
+        count(self, OP.add, buffer.size, dtype_code(buffer.dtype))
         return total(flat(buffer))
 
     def min(self, buffer: Buffer) -> Any:
@@ -142,7 +160,7 @@ def _copy(core: State, primitive: int, out: Buffer, source: Any) -> None:
 @routine
 def _apply(core: State, primitive: int, ufunc: Any, out: Buffer, a: Any, b: Any) -> None:
     read_bytes = bytes_of(core, a, out.size) + bytes_of(core, b, out.size)
-    record(core, primitive, read_bytes, out.size * out.itemsize, out.size if primitive == PRIMITIVE.divide else 0)
+    record(core, primitive, read_bytes, out.size * out.itemsize, 0)
     for i in range(out.size):
         put(out, i, ufunc(get(a, i), get(b, i)))
 
@@ -160,6 +178,7 @@ def _reduce(core: State, primitive: int, ufunc: Any, buffer: Buffer) -> Any:
     if buffer.size == 0:
         fail(core, FAULT.sizes_differ, 1, 0, 0)
     record(core, primitive, buffer.size * buffer.itemsize, 0, 0)
+    count(core, OP.compare, buffer.size, dtype_code(buffer.dtype))
     result = get(buffer, 0)
     for i in range(1, buffer.size):
         result = ufunc(result, get(buffer, i))

@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from emu.compiler.decorators import inlined, routine
 from emu.compiler.pointers import flat
+from emu.core.counting import record
 from emu.core.elements import bytes_of, like, put, unsigned, wide
-from emu.core.state import FAULT, State, fail, record, writes
+from emu.core.state import FAULT, State, fail, writes
 from emu.log.events import PRIMITIVE
 
 Buffer = NDArray[Any]

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from emu.compiler.decorators import inlined, routine
 from emu.compiler.pointers import flat
 from emu.compiler.vector import GROUP, count_ones, lowest_one, nonzero_bits
+from emu.core.counting import record
 from emu.core.elements import unsigned, wide
-from emu.core.state import FAULT, State, fail, record, writes
+from emu.core.state import FAULT, State, fail, writes
 from emu.log.events import PRIMITIVE
 
 Buffer = NDArray[Any]

@@ -13,7 +13,7 @@ from emu.compiler.pointers import reallocate, view
 from emu.compiler.structs import Struct, StructModel, StructType
 from emu.limits import MAX_EVENTS
 from emu.log import sites
-from emu.log.events import COMPUTE, EVENT
+from emu.log.events import EVENT
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -36,6 +36,14 @@ class State(Struct):
     _log: int  # host address
     _logged: int
     _log_capacity: int
+    _tallies: int  # host address
+    _tallied: int
+    _tally_capacity: int
+    _phase_tallied: int  # at the start of this phase
+    _heap_bytes: int  # of the arrays that the kernel has made outside `alloc`, and still holds
+    _heap_peak: int  # the most L2 in use as such an array was made, in this phase
+    _heap_site: int
+    _escape: int  # host address: how to leave the kernel from code that Numba did not write
     _group: int  # host address of rank 0's state
     _issued: int  # the last ticket given
     _waited: int  # the last ticket waited for
@@ -59,7 +67,7 @@ if DISABLED:
     State._site = property(lambda self: sites.caller())  # type: ignore[assignment]
 
 STATE = np.dtype(
-    {"names": State.FIELDS, "formats": [np.int64] * len(State.FIELDS), "itemsize": 384}  # cores share no cache line
+    {"names": State.FIELDS, "formats": [np.int64] * len(State.FIELDS), "itemsize": 512}  # cores share no cache line
 )
 
 
@@ -145,11 +153,3 @@ def append(core: State, kind: int) -> Any:
     event = view(address, 1, EVENT)[0]
     event["kind"], event["phase"], event["tile"], event["site"] = kind, core._phase, core._tile, core._site
     return event
-
-
-@routine
-def record(core: State, primitive: int, read_bytes: int, written_bytes: int, steps: int) -> None:
-    """Logs a vector primitive. `steps` counts work on single elements, which no vector unit speeds up."""
-    event = append(core, COMPUTE)
-    event["primitive"], event["count"] = primitive, steps
-    event["read_bytes"], event["written_bytes"] = read_bytes, written_bytes

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+from emu.log.counts import TALLY
 
 LOAD, STORE, WAIT, COMPUTE, CHARGE = range(5)
 KINDS = ("load", "store", "wait", "compute", "charge")
@@ -18,6 +20,8 @@ PRIMITIVES = (
     *("fill", "copy", "add", "subtract", "multiply", "divide", "minimum", "maximum", "wrap"),
     *("equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "select", "select_equal"),
     *("sum", "min", "max", "prefix_sum", "count_nonzero", "mark_nonzero", "unravel", "ravel", "scatter", "gather"),
+    "primitive",  # one that was written outside emu
+    "code",  # a stretch of plain code
 )
 Primitive = NamedTuple("Primitive", [(name, int) for name in PRIMITIVES])  # type: ignore[misc]
 PRIMITIVE: Any = Primitive(*range(len(PRIMITIVES)))
@@ -34,11 +38,9 @@ EVENT = np.dtype(
         ("l2_offset", np.int32),  # DMA: where its buffer starts, in bytes
         ("rows", np.int32),  # DMA
         ("row_bytes", np.int32),  # DMA
-        ("offset", np.int64),  # DMA: where in the tensor the first row starts, in bytes
+        ("offset", np.int64),  # DMA: where in the tensor the first row starts, in bytes. COMPUTE: its first tally
         ("stride", np.int64),  # DMA: from one row's start to the next, in bytes
-        ("read_bytes", np.int32),  # COMPUTE
-        ("written_bytes", np.int32),  # COMPUTE
-        ("count", np.int64),  # COMPUTE: scalar steps. CHARGE: cycles. WAIT: the ticket
+        ("count", np.int64),  # COMPUTE: its tallies. CHARGE: cycles. WAIT: the ticket
     ],
     align=True,
 )
@@ -66,3 +68,7 @@ class Log:
     tensors: tuple[Placement, ...]
     launched: bool
     """Whether the cores had to be started and joined, as they are in the shared form."""
+    tallies: NDArray[np.void] = field(default_factory=lambda: np.empty(0, TALLY))
+    """What the COMPUTE events counted, core after core."""
+    tally_bounds: NDArray[np.int64] = field(default_factory=lambda: np.empty((0, 0), np.int64))
+    """As `bounds`. A log without tallies needs none."""

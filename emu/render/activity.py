@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from emu.log.counts import MEASURE
 from emu.log.events import CHARGE, COMPUTE, KINDS, LOAD, PRIMITIVES, STORE, WAIT
 from emu.timing.rates import rates_at
 from emu.timing.timeline import time_log
@@ -19,6 +20,7 @@ CORE_STATES = ("compute", "dma_wait", "barrier", "idle")
 """A core is in just one of these at any time. The report has `<state>_cycles` for each."""
 DMA_STATES = ("load", "store")
 UNLOGGED = -1
+_BYTES = [measure for name, measure in MEASURE._asdict().items() if name.endswith(("read_bytes", "written_bytes"))]
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -112,7 +114,8 @@ class Activity:
                 facts |= {"rows": rows, "stride_bytes": int(event["stride"])}
         elif name == "compute":
             name = PRIMITIVES[event["primitive"]]
-            facts["bytes"] = int(event["read_bytes"]) + int(event["written_bytes"])
+            counted = self.log.tallies[event["offset"] :][: event["count"]]
+            facts["bytes"] = int(counted["amount"][np.isin(counted["measure"], _BYTES)].sum())
         if event["tile"] >= 0:
             facts["tile"] = int(event["tile"])
         return name, facts

@@ -68,6 +68,12 @@ def _facts(report: Report) -> Table:
         f"({report.bandwidth_gbps / report.peak_bandwidth_gbps:.0%}), "
         f"{report.effective_gbps:.2f} GB/s effective{background}"
     )
+    if report.gflops and report.peak_gflops:
+        share = report.gflops / report.peak_gflops
+        facts["Arithmetic"] = f"{report.gflops:,.3g} of {report.peak_gflops:,g} GFLOPS peak ({share:.0%})"
+    if report.charged_cycles:
+        share = report.charged_cycles / sum(core.compute_cycles for core in report.cores)
+        facts["Charged"] = f"{share:.0%} of the compute is the kernel's own core.charge, not counted work"
     facts["Bound"] = _BOUNDS[report.bound]
     if report.contention_cycles or report.inefficiency_cycles:
         facts["Lost"] = (

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from emu.check.shadow import SHADOW_BYTES
 from emu.chips import Chip
-from emu.compiler.decorators import DISABLED, compiled
+from emu.compiler.decorators import DISABLED, compiled, inlined
 from emu.compiler.pointers import address_of, copy_bytes, host_address, plain_release, plain_view, release
 from emu.core.dma import ALIGN_BYTES
 from emu.core.state import STATE
-from emu.log.events import EVENT
+from emu.log.counts import TALLY
+from emu.log.events import COMPUTE, EVENT, Log, Placement
 from emu.runtime.arguments import Arguments
 from emu.runtime.kernel import Kernel
 from emu.runtime.launcher import exception_of, interpret, run_cores
@@ -43,6 +45,7 @@ class Group:
         self.states = states = np.frombuffer(bytearray(_initial_states(chip, cores, host_address(l2))), STATE)
         self.ends = [[0] * len(cores)]
         """By phase and rank, how many events had been logged."""
+        self._tally_ends = [[0] * len(cores)]
         states["_group"] = self._address = host_address(states)
         if checked:
             self._shadows = [np.zeros(SHADOW_BYTES * chip.l2_free_bytes, np.uint8) for _ in cores]
@@ -59,6 +62,7 @@ class Group:
                 rank: exception_of(record) for rank, record in enumerate(self.states["_raised"].tolist()) if record
             }
         self.ends.append(self.states["_logged"].tolist())
+        self._tally_ends.append(self.states["_tallied"].tolist())
         return raised
 
     def events(self, rank: int) -> NDArray[np.void]:
@@ -70,27 +74,37 @@ class Group:
         """By rank."""
         return [self.events(rank)[start:] for rank, start in enumerate(self.ends[-2])]
 
-    def gather(self) -> tuple[NDArray[np.void], NDArray[np.int64]]:
-        """Moves all logs into one array, and returns it with the bounds of `emu.log.events.Log`."""
+    def gather(self, phases: tuple[str, ...], tensors: tuple[Placement, ...], launched: bool) -> Log:
+        """Moves all cores' logs into one."""
         events, bounds = np.empty(sum(self.ends[-1]), EVENT), np.array(self.ends, np.int64)
-        _move_logs(self.states, events, bounds)
-        return events, bounds
+        tallies, tally_bounds = np.empty(sum(self._tally_ends[-1]), TALLY), np.array(self._tally_ends, np.int64)
+        _move_logs(self.states, events, bounds, tallies, tally_bounds)
+        return Log(events, bounds, self.cores, phases, tensors, launched, tallies, tally_bounds)
 
     def __del__(self) -> None:
-        for log in self.states["_log"].tolist():
-            if log:
-                plain_release(log)
+        for block in (*self.states["_log"].tolist(), *self.states["_tallies"].tolist()):
+            if block:
+                plain_release(block)
+
+
+@inlined
+def _move(block: int, size: int, target: Any, start: int, bounds: Any, rank: int) -> None:
+    if block:
+        copy_bytes(address_of(target) + start * target.itemsize, block, size * target.itemsize)
+        release(block)
+    for phase in range(len(bounds)):
+        bounds[phase, rank] += start
 
 
 @compiled
-def _move_logs(states: NDArray[np.void], events: NDArray[np.void], bounds: NDArray[np.int64]) -> None:
-    start = 0
+def _move_logs(states: Any, events: Any, bounds: Any, tallies: Any, tally_bounds: Any) -> None:
+    first_event = first_tally = 0
     for rank in range(states.size):
         state = states[rank]
-        if state["_log"]:
-            copy_bytes(address_of(events) + start * events.itemsize, state["_log"], state["_logged"] * events.itemsize)
-            release(state["_log"])
-            state["_log"] = 0
-        for phase in range(len(bounds)):
-            bounds[phase, rank] += start
-        start += state["_logged"]
+        _move(state["_log"], state["_logged"], events, first_event, bounds, rank)
+        _move(state["_tallies"], state["_tallied"], tallies, first_tally, tally_bounds, rank)
+        state["_log"] = state["_tallies"] = 0
+        for at in range(first_event, first_event + state["_logged"]):
+            if events[at]["kind"] == COMPUTE:
+                events[at]["offset"] += first_tally
+        first_event, first_tally = first_event + state["_logged"], first_tally + state["_tallied"]

@@ -13,7 +13,7 @@ from emu.chips import masks
 from emu.compiler import pages
 from emu.errors import EmuError
 from emu.limits import MAX_EVENTS
-from emu.log.events import STORE, Log
+from emu.log.events import STORE
 from emu.runtime import precompile
 from emu.runtime.arguments import Arguments
 from emu.runtime.fitting import fit, too_large
@@ -210,7 +210,7 @@ class Job:
         if subject.useful_bytes is None:
             subject.useful_bytes = sum({t.host: t.placement.nbytes for t in self._operands.tensors}.values())
         tensors = tuple(tensor.placement for tensor in self._operands.tensors)
-        log = Log(*group.gather(), self.cores, tuple(self._phases), tensors, launched=self.memory == "shared")
+        log = group.gather(tuple(self._phases), tensors, launched=self.memory == "shared")
         precompile.wait()
         return Run(subject, log, self.chip, self.background_gbps)
 

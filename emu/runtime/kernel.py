@@ -23,13 +23,16 @@ _OPTIONS = ("fastmath", "error_model", "boundscheck", "forceinline")
 
 
 class Kernel:
-    def __init__(self, function: Callable[..., Any], options: dict[str, Any] | None = None) -> None:
+    def __init__(
+        self, function: Callable[..., Any], options: dict[str, Any] | None = None, counted: bool = True
+    ) -> None:
         if not isinstance(function, FunctionType):
             raise EmuError(f"@emu.kernel takes a plain function, not {function!r}. Remove any other decorator.")
         functools.update_wrapper(self, function)
         self.name = function.__name__
         self.py_func = function
         self.targetoptions = options or {}
+        self.counted = counted
         self._fingerprint: Fingerprint | None = None
         self._variants: dict[bool, Any] = {}
         self._entries: dict[tuple[bool, tuple[Any, ...]], tuple[int, Any]] = {}
@@ -40,7 +43,7 @@ class Kernel:
         return self.py_func(*args, **kwargs)
 
     def __reduce__(self) -> Any:
-        return importable_name(self) or (Kernel, (self.py_func, self.targetoptions))
+        return importable_name(self) or (Kernel, (self.py_func, self.targetoptions, self.counted))
 
     @property
     def fingerprint(self) -> Fingerprint:
@@ -98,6 +101,14 @@ def kernel(function: Callable[..., Any]) -> Kernel:
     Its first argument is the core. NumPy arrays arrive as flat tensors, which only DMA can reach.
     """
     return Kernel(function)
+
+
+def primitive(function: Callable[..., Any]) -> Kernel:
+    """Declares a helper whose code is not counted, since the DSP's would look nothing like it.
+
+    Its first argument is the core, on which it logs the chip's work with `record` and `count`.
+    """
+    return Kernel(function, counted=False)
 
 
 @functools.cache

@@ -72,6 +72,7 @@ def _begin_phase(address: int, phase: int, operand_bytes: int) -> None:
     state = view(address, 1, STATE)[0]
     state["_phase"], state["_tile"] = phase, -1
     state["_l2_used"], state["_l2_limit"] = 0, state["_l2_free"] - operand_bytes
+    state["_phase_tallied"], state["_heap_bytes"], state["_heap_peak"] = state["_tallied"], 0, 0
     state["_waited"] = state["_issued"]  # the last phase's end waited for all DMA
     state["_charged"] = state["_plain_write_site"] = state["_unwritten_site"] = 0
 
@@ -80,8 +81,7 @@ def _begin_phase(address: int, phase: int, operand_bytes: int) -> None:
 def _end_phase(address: int, operand_bytes: int, raised: int) -> None:
     state = view(address, 1, STATE)[0]
     state["_raised"] = raised
-    if state["_l2_used"] + operand_bytes > state["_l2_peak"]:
-        state["_l2_peak"] = state["_l2_used"] + operand_bytes
+    state["_l2_peak"] = max(state["_l2_peak"], max(state["_l2_used"], state["_heap_peak"]) + operand_bytes)
 
 
 _run = threads.Parallel(_run_cores)

@@ -12,6 +12,7 @@ from emu.values import dtypes
 from emu.values.display import Displayable
 
 SCHEMA = 1
+PROFILE_LINES = 10
 
 
 @dataclass
@@ -53,6 +54,11 @@ class Report(Displayable):
     bandwidth_gbps: float
     peak_bandwidth_gbps: float
     effective_gbps: float
+    operations: dict[str, int]
+    gflops: float | None
+    peak_gflops: float | None
+    charged_cycles: int
+    profile: list[dict[str, Any]]
     bound: str
     contention_cycles: int
     inefficiency_cycles: int

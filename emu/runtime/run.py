@@ -10,7 +10,7 @@ from typing import Any
 from emu.chips import Chip, load_chip
 from emu.errors import EmuError
 from emu.log.events import Log
-from emu.runtime.report import SCHEMA, CoreReport, Report
+from emu.runtime.report import PROFILE_LINES, SCHEMA, CoreReport, Report
 from emu.timing.advice import advise
 from emu.timing.estimate import Estimate
 from emu.timing.rates import background_rate
@@ -96,6 +96,11 @@ def _report(subject: Subject, estimate: Estimate) -> Report:
         bandwidth_gbps=estimate.ddr_bytes / nanoseconds if cycles else 0.0,
         peak_bandwidth_gbps=chip["ddr.peak_gbps"],
         effective_gbps=(subject.useful_bytes or 0) / nanoseconds if cycles else 0.0,
+        operations=estimate.work.operations,
+        gflops=estimate.work.gflops(cycles),
+        peak_gflops=estimate.work.peak_gflops,
+        charged_cycles=estimate.work.charged_cycles,
+        profile=[line._asdict() for line in estimate.work.lines()[:PROFILE_LINES]],
         bound=estimate.bound,
         inefficiency_cycles=estimate.losses[0],
         contention_cycles=estimate.losses[1],

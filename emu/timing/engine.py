@@ -44,14 +44,14 @@ def _rebalance(
 
 @routine
 def _flow(
-    rates: Any, events: Any, lanes: Any, memories: Any, sides: Any, agendas: Any, times: Any, curve: Any, points: int,
-    ddr_share: float, mode: int,
+    rates: Any, events: Any, tallies: Any, lanes: Any, memories: Any, sides: Any, agendas: Any, times: Any, curve: Any,
+    points: int, ddr_share: float, mode: int,
 ) -> int:  # fmt: skip
     """Runs one phase's DMA queues dry. Returns how many points of `curve` are written."""
     dram, setting_up = ddr.dram_of(rates), agendas[_SETTING_UP]
     crowding = 1 / ddr_share
     for rank in range(lanes.size):
-        agenda.add(setting_up, rank, advance(rates, dram, events, lanes[rank], times, mode))
+        agenda.add(setting_up, rank, advance(rates, dram, events, tallies, lanes[rank], times, mode))
     while True:
         region = SMC if memories[SMC]["next_end"] < memories[DDR]["next_end"] else DDR
         now = memories[region]["next_end"]
@@ -70,7 +70,7 @@ def _flow(
             _rebalance(rates, dram, memory, sides[region], flows, lane, -1, now, crowding)
             times[lane["current"], 1] = lane["queued"] = round_up(now)
             lane["current"] += 1
-            agenda.add(setting_up, ending, advance(rates, dram, events, lane, times, mode))
+            agenda.add(setting_up, ending, advance(rates, dram, events, tallies, lane, times, mode))
         else:
             return points
         if points < len(curve) and region == DDR:
@@ -91,8 +91,8 @@ def _end_of(array: Any) -> int:
 
 @routine
 def _replay_one(
-    figures: Any, mode: int, events: Any, bounds: Any, launched: bool, ddr_share: float, state: Any, times: Any,
-    edges: Any, curve: Any,
+    figures: Any, mode: int, events: Any, tallies: Any, bounds: Any, launched: bool, ddr_share: float, state: Any,
+    times: Any, edges: Any, curve: Any,
 ) -> tuple[int, float]:  # fmt: skip
     rates, count = view(address_of(figures), 1, RATES)[0], bounds.shape[1]
     lanes = view(address_of(state), count, LANE)
@@ -113,7 +113,7 @@ def _replay_one(
             lane["clock"] = lane["queued"] = edges[phase, rank, 0] = now
             lane["first"], lane["stop"] = bounds[0, rank], bounds[phase + 1, rank]
             lane["next"] = lane["current"] = bounds[phase, rank]
-        points = _flow(rates, events, lanes, memories, sides, agendas, times, curve, points, ddr_share, mode)
+        points = _flow(rates, events, tallies, lanes, memories, sides, agendas, times, curve, points, ddr_share, mode)
         for rank in range(count):
             lane = lanes[rank]
             done = max(lane["clock"], lane["queued"])  # a phase's end waits for the core's DMA
@@ -129,6 +129,7 @@ def replay(
     figures: NDArray[np.float64],
     modes: NDArray[np.int64],
     events: NDArray[np.void],
+    tallies: NDArray[np.void],
     bounds: NDArray[np.int64],
     launched: bool,
     ddr_share: float,
@@ -147,6 +148,7 @@ def replay(
                 figures[case],
                 modes[case],
                 events,
+                tallies,
                 bounds,
                 launched,
                 ddr_share,

@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 
 from emu.chips import Chip
 from emu.log.events import Log
+from emu.timing import compute
 from emu.timing.lane import ACTUAL, ALONE, CONTIGUOUS, TIMES
+from emu.timing.profile import Work
 from emu.timing.rates import rates_at, uncertain
 from emu.timing.timeline import Timings
 from emu.timing.totals import COUNTS, CYCLES, tally
@@ -22,7 +24,8 @@ class Estimate:
         self.log, self.chip, self.background_gbps = log, chip, background_gbps
         self._background_share = background_gbps / chip["ddr.peak_gbps"]
         totals, reach = tally(log, rates_at(chip), _single_ends(chip), self._background_share)
-        self.reach = dict(zip(uncertain(chip), reach, strict=True))
+        self.work = Work(log, chip)
+        self.reach = dict(zip(_of_transfers(chip), reach, strict=True)) | self.work.reach()
         """By uncertain figure, how far its range can be expected to move the cycles at most."""
         self._suspects = tuple(sorted(self.reach, key=self.reach.__getitem__, reverse=True))
 
@@ -114,6 +117,11 @@ def _batch(chip: Chip, figures: tuple[str, ...], whole_report: bool) -> _Batch:
 
 
 @lru_cache(maxsize=64)
+def _of_transfers(chip: Chip) -> list[str]:
+    return [figure for figure in uncertain(chip) if figure not in compute.FIGURES]
+
+
+@lru_cache(maxsize=64)
 def _single_ends(chip: Chip) -> NDArray[np.float64]:
-    ends = [[rates_at(chip, (figure,), worst) for worst in (False, True)] for figure in uncertain(chip)]
+    ends = [[rates_at(chip, (figure,), worst) for worst in (False, True)] for figure in _of_transfers(chip)]
     return np.array(ends).reshape(len(ends), 2, len(rates_at(chip)))

@@ -8,9 +8,10 @@ import numpy as np
 
 from emu.compiler.decorators import inlined
 from emu.core.elements import wide
-from emu.log.events import CHARGE, COMPUTE, DDR, L2, SMC, STORE, WAIT
+from emu.log.events import COMPUTE, DDR, L2, SMC, STORE, WAIT
 from emu.timing import ddr
 from emu.timing.agenda import NEVER
+from emu.timing.compute import event_cycles
 
 ACTUAL, CONTIGUOUS, ALONE = range(3)
 """What to time: the run; the run if no DMA wasted a burst or a page; and that, if no DMA had to share a memory."""
@@ -34,16 +35,6 @@ def round_up(cycles: float) -> int:
 
 
 @inlined
-def primitive_cycles(rates: Any, calls: int, read_bytes: int, written_bytes: int, steps: int) -> float:
-    return (
-        calls * rates["core_call_cycles"]
-        + read_bytes / rates["core_vector_bytes"]
-        + written_bytes / rates["core_fill_bytes_per_cycle"]
-        + steps * rates["core_scalar_cycles"]
-    )
-
-
-@inlined
 def smc_cycles(rates: Any, nbytes: float) -> float:
     return nbytes / rates["smc_peak_gbps"] * rates["core_clock_ghz"]
 
@@ -64,7 +55,7 @@ def alone_cycles(rates: Any, nbytes: int, need: ddr.Demand) -> float:
 
 
 @inlined
-def _run_ahead(rates: Any, events: Any, lane: Any, times: Any) -> None:
+def _run_ahead(rates: Any, events: Any, tallies: Any, lane: Any, times: Any) -> None:
     """Runs the core until it waits for a DMA that is not done, or has no events left."""
     clock, at = lane["clock"], lane["next"]
     while at < lane["stop"]:
@@ -77,13 +68,10 @@ def _run_ahead(rates: Any, events: Any, lane: Any, times: Any) -> None:
             stall = max(times[awaited, 1] - clock, 0)
             lane["dma_wait_cycles"] += stall
             clock += stall
-        elif event["kind"] == COMPUTE:
-            cycles = round_up(primitive_cycles(rates, 1, event["read_bytes"], event["written_bytes"], event["count"]))
+        elif event["kind"] >= COMPUTE:
+            cycles = round_up(event_cycles(rates, tallies, event))
             lane["compute_cycles"] += cycles
             clock += cycles
-        elif event["kind"] == CHARGE:
-            lane["compute_cycles"] += event["count"]
-            clock += event["count"]
         times[at, 1] = clock
         at += 1
     lane["clock"], lane["next"] = clock, at
@@ -105,7 +93,7 @@ def _price(rates: Any, dram: ddr.Dram, event: Any, lane: Any, mode: int) -> None
 
 
 @inlined
-def advance(rates: Any, dram: ddr.Dram, events: Any, lane: Any, times: Any, mode: int) -> float:
+def advance(rates: Any, dram: ddr.Dram, events: Any, tallies: Any, lane: Any, times: Any, mode: int) -> float:
     """With the queue free from `lane.queued` on, goes to the next DMA that shares a memory, and prices it.
 
     Returns the cycle at which that DMA is set up, or NEVER if the phase has no more.
@@ -115,7 +103,7 @@ def advance(rates: Any, dram: ddr.Dram, events: Any, lane: Any, times: Any, mode
         while at < lane["stop"] and events[at]["kind"] > STORE:
             at += 1
         lane["current"] = at
-        _run_ahead(rates, events, lane, times)
+        _run_ahead(rates, events, tallies, lane, times)
         if at == lane["stop"]:
             return NEVER
         _price(rates, dram, events[at], lane, mode)

@@ -12,17 +12,28 @@ from numpy.typing import NDArray
 from emu.chips import Chip
 from emu.chips.figures import SPECS
 from emu.errors import EmuError
+from emu.log.counts import MEASURES
+from emu.timing import compute
 
 Rates = NDArray[np.float64]
 """The values of one record of RATES."""
 
-RATES = np.dtype([(name.replace(".", "_"), np.float64) for name in SPECS])
+_READ_BY_NAME = [name for name in SPECS if name not in compute.FIGURES or name == compute.UNTUNED]
+RATES = np.dtype(
+    [(name.replace(".", "_"), np.float64) for name in _READ_BY_NAME] + [("costs", np.float64, len(MEASURES))]
+)
 
 
 def rates_with(chip: Chip, changes: Mapping[str, float]) -> Rates:
     """An absent figure belongs to a memory that the chip lacks, so no event asks for it."""
-    values = {name: figure.value for name, figure in chip.figures.items()} | dict(changes)
-    return np.array([values.get(name, np.nan) for name in SPECS], np.float64)
+    values = {**chip.values, **changes}
+    costs = _own_costs(chip) if compute.FIGURES.isdisjoint(changes) else compute.costs(values)
+    return np.concatenate([[values.get(name, np.nan) for name in _READ_BY_NAME], costs])
+
+
+@lru_cache(maxsize=64)
+def _own_costs(chip: Chip) -> NDArray[np.float64]:
+    return compute.costs(chip.values)
 
 
 @lru_cache(maxsize=64)

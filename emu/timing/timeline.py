@@ -52,7 +52,7 @@ class Timings:
         self.times = np.empty((workers, len(events), 2), np.int64)
         self.edges = np.empty((workers, len(log.phases), cores, 3), np.int64)
         cycles, busy = np.empty(cases, np.int64), np.empty(cases)
-        run = events, log.bounds, log.launched, 1 - background_share
+        run = events, log.tallies, log.bounds, log.launched, 1 - background_share
         engine.replay(rates, modes, *run, self._state, self.times, self.edges, curve, cycles, busy)
         self.cycles: list[int] = cycles.tolist()
         self.ddr_busy_cycles: list[float] = busy.tolist()

@@ -14,15 +14,15 @@ from numpy.typing import NDArray
 from emu.compiler.decorators import compiled, inlined, routine
 from emu.compiler.pointers import address_of, view
 from emu.core.elements import wide
-from emu.log.events import COMPUTE, DDR, SMC, STORE, Log
+from emu.log.events import DDR, SMC, STORE, Log
 from emu.timing import ddr
-from emu.timing.lane import EPSILON, alone_cycles, demand_of, primitive_cycles, smc_cycles
+from emu.timing.lane import EPSILON, alone_cycles, demand_of, smc_cycles
 from emu.timing.rates import RATES, Rates
 
 COUNTS = ("loads", "stores", "dma_bytes", "ddr_read_bytes", "ddr_write_bytes", "worst_event")
 CYCLES = ("channel_cycles", "worst_waste")
 _OF_MEMORIES = ("smc_bytes", "bursts", "colliding_bursts", "written_bursts", "read_spell", "openings", "bank_openings")
-_OF_THE_PHASE = ("calls", "read_bytes", "written_bytes", "steps", "dmas", "channel_bytes")
+_OF_THE_PHASE = ("dmas", "channel_bytes")
 TOTALS = np.dtype(
     [(name, np.int64) for name in (*COUNTS, *_OF_THE_PHASE)] + [(name, np.float64) for name in (*CYCLES, *_OF_MEMORIES)]
 )
@@ -62,16 +62,10 @@ def _tally(
 
 @routine
 def _count_phase(rates: Any, dram: ddr.Dram, events: Any, start: int, stop: int, total: Any) -> None:
-    total["calls"] = total["read_bytes"] = total["written_bytes"] = total["steps"] = 0
     total["dmas"] = total["channel_bytes"] = 0
     for at in range(start, stop):
         event = events[at]
-        if event["kind"] == COMPUTE:
-            total["calls"] += 1
-            total["read_bytes"] += event["read_bytes"]
-            total["written_bytes"] += event["written_bytes"]
-            total["steps"] += event["count"]
-        elif event["kind"] <= STORE:
+        if event["kind"] <= STORE:
             _count_dma(rates, dram, event, at, total)
     total["dma_bytes"] += total["channel_bytes"]
 
@@ -110,15 +104,14 @@ def _most_on_a_core(best: Any, worst: Any, totals: Any) -> float:
     most = 0.0
     for rank in range(len(totals)):
         total = totals[rank]
-        if total["calls"] or total["dmas"]:
+        if total["dmas"]:
             most = max(most, _core_cycles(worst, total) - _core_cycles(best, total))
     return most
 
 
 @inlined
 def _core_cycles(rates: Any, total: Any) -> float:
-    compute = primitive_cycles(rates, total["calls"], total["read_bytes"], total["written_bytes"], total["steps"])
-    return compute + total["dmas"] * rates["dma_setup_cycles"] + total["channel_bytes"] / rates["dma_bytes_per_cycle"]
+    return total["dmas"] * rates["dma_setup_cycles"] + total["channel_bytes"] / rates["dma_bytes_per_cycle"]
 
 
 @routine

@@ -59,7 +59,7 @@ def _dtypes() -> Iterator[Case]:
 def _defaults() -> Iterator[Case]:
     """The tiling is the operator's own choice."""
     # On one core, one_pass has more marks than L2 can keep.
-    yield _case([2_500_000], "bool", "int32", _group="marks_spill", density=0.2, core_mask=0b1)
+    yield _case([5_000_000], "bool", "int32", _group="marks_spill", density=0.2, core_mask=0b1)
     yield _case([2, 3, 1, 2, 3, 1, 2, 5], _group="high_rank")
     yield _case([100, 50], _group="private", memory="private")
     yield _case([150, 140], _group="private", memory="private")

@@ -47,7 +47,7 @@ def test_a_third_chip_needs_no_code(tmp_path, encoding):
         ("value = 8\n", "value = 2.5\n", "core.count.value = 2.5"),
         ('"documented"', '"certain"', "dtypes.standing = 'certain'"),
         ('"int8"', '"int4"', "dtypes has 'int4'"),
-        ("value = 32768", "value = 524288", "l2.reserved_bytes must be less"),
+        ("value = 65536", "value = 1048576", "l2.reserved_bytes must be less"),
         ("0x0C000000", "0x80000000", "overlaps"),
         ("version = 1", "version = 2", "Upgrade emu"),
         ("version = 1", "", "version is missing"),
@@ -89,5 +89,8 @@ def test_a_file_of_format_version_1_opens_whole():
     """Users keep such files, so this one is never edited."""
     path = Path(__file__).with_name("version_1.toml")
     stored, chip = tomllib.loads(path.read_text()), read_chip(path)
-    assert {key: value for key, value in chip.to_dict().items() if key in stored} == stored
+    loaded = chip.to_dict()
+    for key, value in stored.items():
+        assert ({name: loaded[key][name] for name in value} if isinstance(value, dict) else loaded[key]) == value
+    assert chip.figures["fp32.multiply_per_cycle"].standing == "assumed"
     assert one_hot(emu.Device(chip), [1], 2).output.tolist() == [[0, 1]]

@@ -44,19 +44,19 @@ def test_a_dma_outside_its_tensor_faults_before_it_moves_anything(dev, start, st
 
 
 def test_l2_holds_exactly_its_free_bytes(dev):
-    size = 480 * 1024 // 4
+    size = 960 * 1024 // 4
     x = np.ones(size + 1, np.float32)
-    assert dev.launch(gather_rows, x, x.copy(), size, 0, 1, 0).report.cores[0].l2_peak_bytes == 480 * 1024
+    assert dev.launch(gather_rows, x, x.copy(), size, 0, 1, 0).report.cores[0].l2_peak_bytes == 960 * 1024
     for too_many in (size + 1, 2**62):
-        with pytest.raises(emu.KernelFault, match="has 491,520 bytes") as caught:
+        with pytest.raises(emu.KernelFault, match="has 983,040 bytes") as caught:
             dev.launch(gather_rows, x, x.copy(), too_many, 0, 1, 0, core_mask=0b1100)
         assert (caught.value.kind, caught.value.core, caught.value.cores) == ("l2-overflow", 2, (2, 3))
 
 
 def test_private_operands_take_their_room_out_of_l2(dev):
-    x, y = np.ones((2, 40 * 1024), np.float32)
+    x, y = np.ones((2, 80 * 1024), np.float32)
     report = dev.launch(gather_rows, x, y, x.size, 0, 1, 0, memory="private").report
-    assert (report.cores[0].l2_peak_bytes, report.ddr_read_bytes) == (480 * 1024, 0)
+    assert (report.cores[0].l2_peak_bytes, report.ddr_read_bytes) == (960 * 1024, 0)
     with pytest.raises(emu.KernelFault, match="l2-overflow"):
         dev.launch(gather_rows, x, y, x.size + 1, 0, 1, 0, memory="private")
 

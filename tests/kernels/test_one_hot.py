@@ -116,7 +116,7 @@ def test_a_nan_keeps_its_payload(dev):
         ({"core_mask": 0x100}, "selects no core"),
         ({"core_mask": -1}, "negative"),
         ({"core_mask": 3, "memory": "private"}, "one core"),
-        ({"memory": "private", "depth": 100_000}, "needs 800,000 bytes.*491,520 bytes"),
+        ({"memory": "private", "depth": 200_000}, "needs 1,600,000 bytes.*983,040 bytes"),
         ({"memory": "l2"}, "Unknown memory form"),
         ({"tiling": emu.Tiling(3)}, "holds no element"),
         ({"tiling": emu.Tiling(algorithm="magic")}, "Use compare or scatter or patch"),
@@ -133,10 +133,10 @@ def test_a_refusal_names_its_cause_and_leaves_the_device_usable(dev, arguments, 
 
 def test_the_tilings_that_an_l2_refusal_suggests_work(dev):
     indices = np.arange(1000)
-    with pytest.raises(Unsupported, match="needs .* of L2.*480 KiB.*or --buffers 1") as refusal:
-        one_hot(dev, indices, 1000, tiling=emu.Tiling(400 * 1024, buffers=2))
+    with pytest.raises(Unsupported, match="needs .* of L2.*960 KiB.*or --buffers 1") as refusal:
+        one_hot(dev, indices, 1000, tiling=emu.Tiling(800 * 1024, buffers=2))
     suggested = re.search(r"--tile-bytes (\w+)", str(refusal.value))[1]
-    for tiling in (emu.Tiling(suggested, buffers=2), emu.Tiling(400 * 1024, buffers=1)):
+    for tiling in (emu.Tiling(suggested, buffers=2), emu.Tiling(800 * 1024, buffers=1)):
         assert_same_bits(one_hot(dev, indices, 1000, tiling=tiling).output, np.eye(1000, dtype=np.float32))
 
 

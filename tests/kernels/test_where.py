@@ -67,7 +67,7 @@ def test_every_algorithm_passes_the_checker(data):
 @pytest.mark.parametrize("schedule", ["block", "cyclic"])
 @pytest.mark.parametrize("tile_bytes", [1000, 100_000])
 def test_one_pass_spills_once_l2_is_full(dev, tile_bytes, schedule, buffers, check):
-    condition = condition_of(np.dtype(bool), (2000, 2500), 0.1, 0)
+    condition = condition_of(np.dtype(bool), (4000, 2500), 0.1, 0)
     condition[700:800] = False
     tiling = emu.Tiling(tile_bytes, schedule, buffers, "one_pass")
     run = where(dev, condition, core_mask=0b101, tiling=tiling, check=check)
@@ -131,7 +131,7 @@ def test_the_private_form_is_limited_by_the_real_output(dev):
     condition = np.zeros(400_000, bool)
     condition[::100] = True
     assert_same_bits(where(dev, condition, memory="private").output, np.argwhere(condition))
-    with pytest.raises(Unsupported, match="output needs 3,200,000 bytes.*491,520 bytes"):
+    with pytest.raises(Unsupported, match="output needs 3,200,000 bytes.*983,040 bytes"):
         where(dev, ~np.zeros(400_000, bool), memory="private")
 
 

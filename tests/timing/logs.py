@@ -3,6 +3,7 @@
 import numpy as np
 
 from emu.chips import load_chip
+from emu.log.counts import MEASURES, TALLY
 from emu.log.events import CHARGE, COMPUTE, DDR, EVENT, LOAD, STORE, WAIT, Log
 from emu.runtime.run import Run, Subject
 
@@ -25,7 +26,8 @@ def charge(cycles):
 
 
 def compute(**fields):
-    return {"kind": COMPUTE} | fields
+    """One piece, with an amount for each measure."""
+    return {"kind": COMPUTE, "measures": fields}
 
 
 def phases(*steps, launched=False):
@@ -39,10 +41,17 @@ def phases(*steps, launched=False):
             bounds[phase + 1, rank] = len(flat)
     events = np.zeros(len(flat), EVENT)
     events["tile"] = -1
+    tallies, ends = [], [0]
     for event, fields in zip(events, flat, strict=True):
         for name, value in fields.items():
-            event[name] = value
-    return Log(events, bounds, tuple(range(count)), tuple(map(str, range(len(steps)))), (), launched)
+            if name == "measures":
+                event["offset"], event["count"] = len(tallies), len(value)
+                tallies += [(MEASURES.index(measure), 0, 0, 0, amount) for measure, amount in value.items()]
+            else:
+                event[name] = value
+        ends.append(len(tallies))
+    counts = np.array(tallies, TALLY), np.array(ends)[bounds]
+    return Log(events, bounds, tuple(range(count)), tuple(map(str, range(len(steps)))), (), launched, *counts)
 
 
 def cores(*lanes, launched=False):

@@ -30,7 +30,7 @@ def test_compute_hides_behind_a_dma_only_before_the_wait(toy):
 
 def test_a_primitive_pays_for_its_call_loads_stores_and_steps(toy):
     chip = toy(core_call_cycles=7, core_fill_bytes_per_cycle=5, core_scalar_cycles=3)
-    assert report(cores([compute(read_bytes=100, written_bytes=100, count=4)]), chip).cycles == 7 + 10 + 20 + 12
+    assert report(cores([compute(read_bytes=100, written_bytes=100, call=1, step=4)]), chip).cycles == 7 + 10 + 20 + 12
 
 
 @pytest.mark.parametrize(("count", "cycles", "bound"), [(1, 150, "dma"), (2, 150, "dma"), (4, 250, "ddr")])

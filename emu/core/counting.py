@@ -1,0 +1,152 @@
+"""How a core logs its own work: a primitive by saying what it did, plain code by the counters compiled into it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.extending import overload
+
+from emu.compiler.decorators import INTERNAL, Misuse, inlined, routine
+from emu.compiler.pointers import HALF, reallocate, view
+from emu.core.state import FAULT, State, append, fail
+from emu.log.counts import CHARGED_WORK, DTYPES, MEASURE, MEASURES, OP, PRIMITIVE_WORK, TALLY
+from emu.log.events import COMPUTE, EVENT, PRIMITIVE
+
+_TALLY_BYTES = TALLY.itemsize
+_CALL, _STEP, _READ, _WRITTEN = MEASURE.call, MEASURE.step, MEASURE.read_bytes, MEASURE.written_bytes
+_ADD, _MULTIPLY, _CONVERT, _DIVIDE, _OPS = OP.add, OP.multiply, OP.convert, OP.divide, len(OP)
+_MEASURE_OF = np.array(
+    [[getattr(MEASURE, f"{dtype}_{op}", None) or MEASURES.index(f"fp32_{op}") for op in OP._fields] for dtype in DTYPES]
+)
+"""By dtype and operation. A function of integers is computed in fp32."""
+_FEW_TALLIES = 64
+
+
+class Counting(State):
+    def record(self, read_bytes: int, written_bytes: int, steps: int = 0) -> None:
+        """In a primitive: logs a call, with the bytes of L2 that it moves and its steps on single elements."""
+        record(self, PRIMITIVE.primitive, read_bytes, written_bytes, steps)
+
+    def count(self, operation: int, number: int, dtype: Any) -> None:
+        """Adds `number` of an `emu.OP` in `dtype` to the call last recorded. They overlap its loads and stores."""
+        count(self, operation, number, dtype_code(dtype))
+
+
+def _code(dtype: np.dtype[Any]) -> int:
+    """Twice the place in DTYPES of the dtype that the work is done in, and one more if it is complex."""
+    if dtype.kind in "fc":
+        return 2 * DTYPES.index("fp64" if np.finfo(dtype).bits == 64 else "fp32") + (dtype.kind == "c")
+    return 2 * DTYPES.index(f"int{8 * dtype.itemsize}")
+
+
+def dtype_code(dtype: Any) -> int:
+    return _code(np.dtype(dtype))
+
+
+@overload(dtype_code, strict=False, jit_options=INTERNAL)
+def _dtype_code(dtype: Any) -> Any:
+    if not isinstance(dtype, types.DTypeSpec):
+        raise Misuse("core.count takes a dtype, such as np.float32 or a buffer's .dtype.")
+    code = _code(np.dtype("float16" if dtype.dtype == HALF else str(dtype.dtype)))
+    return lambda dtype: code
+
+
+@routine
+def _grow(core: State) -> None:
+    capacity = core._tallied + min(max(core._tallied, 512), 2**22)
+    tallies = reallocate(core._tallies, capacity * _TALLY_BYTES)
+    if not tallies:
+        fail(core, FAULT.host_memory, 0, 0, 0)
+    core._tallies, core._tally_capacity = tallies, capacity
+
+
+@inlined
+def _tally(core: State, measure: int, amount: float, origin: int, piece: int, site: int) -> None:
+    if core._tallied == core._tally_capacity:
+        _grow(core)
+    tally = view(core._tallies + core._tallied * _TALLY_BYTES, 1, TALLY)[0]
+    tally["measure"], tally["origin"], tally["piece"], tally["site"] = measure, origin, piece, site
+    tally["amount"] = amount
+    core._tallied += 1
+
+
+@inlined
+def _last_event(core: State) -> Any:
+    return view(core._log, core._logged, EVENT)[core._logged - 1]
+
+
+@inlined
+def _is_open(core: State) -> bool:
+    """Whether the last event is compute of this phase and tile, whose tallies are the last."""
+    if not core._logged:
+        return False
+    last = _last_event(core)
+    same_place = last["phase"] == core._phase and last["tile"] == core._tile
+    return last["kind"] == COMPUTE and same_place and last["offset"] + last["count"] == core._tallied
+
+
+@inlined
+def _open(core: State, primitive: int) -> None:
+    event = append(core, COMPUTE)
+    event["primitive"], event["offset"] = primitive, core._tallied
+
+
+@routine
+def _add(core: State, measure: int, amount: int) -> None:
+    if amount < 0:
+        fail(core, FAULT.negative, amount, 0, 0)
+    if amount:
+        _tally(core, measure, amount, PRIMITIVE_WORK, 0, core._site)
+        _last_event(core)["count"] += 1
+
+
+@routine
+def record(core: State, primitive: int, read_bytes: int, written_bytes: int, steps: int) -> None:
+    """Logs a vector primitive. `steps` counts work on single elements, which no vector unit speeds up."""
+    _open(core, primitive)
+    _add(core, _CALL, 1)
+    _add(core, _READ, read_bytes)
+    _add(core, _WRITTEN, written_bytes)
+    _add(core, _STEP, steps)
+
+
+@routine
+def count(core: State, operation: int, number: int, code: int) -> None:
+    if not 0 <= operation < _OPS:
+        fail(core, FAULT.outside_buffer, operation, _OPS, 0)
+    if not _is_open(core) or _last_event(core)["primitive"] == PRIMITIVE.code:
+        record(core, PRIMITIVE.primitive, 0, 0, 0)
+    dtype = code >> 1
+    if not code & 1:
+        _add(core, _MEASURE_OF[dtype, operation], number)
+    elif operation != _MULTIPLY and operation <= _CONVERT:
+        _add(core, _MEASURE_OF[dtype, operation], 2 * number)
+    else:  # a complex quotient or function is a product of two real ones' results
+        _add(core, _MEASURE_OF[dtype, _MULTIPLY], 4 * number)
+        _add(core, _MEASURE_OF[dtype, _ADD], 2 * number)
+        _add(core, _MEASURE_OF[dtype, operation], 2 * number * (operation >= _DIVIDE))
+
+
+@routine
+def flush(core: State, table: int, size: int, times: int) -> None:
+    """Logs that a piece of plain code ran `times` times. At `table` lie the `size` tallies of one time."""
+    piece = view(table, size, TALLY)
+    priced = piece[0]["origin"] != CHARGED_WORK
+    if priced and not (_is_open(core) and _last_event(core)["primitive"] == PRIMITIVE.code):
+        _open(core, PRIMITIVE.code)
+        _last_event(core)["site"] = piece[0]["site"]
+    first = _last_event(core)["offset"] if priced else core._phase_tallied
+    if core._tallied - first > _FEW_TALLIES:  # a recursion flushes at each call, and must not fill the host's memory
+        logged = view(core._tallies, core._tallied, TALLY)
+        for last in range(core._tallied - 1, first - 1, -1):
+            if logged[last]["piece"] == piece[0]["piece"]:
+                for i in range(size):
+                    logged[last + 1 - size + i]["amount"] += piece[i]["amount"] * times
+                return
+    for i in range(size):
+        one = piece[i]
+        _tally(core, one["measure"], one["amount"] * times, one["origin"], one["piece"], one["site"])
+    if priced:
+        _last_event(core)["count"] += size

@@ -1,0 +1,64 @@
+"""What a core's own work is counted in. Plain code and primitives log the same measures, with no prices."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+INTEGERS = ("int8", "int16", "int32", "int64")
+FLOATS = ("fp32", "fp64")
+"""fp16 is computed in fp32, and a complex operation is counted as the real ones that it takes."""
+DTYPES = (*INTEGERS, *FLOATS)
+
+INSTRUCTIONS = ("add", "multiply", "compare", "convert")
+"""`add` is also a subtraction, a shift, logic and a choice between two values."""
+FUNCTIONS = (
+    *("divide", "reciprocal", "sqrt", "rsqrt", "exp", "exp2", "exp10", "log", "log2", "log10", "pow"),
+    *("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh"),
+    "special",  # erf, gamma and the like
+)
+
+
+def functions_of(dtype: str) -> tuple[str, ...]:
+    return FUNCTIONS if dtype in FLOATS else FUNCTIONS[:1]
+
+
+OPERATIONS = tuple(f"{dtype}_{name}" for dtype in DTYPES for name in (*INSTRUCTIONS, *functions_of(dtype)))
+MEASURES = (
+    "call",  # starting a primitive, or a loop that lies in no other
+    "loop",  # filling and draining an inner loop's pipeline
+    "loop_lane_bytes",  # the same, where a vector of outer trips shares it: each trip counts the bytes of its lane
+    "step",  # work on one element, which no vector unit speeds up
+    "branch",
+    "read_bytes",
+    "written_bytes",
+    "reread_bytes",  # that another trip reads too, so that tuned code keeps some in registers
+    "rewritten_bytes",
+    "lone_access",  # a load or a store with no neighbour to share a vector with
+    "load_latency",
+    "uncounted",  # a call into code that cannot be seen. It has no price, and gets a warning
+    *OPERATIONS,
+    # An instruction on a chain of dependent ones; a function's scalar routine, which nothing overlaps.
+    *(f"{dtype}_{name}_latency" for dtype in DTYPES for name in INSTRUCTIONS),
+    *(f"{dtype}_{name}_call" for dtype in DTYPES for name in functions_of(dtype)),
+)
+Measure = NamedTuple("Measure", [(name, int) for name in MEASURES])  # type: ignore[misc]
+MEASURE: Any = Measure(*range(len(MEASURES)))
+
+Op = NamedTuple("Op", [(name, int) for name in (*INSTRUCTIONS, *FUNCTIONS)])  # type: ignore[misc]
+OP: Any = Op(*range(len(INSTRUCTIONS) + len(FUNCTIONS)))
+"""What `core.count` can count."""
+
+PRIMITIVE_WORK, PLAIN_WORK, CHARGED_WORK = range(3)
+"""Where a tally comes from. The plain code of a kernel that calls `charge` is counted, but no event holds it."""
+
+TALLY = np.dtype(
+    [
+        ("measure", np.uint8),  # a place in MEASURES
+        ("origin", np.uint8),
+        ("piece", np.uint16),  # neighbours of one piece, such as a loop's body, overlap in time
+        ("site", np.uint32),
+        ("amount", np.float64),
+    ]
+)
