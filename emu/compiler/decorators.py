@@ -12,13 +12,12 @@ from numba.core.registry import CPUDispatcher
 from numba.extending import intrinsic
 
 from emu.compiler.cache import DiskCache
-from emu.compiler.deferred import Deferred, Outlined
+from emu.compiler.libraries import Outlined, compiling
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 DISABLED = bool(config.DISABLE_JIT)
-NO_WRAPPERS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-INTERNAL = {**NO_WRAPPERS, "pipeline_class": Deferred}
+INTERNAL = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 """Options of a function that only compiled code calls."""
 
 
@@ -27,6 +26,10 @@ class Misuse(errors.TypingError):
 
     def __init__(self, message: str, *args: Any, **kwargs: Any) -> None:
         super().__init__(message if "<<emu " in message else f"<<emu {message}>>", *args, **kwargs)
+
+
+def is_dispatcher(value: Any) -> bool:
+    return isinstance(value, CPUDispatcher)
 
 
 class Dispatcher(CPUDispatcher):
@@ -39,7 +42,8 @@ class Dispatcher(CPUDispatcher):
         collecting = gc.isenabled()
         gc.disable()
         try:
-            return super().compile(signature)
+            with compiling():
+                return super().compile(signature)
         finally:
             if collecting:
                 gc.enable()
@@ -66,7 +70,7 @@ def compiled(function: F) -> F:
 
 def routine(function: F) -> F:
     """A function that only compiled code calls. It may neither allocate nor return an array."""
-    return jit(function, _nrt=False, pipeline_class=Outlined, **NO_WRAPPERS)
+    return jit(function, _nrt=False, pipeline_class=Outlined, **INTERNAL)
 
 
 def inlined(function: F) -> F:

@@ -14,7 +14,6 @@ from llvmlite import ir
 from numba.core import cgutils, types
 
 from emu.compiler.decorators import DISABLED, compiled, jit, twin_of
-from emu.compiler.deferred import DeferredLoops
 
 _INT = ir.IntType(32)
 
@@ -100,9 +99,7 @@ def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
 
 class Parallel:
     def __init__(self, function: Callable[..., None]) -> None:
-        self.threaded: Any = jit(
-            function, parallel=True, nogil=True, no_cfunc_wrapper=True, pipeline_class=DeferredLoops
-        )
+        self.threaded: Any = jit(function, parallel=True, nogil=True, no_cfunc_wrapper=True)
         self._serial: Any = compiled(function)
 
     def __call__(self, *args: Any) -> None:

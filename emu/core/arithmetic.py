@@ -118,7 +118,7 @@ class Arithmetic(State):
         """Integers add up in 64 bits. Real floats add up in NumPy's order, so that the bits are `np.sum`'s."""
         record(self, PRIMITIVE.sum, buffer.size * buffer.itemsize, 0, 0)
         count(self, OP.add, buffer.size, dtype_code(buffer.dtype))
-        return total(flat(buffer))
+        return _sum(flat(buffer))
 
     def min(self, buffer: Buffer) -> Any:
         return _reduce(self, PRIMITIVE.min, np.minimum, flat(buffer))
@@ -129,12 +129,21 @@ class Arithmetic(State):
     @writes("buffer")
     def prefix_sum(self, buffer: Buffer, carry: int) -> int:
         """Replaces each integer by `carry` plus the sum of those before it, and returns the carry for the next."""
-        values = flat(buffer)
-        for i in range(values.size):
-            values[i], carry = carry, carry + wide(values[i])
-        nbytes = values.size * values.itemsize
-        record(self, PRIMITIVE.prefix_sum, nbytes, nbytes, values.size)
-        return carry
+        return _prefix_sum(self, flat(buffer), carry)
+
+
+@routine
+def _prefix_sum(core: State, values: Buffer, carry: int) -> int:
+    for i in range(values.size):
+        values[i], carry = carry, carry + wide(values[i])
+    nbytes = values.size * values.itemsize
+    record(core, PRIMITIVE.prefix_sum, nbytes, nbytes, values.size)
+    return carry
+
+
+@routine
+def _sum(buffer: Buffer) -> Any:
+    return total(buffer)
 
 
 @routine

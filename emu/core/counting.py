@@ -23,6 +23,9 @@ _MEASURE_OF = np.array(
 """By dtype and operation. A function of integers is computed in fp32."""
 _FEW_TALLIES = 64
 
+ROW = np.dtype([("measure", np.uint16), ("counter", np.uint16), ("site", np.uint32), ("amount", np.float64)])
+"""What one count of a piece's counter stands for. A counted kernel holds a table of these for each piece."""
+
 
 class Counting(State):
     def record(self, read_bytes: int, written_bytes: int, steps: int = 0) -> None:
@@ -130,23 +133,27 @@ def count(core: State, operation: int, number: int, code: int) -> None:
 
 
 @routine
-def flush(core: State, table: int, size: int, times: int) -> None:
-    """Logs that a piece of plain code ran `times` times. At `table` lie the `size` tallies of one time."""
-    piece = view(table, size, TALLY)
-    priced = piece[0]["origin"] != CHARGED_WORK
+def flush(core: State, table: int, size: int, counters: int, piece: int, origin: int) -> None:
+    """Logs a piece of plain code, from the addresses of its `size` ROWs and of its counters."""
+    rows, counts, ran = view(table, size, ROW), view(counters, size, np.int64), 0
+    for i in range(size):
+        ran |= counts[rows[i]["counter"]]
+    if not ran:
+        return
+    priced = origin != CHARGED_WORK
     if priced and not (_is_open(core) and _last_event(core)["primitive"] == PRIMITIVE.code):
         _open(core, PRIMITIVE.code)
-        _last_event(core)["site"] = piece[0]["site"]
+        _last_event(core)["site"] = rows[0]["site"]
     first = _last_event(core)["offset"] if priced else core._phase_tallied
     if core._tallied - first > _FEW_TALLIES:  # a recursion flushes at each call, and must not fill the host's memory
         logged = view(core._tallies, core._tallied, TALLY)
         for last in range(core._tallied - 1, first - 1, -1):
-            if logged[last]["piece"] == piece[0]["piece"]:
+            if logged[last]["piece"] == piece:
                 for i in range(size):
-                    logged[last + 1 - size + i]["amount"] += piece[i]["amount"] * times
+                    logged[last + 1 - size + i]["amount"] += rows[i]["amount"] * counts[rows[i]["counter"]]
                 return
     for i in range(size):
-        one = piece[i]
-        _tally(core, one["measure"], one["amount"] * times, one["origin"], one["piece"], one["site"])
+        row = rows[i]
+        _tally(core, row["measure"], row["amount"] * counts[row["counter"]], origin, piece, row["site"])
     if priced:
         _last_event(core)["count"] += size

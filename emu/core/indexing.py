@@ -24,10 +24,7 @@ class Indexing(State):
     @writes("indices")
     def wrap(self, indices: Buffer, extent: int) -> None:
         """Adds `extent` to each negative index."""
-        values = flat(indices)
-        for i in range(values.size):
-            values[i] += extent if values[i] < 0 else 0
-        record(self, PRIMITIVE.wrap, values.size * values.itemsize, values.size * values.itemsize, 0)
+        _wrap(self, flat(indices), extent)
 
     @writes("offsets")
     def ravel(self, offsets: Buffer, indices: Buffer, block: tuple[int, int, int], first: int) -> int:
@@ -50,6 +47,13 @@ class Indexing(State):
     def gather(self, out: Buffer, source: Buffer, offsets: Buffer) -> None:
         """`out[:] = source[offsets]`"""
         _gather(self, flat(out), like(flat(source), out), flat(offsets))
+
+
+@routine
+def _wrap(core: State, values: Buffer, extent: int) -> None:
+    for i in range(values.size):
+        values[i] += extent if values[i] < 0 else 0
+    record(core, PRIMITIVE.wrap, values.size * values.itemsize, values.size * values.itemsize, 0)
 
 
 @inlined

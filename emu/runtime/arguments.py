@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from numba.core import types
 
+from emu.compiler.entry import WORD_BYTES
 from emu.compiler.pointers import element_type
 from emu.core.tensor import Tensor, TensorType
 from emu.core.tiles import KernelTiling
 from emu.errors import EmuError
 from emu.log.events import REGIONS
-from emu.runtime.entry import WORD_BYTES
 from emu.runtime.memory import Placed
 from emu.runtime.tiling import FALLBACK, Tiling
 

@@ -4,17 +4,12 @@ from __future__ import annotations
 
 import re
 import traceback
-from typing import TYPE_CHECKING
-
-from numba.core.ir import Loc
+from typing import Any
 
 from emu.core import METHODS
 from emu.core.tensor import OPAQUE
 from emu.errors import EmuError
 from emu.log.sites import Site
-
-if TYPE_CHECKING:
-    from emu.runtime.kernel import Kernel
 
 _NO_HALF_ARITHMETIC = (
     "Plain arithmetic and assignment of numbers do not work on fp16 buffers. "
@@ -23,9 +18,9 @@ _NO_HALF_ARITHMETIC = (
 _NOISE = re.compile(r"Failed in |During: |Internal error at |Enable logging|- Resolution failure|$")
 
 
-def diagnose(kernel: Kernel, error: Exception) -> EmuError:
+def diagnose(function: Any, files: set[str], error: Exception) -> EmuError:
     text = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
-    code = kernel.py_func.__code__
+    code = function.__code__
     places = [Site(file, int(line)) for file, line in re.findall(r'File "(.+?)", line (\d+)', text)]
     places += [Site(file, int(line)) for file, line in re.findall(r"Raised from (.+) \((\d+)\)", text)]
     # Some of Numba's errors name neither line nor types, but the frames that were typing the statement hold both.
@@ -33,9 +28,9 @@ def diagnose(kernel: Kernel, error: Exception) -> EmuError:
     holders = [frame.get("self") for frame in frames]
     text += "".join(f"\nDuring: {frame.get('fnty')} {frame['pos_args']}" for frame in frames if "pos_args" in frame)
     locations = [vars(holder).get("loc") for holder in (error, *reversed(holders)) if hasattr(holder, "__dict__")]
-    places += [Site(loc.filename, loc.line or 0) for loc in locations if isinstance(loc, Loc)]
-    site = _first_own(places, kernel.fingerprint.files) or Site(code.co_filename, code.co_firstlineno)
-    refusal = EmuError(f"{site.quote()}\nThe kernel {kernel.name} does not compile. {_cause(text)}")
+    places += [Site(loc.filename, loc.line or 0) for loc in locations if hasattr(loc, "filename")]
+    site = _first_own(places, files) or Site(code.co_filename, code.co_firstlineno)
+    refusal = EmuError(f"{site.quote()}\nThe kernel {function.__name__} does not compile. {_cause(text)}")
     refusal.__context__ = error
     return refusal
 

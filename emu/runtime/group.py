@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from emu.check.shadow import SHADOW_BYTES
 from emu.chips import Chip
 from emu.compiler.decorators import DISABLED, compiled, inlined
+from emu.compiler.entry import exception_of
 from emu.compiler.pointers import address_of, copy_bytes, host_address, plain_release, plain_view, release
 from emu.core.dma import ALIGN_BYTES
 from emu.core.state import STATE
@@ -18,7 +19,7 @@ from emu.log.counts import TALLY
 from emu.log.events import COMPUTE, EVENT, Log, Placement
 from emu.runtime.arguments import Arguments
 from emu.runtime.kernel import Kernel
-from emu.runtime.launcher import exception_of, interpret, run_cores
+from emu.runtime.launcher import interpret, run_cores
 
 
 def _l2_stride(chip: Chip) -> int:

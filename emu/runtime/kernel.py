@@ -7,16 +7,15 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
-from numba.core.dispatcher import Dispatcher
-
 from emu.compiler import threads
-from emu.compiler.decorators import DISABLED, NO_WRAPPERS, dispatcher
+from emu.compiler.decorators import DISABLED, INTERNAL, dispatcher, is_dispatcher
+from emu.compiler.entry import BlockType, entry_function
 from emu.compiler.fingerprint import Fingerprint
+from emu.compiler.libraries import Pipeline
 from emu.core.state import CORE
 from emu.errors import EmuError
 from emu.log import sites
 from emu.runtime.arguments import Form, numba_type
-from emu.runtime.entry import BlockType, entry_function
 from emu.runtime.pickling import importable_name
 
 _OPTIONS = ("fastmath", "error_model", "boundscheck", "forceinline")
@@ -33,6 +32,7 @@ class Kernel:
         self.py_func = function
         self.targetoptions = options or {}
         self.counted = counted
+        sites.encode(function.__code__.co_filename, 0)  # cached code names its files by these keys
         self._fingerprint: Fingerprint | None = None
         self._variants: dict[bool, Any] = {}
         self._entries: dict[tuple[bool, tuple[Any, ...]], tuple[int, Any]] = {}
@@ -57,17 +57,15 @@ class Kernel:
         """The dispatcher, with the checker's instrumentation or without."""
         fingerprint = self.fingerprint
         if checked not in self._variants:
-            from emu.runtime.pipeline import CheckedPipeline, Pipeline  # the pipeline links kernels to kernels
-
-            identity = f"{fingerprint.digest}{'_checked' * checked}"
+            identity = f"{fingerprint.digest}{self.counted}{'_checked' * checked}"
             source = self.py_func
             copy = FunctionType(source.__code__, source.__globals__, self.name, source.__defaults__, source.__closure__)
             copy.__qualname__ = f"{self.name}_{identity}"  # symbols from different processes' caches must not collide
             self._variants[checked] = dispatcher(
                 copy,
                 identity if fingerprint.complete else None,
-                CheckedPipeline if checked else Pipeline,
-                **NO_WRAPPERS,
+                _pipeline(checked, self.counted),
+                **INTERNAL,
                 **self.targetoptions,
             )
         return self._variants[checked]
@@ -80,7 +78,7 @@ class Kernel:
             kinds = tuple(map(numba_type, forms))
             name, signature = f"{self.name}_{fingerprint.digest}_entry{'_checked' * checked}", (CORE, BlockType(kinds))
             function = entry_function(name, lambda: self.variant(checked), kinds)
-            entry = dispatcher(function, f"{name}{signature}" if fingerprint.complete else None, **NO_WRAPPERS)
+            entry = dispatcher(function, f"{name}{signature}" if fingerprint.complete else None, _Entry, **INTERNAL)
             try:
                 if not (fingerprint.complete and entry._cache.is_filled()):
                     self.variant(checked).compile((CORE, *kinds))  # by itself first, for an error with less around it
@@ -88,11 +86,32 @@ class Kernel:
             except Exception as error:
                 from emu.runtime.diagnosis import diagnose
 
-                raise diagnose(self, error) from None
+                raise diagnose(self.py_func, fingerprint.files, error) from None
             result = entry.overloads[signature]
             address = result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
             found = self._entries[checked, forms] = address, entry
         return found[0]
+
+
+class _Entry(Pipeline):
+    @staticmethod
+    def finish(module: Any, entry: str) -> Any:
+        from emu.compiler.program import rewritten  # a run from the cache needs none of this
+        from emu.counter.instrument import Counting
+
+        return rewritten(module, entry, CORE, [Counting()])
+
+
+@functools.cache
+def _pipeline(checked: bool, counted: bool) -> type:
+    from emu.check.pipeline import CheckedPipeline
+    from emu.compiler.frontend import KernelPipeline
+
+    def dispatcher_of(value: Any) -> Any:
+        return (helper := as_kernel(value)) and helper.variant(checked)
+
+    base = CheckedPipeline if checked else KernelPipeline
+    return type(base.__name__, (base,), {"dispatcher_of": dispatcher_of, "outlined": not counted})
 
 
 def kernel(function: Callable[..., Any]) -> Kernel:
@@ -112,7 +131,7 @@ def primitive(function: Callable[..., Any]) -> Kernel:
 
 
 @functools.cache
-def _from_numba(function: Dispatcher) -> Kernel:
+def _from_numba(function: Any) -> Kernel:
     return Kernel(
         function.py_func, {k: v for k, v in function.targetoptions.items() if k in _OPTIONS and v is not None}
     )
@@ -120,6 +139,6 @@ def _from_numba(function: Dispatcher) -> Kernel:
 
 def as_kernel(value: Any) -> Kernel | None:
     """A user's `@numba.njit` helper is compiled as a kernel too, so that it is checked and never stale."""
-    if isinstance(value, Dispatcher) and not value.py_func.__module__.startswith("numba."):
+    if is_dispatcher(value) and not value.py_func.__module__.startswith("numba."):
         return _from_numba(value)
     return value if isinstance(value, Kernel) else None

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numba
 import numpy as np
-from numba.core import cgutils, types
-from numba.extending import intrinsic
 
 from emu.check.shadow import WATCHED
 from emu.compiler import threads
-from emu.compiler.decorators import compiled, routine
+from emu.compiler.decorators import routine
+from emu.compiler.entry import try_entry
 from emu.compiler.pointers import host_address, view
 from emu.core import Core
 from emu.core.elements import wide
@@ -22,40 +19,6 @@ from emu.runtime.kernel import Kernel
 _STATE_BYTES = STATE.itemsize
 _WORTH_THREADS_BYTES = 32 * 1024
 """A phase on less data than this is over before a second thread has woken."""
-_ENTRY = (types.voidptr, types.voidptr)
-
-
-@intrinsic
-def _try_entry(typingctx: Any, entry: Any, core: Any, block: Any) -> Any:
-    """An exception that crossed `prange` could vanish, so it is returned: the address of Numba's record of it."""
-
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pointers = [builder.inttoptr(address, cgutils.voidptr_t) for address in args[1:]]
-        function = builder.inttoptr(args[0], context.call_conv.get_function_type(types.none, _ENTRY).as_pointer())
-        status, _ = context.call_conv.call_function(builder, function, types.none, _ENTRY, pointers)
-        raised = builder.select(
-            status.is_user_exc, builder.ptrtoint(status.excinfoptr, cgutils.intp_t), args[0].type(-1)
-        )
-        return builder.select(status.is_error, raised, args[0].type(0))
-
-    return types.int64(types.int64, types.int64, types.int64), lower
-
-
-@intrinsic
-def _raise_record(typingctx: Any, record: Any) -> Any:
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        slot = context.call_conv._get_excinfo_argument(builder.function)
-        builder.store(builder.inttoptr(args[0], slot.type.pointee), slot)
-        with builder.if_then(cgutils.true_bit):
-            builder.ret(builder.function.function_type.return_type(1))  # Numba's code for a user's exception
-        return context.get_dummy_value()
-
-    return types.none(types.int64), lower
-
-
-@compiled
-def _raise_again(record: int) -> None:
-    _raise_record(record)
 
 
 def _run_cores(entry: int, block: int, states: int, count: int, phase: int, operand_bytes: int, most: int) -> None:
@@ -63,7 +26,7 @@ def _run_cores(entry: int, block: int, states: int, count: int, phase: int, oper
     for rank in numba.prange(count):
         state = states + wide(rank) * _STATE_BYTES
         _begin_phase(state, phase, operand_bytes)
-        _end_phase(state, operand_bytes, _try_entry(entry, state, block))
+        _end_phase(state, operand_bytes, try_entry(entry, state, block))
     threads.restore(before)
 
 
@@ -100,15 +63,6 @@ def run_cores(
         for state in range(states, states + count * _STATE_BYTES, _STATE_BYTES):
             WATCHED[0] = state
             _run(*code, state, 1, phase, operand_bytes, 1)
-
-
-def exception_of(record: int) -> Exception:
-    try:
-        if record > 0:
-            _raise_again(record)
-    except Exception as error:
-        return error
-    return RuntimeError("an error inside Python code that the kernel called")
 
 
 def interpret(

@@ -1,4 +1,4 @@
-"""A kernel's entry: the one function that the launcher calls, which unpacks the block of arguments."""
+"""A kernel's entry: the one function that the launcher calls, and how it is called."""
 
 from __future__ import annotations
 
@@ -9,11 +9,12 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic, models, register_model
 
 from emu.compiler.cache import describe
-from emu.compiler.decorators import Misuse
-from emu.core.tensor import Tensor, TensorType
+from emu.compiler.decorators import Misuse, compiled
+from emu.compiler.structs import StructType
 
 WORD_BYTES = 8
-"""A scalar takes whole words of the block, and a tensor one for each field."""
+"""A scalar takes whole words of the block, and a struct one for each field."""
+_ENTRY = (types.voidptr, types.voidptr)
 
 
 class BlockType(types.Type):
@@ -36,8 +37,8 @@ def _unpack(context: Any, builder: Any, block: Any, kinds: Any) -> list[Any]:
             pointer = cgutils.gep(builder, block, offset)
             if isinstance(kind, types.BaseTuple):
                 yield context.make_tuple(builder, kind, list(values(kind)))
-            elif isinstance(kind, TensorType):
-                offset += WORD_BYTES * len(Tensor.FIELDS)
+            elif isinstance(kind, StructType):
+                offset += WORD_BYTES * len(kind.fields)
                 yield builder.bitcast(pointer, context.get_value_type(kind))
             elif kind == types.none:
                 yield context.get_dummy_value()
@@ -69,3 +70,45 @@ def entry_function(name: str, variant: Callable[[], Any], kinds: tuple[Any, ...]
 
     entry.__qualname__ = name
     return entry
+
+
+@intrinsic
+def try_entry(typingctx: Any, entry: Any, core: Any, block: Any) -> Any:
+    """An exception that crossed `prange` could vanish, so it is returned: the address of Numba's record of it."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointers = [builder.inttoptr(address, cgutils.voidptr_t) for address in args[1:]]
+        function = builder.inttoptr(args[0], context.call_conv.get_function_type(types.none, _ENTRY).as_pointer())
+        status, _ = context.call_conv.call_function(builder, function, types.none, _ENTRY, pointers)
+        raised = builder.select(
+            status.is_user_exc, builder.ptrtoint(status.excinfoptr, cgutils.intp_t), args[0].type(-1)
+        )
+        return builder.select(status.is_error, raised, args[0].type(0))
+
+    return types.int64(types.int64, types.int64, types.int64), lower
+
+
+@intrinsic
+def _raise_record(typingctx: Any, record: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        slot = context.call_conv._get_excinfo_argument(builder.function)
+        builder.store(builder.inttoptr(args[0], slot.type.pointee), slot)
+        with builder.if_then(cgutils.true_bit):
+            builder.ret(builder.function.function_type.return_type(1))  # Numba's code for a user's exception
+        return context.get_dummy_value()
+
+    return types.none(types.int64), lower
+
+
+@compiled
+def _raise_again(record: int) -> None:
+    _raise_record(record)
+
+
+def exception_of(record: int) -> Exception:
+    try:
+        if record > 0:
+            _raise_again(record)
+    except Exception as error:
+        return error
+    return RuntimeError("an error inside Python code that the kernel called")

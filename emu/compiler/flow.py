@@ -1,0 +1,87 @@
+"""A function's control flow: the order of its blocks, which dominate which, and its loops."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from emu.compiler.ir import Block, Function
+
+
+@dataclass(eq=False, repr=False)
+class Loop:
+    header: Block
+    latches: list[Block]
+    blocks: set[Block]
+    """Those of its inner loops too."""
+    parent: Loop | None = None
+    children: list[Loop] = field(default_factory=list)
+
+    def outwards(self) -> Iterator[Loop]:
+        """Itself, and each loop around it."""
+        loop: Loop | None = self
+        while loop:
+            yield loop
+            loop = loop.parent
+
+
+class Flow:
+    def __init__(self, function: Function) -> None:
+        self.order = _reverse_postorder(function.entry)
+        """The reachable blocks. Apart from loops' back edges, each comes after all that lead to it."""
+        self.predecessors: dict[Block, list[Block]] = {block: [] for block in self.order}
+        for block in self.order:
+            for successor in block.successors:
+                self.predecessors[successor].append(block)
+        self._bits = {block: 1 << place for place, block in enumerate(self.order)}
+        self._dominators = self._find_dominators()
+        self.loops: list[Loop] = []
+        """Outer ones first."""
+        self.loop_of: dict[Block, Loop] = {}
+        """The innermost."""
+        for header in self.order:
+            if latches := [block for block in self.predecessors[header] if self.dominates(header, block)]:
+                loop = Loop(header, latches, self._body(header, latches), self.loop_of.get(header))
+                if loop.parent:
+                    loop.parent.children.append(loop)
+                self.loops.append(loop)
+                self.loop_of |= dict.fromkeys(loop.blocks, loop)
+
+    def dominates(self, first: Block, second: Block) -> bool:
+        """Whether every way to `second` leads through `first`."""
+        return bool(self._dominators[second] & self._bits[first])
+
+    def preheader(self, loop: Loop) -> Block:
+        """The clean-up leaves each loop one way in."""
+        return next(block for block in self.predecessors[loop.header] if block not in loop.blocks)
+
+    def _find_dominators(self) -> dict[Block, int]:
+        found, changed = dict.fromkeys(self.order, -1) | {self.order[0]: 1}, True
+        while changed:
+            changed = False
+            for block in self.order[1:]:
+                common = -1
+                for predecessor in self.predecessors[block]:
+                    common &= found[predecessor]
+                changed |= found[block] != (new := common | self._bits[block])
+                found[block] = new
+        return found
+
+    def _body(self, header: Block, latches: list[Block]) -> set[Block]:
+        body, pending = {header}, list(latches)
+        while pending:
+            if (block := pending.pop()) not in body:
+                body.add(block)
+                pending += self.predecessors[block]
+        return body
+
+
+def _reverse_postorder(entry: Block) -> list[Block]:
+    done, seen, path = [], {entry}, [(entry, iter(entry.successors))]
+    while path:
+        if following := next((block for block in path[-1][1] if block not in seen), None):
+            seen.add(following)
+            path.append((following, iter(following.successors)))
+        else:
+            done.append(path.pop()[0])
+    return done[::-1]

@@ -1,0 +1,121 @@
+"""Numba's pipeline for a kernel or a helper: it links helpers, keeps source lines, and marks each index."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any, ClassVar
+
+from llvmlite import ir as llvm_ir
+from numba.core import cgutils, compiler, config, debuginfo, ir, ir_utils, lowering, targetconfig
+from numba.core.compiler_machinery import FunctionPass, register_pass
+from numba.core.typed_passes import NativeLowering
+from numba.core.untyped_passes import IRProcessing
+
+from emu.compiler.libraries import Pipeline, replaced
+from emu.compiler.program import INDEX
+
+_numbas_boundscheck = cgutils.do_boundscheck
+
+
+@register_pass(mutates_CFG=False, analysis_only=False)
+class LinkHelpers(FunctionPass):
+    """Points each reference to a helper at its dispatcher."""
+
+    _name = "emu_link_helpers"
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def run_pass(self, state: Any) -> bool:
+        constants: dict[str, Any] = {}
+        for block in state.func_ir.blocks.values():
+            for statement in block.find_insts(ir.Assign):
+                value = statement.value
+                if isinstance(value, ir.Global | ir.FreeVar):
+                    found = value.value
+                elif isinstance(value, ir.Expr) and value.op == "getattr" and value.value.name in constants:
+                    found = getattr(constants[value.value.name], value.attr, None)
+                else:
+                    continue
+                if isinstance(found, ModuleType):
+                    constants[statement.target.name] = found
+                elif helper := state.dispatcher_of(found):
+                    statement.value = ir.Global(helper.py_func.__name__, helper, statement.loc)
+        state.func_ir._definitions = ir_utils.build_definitions(state.func_ir.blocks)
+        return True
+
+
+class _Lines(debuginfo.DummyDIBuilder):
+    """The least debug information that carries lines through LLVM. Numba's own describes every variable too."""
+
+    def __init__(self, module: llvm_ir.Module, path: str) -> None:
+        self._module, self.muted = module, False
+        # LLVM would shorten the path by a directory, which a name such as `<stdin>` lacks.
+        self._file = module.add_debug_info(
+            "DIFile", {"filename": os.fsencode(path).decode(errors="replace"), "directory": ""}
+        )
+
+    def mark_subprogram(self, function: Any, qualname: str, argnames: Any, argtypes: Any, line: int) -> None:
+        module = self._module
+        about = {"language": llvm_ir.DIToken("DW_LANG_C"), "emissionKind": llvm_ir.DIToken("NoDebug")}
+        unit = module.add_debug_info("DICompileUnit", about | {"file": self._file}, is_distinct=True)
+        kind = module.add_debug_info("DISubroutineType", {"types": module.add_metadata([])})
+        fields = {"name": "kernel", "file": self._file, "type": kind, "unit": unit, "isDefinition": True}
+        self._scope = module.add_debug_info("DISubprogram", fields, is_distinct=True)
+        function.set_metadata("dbg", self._scope)
+        module.add_named_metadata("llvm.dbg.cu", unit)
+        module.add_named_metadata("llvm.module.flags", [cgutils.int32_t(2), "Debug Info Version", cgutils.int32_t(3)])
+
+    def mark_location(self, builder: Any, line: int) -> None:
+        if not self.muted:
+            builder.debug_metadata = self._module.add_debug_info(
+                "DILocation", {"line": line or 0, "scope": self._scope}
+            )
+
+
+class _Lower(lowering.Lower):
+    context: Any
+
+    def init(self) -> None:
+        super().init()
+        self.debuginfo = _Lines(self.module, self.func_ir.loc.filename)
+        self.context = self.context.subtarget(_boundscheck=True)
+
+    def lower(self) -> None:
+        with replaced(cgutils, "do_boundscheck", self._mark_index):
+            super().lower()
+
+    def lower_inst(self, inst: Any) -> None:
+        self.debuginfo.muted = inst.loc.filename != self.func_ir.loc.filename  # Numba has inlined code of its own
+        super().lower_inst(inst)
+
+    def _mark_index(self, context: Any, builder: Any, index: Any, extent: Any, axis: Any = None) -> None:
+        """The mark is in checked and unchecked kernels alike, so that both are cleaned up into the same counts."""
+        if builder.module is self.module:
+            kind = llvm_ir.FunctionType(llvm_ir.VoidType(), [cgutils.intp_t] * 2)
+            mark = cgutils.get_or_insert_function(self.module, kind, INDEX)
+            set.update(mark.attributes, ("nounwind", "willreturn", "memory(inaccessiblemem: readwrite)"))
+            builder.call(mark, [builder.sext(index, cgutils.intp_t), extent])
+        if config.BOUNDSCHECK or targetconfig.ConfigStack().top().boundscheck:
+            _numbas_boundscheck(context, builder, index, extent, axis)
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _Lowering(NativeLowering):
+    _name = "emu_lowering"
+    lowering_class = _Lower
+
+
+class KernelPipeline(Pipeline):
+    dispatcher_of: ClassVar[Callable[[Any], Any]]
+    """The dispatcher to call for a value that is a helper, or None."""
+
+    def define_pipelines(self) -> list[Any]:
+        self.state.dispatcher_of = type(self).dispatcher_of
+        passes = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
+        passes.add_pass_after(LinkHelpers, IRProcessing)
+        passes.passes = [(_Lowering if step is NativeLowering else step, about) for step, about in passes.passes]
+        passes.finalize()
+        return [passes]

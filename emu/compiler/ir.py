@@ -1,0 +1,269 @@
+"""LLVM IR as text, parsed just far enough to analyse it and to add lines. llvmlite can read IR but not edit it."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from emu.log import sites
+
+NAME = r'(?:"[^"]*"|[-\w$.]+)'
+DEFINITION = re.compile(rf"^define ([^\n]*?)@({NAME})\(([^\n]*) \{{\n(.*?)^\}}\n", re.MULTILINE | re.DOTALL)
+CORE = "%emu.core"
+"""The running core's state. Any function may use it."""
+CASTS = {"trunc", "zext", "sext", "fptrunc", "fpext", "fptoui", "fptosi", "uitofp", "sitofp"}
+CASTS |= {"ptrtoint", "inttoptr", "bitcast"}
+
+_LOCAL = re.compile(f"%{NAME}")
+_INSTRUCTION = re.compile(rf"\s*(?:(%{NAME}) = )?(?:(?:must|no)?tail )?(\w+) ?(.*?)(, ![\w.]+ !\d+.*)?", re.DOTALL)
+_FLAGS = re.compile(
+    r"(?:(?:nuw|nsw|exact|disjoint|nneg|samesign|inbounds|nusw|fast|nnan|ninf|nsz|arcp|contract|afn|reassoc|volatile"
+    r"|atomic|fastcc|noundef|noalias|nonnull|zeroext|signext|align \d+|(?:range|nofpclass|deref\w+)\([^)]*\)) )*"
+)
+_TOKEN = re.compile(r'"[^"]*"|[()\[\]{}<>,]')
+_SIZES = {"half": 2, "float": 4, "double": 8, "ptr": 8, "x86_fp80": 16, "fp128": 16}
+
+
+class Argument(NamedTuple):
+    type: str
+    value: str
+
+
+def split(text: str) -> list[str]:
+    """At the commas outside brackets, up to the first bracket that closes none."""
+    parts, depth, start, stop = [], 0, 0, len(text)
+    for token in _TOKEN.finditer(text):
+        depth += (token[0] in "([{<") - (token[0] in ")]}>")
+        if depth < 0:
+            stop = token.start()
+            break
+        if token[0] == "," and not depth:
+            parts.append(text[start : token.start()].strip())
+            start = token.end()
+    return [*parts, last] if (last := text[start:stop].strip()) else parts
+
+
+def _leading_type(text: str) -> str:
+    if text[0] not in "[{<":
+        return match[0] if (match := _LOCAL.match(text)) else text.partition(" ")[0]
+    depth = 0
+    for token in _TOKEN.finditer(text):
+        depth += (token[0] in "[{<") - (token[0] in "]}>")
+        if not depth:
+            return text[: token.end()]
+    return text
+
+
+def _argument(text: str) -> Argument:
+    """From a type, any attributes, and a value."""
+    kind = _leading_type(text)
+    rest = text[len(kind) :].strip()
+    compound = re.search(r"\b(?:getelementptr|inttoptr|ptrtoint|splat|add|sub) [^%]*\)$|[\[{<].*[\]}>]$", rest)
+    last = compound or re.search(rf"[%@]{NAME}$|\S*$", rest)
+    return Argument(kind, last[0] if last else "")
+
+
+class Instruction:
+    def __init__(self, text: str, block: Block) -> None:
+        self.text, self.block = text, block
+        self.before: list[str] = []
+        self.after: list[str] = []
+        match = _INSTRUCTION.fullmatch(text)
+        assert match, text
+        self.result: str | None = match[1]
+        self.opcode: str = match[2]
+        self._rest, self._metadata = match[3], match[4] or ""
+
+    def __repr__(self) -> str:
+        return self.text
+
+    @cached_property
+    def _parsed(self) -> tuple[str, str | None, list[Argument]]:
+        opcode, rest = self.opcode, self._rest
+        rest = rest[_FLAGS.match(rest).end() :]  # type: ignore[union-attr]
+        if opcode == "call":
+            kind = _leading_type(rest)
+            if not (target := re.search(rf"([%@]{NAME})\(", rest)):  # inline assembly, or a constant address
+                return kind, "", []
+            return kind, target[1], [_argument(part) for part in split(rest[target.end() :])]
+        if opcode == "phi":
+            kind = _leading_type(rest)
+            return kind, None, [Argument(*split(pair[1:])[::-1]) for pair in split(rest[len(kind) :])]
+        if opcode in CASTS:
+            source, _, kind = rest.rpartition(" to ")
+            return kind, None, [_argument(source)]
+        if opcode in ("icmp", "fcmp"):
+            rest = rest.partition(" ")[2]
+        parts = [part for part in split(rest) if not part.startswith("align ")]
+        if opcode in ("load", "getelementptr", "alloca"):
+            return parts[0], None, [_argument(part) for part in parts[1:]]
+        args = [_argument(part) for part in parts]
+        if len(args) == 2 and opcode not in ("store", "extractelement", "switch"):
+            args[1] = Argument(args[0].type, parts[1])
+        kind = "i1" if opcode in ("icmp", "fcmp") else args[opcode == "select"].type if args else "void"
+        return kind, None, args
+
+    @property
+    def type(self) -> str:
+        """Of the result. A store has its value's, and an `alloca` or a `getelementptr` its element's."""
+        return self._parsed[0]
+
+    @property
+    def callee(self) -> str | None:
+        """A function's bare name; `%name` or nothing for a call through a pointer; None if this is no call."""
+        target = self._parsed[1] if self.opcode == "call" else None
+        return target and target.removeprefix("@").strip('"')
+
+    @property
+    def args(self) -> list[Argument]:
+        """In a phi, `type` is the label of the block that the value comes from."""
+        return self._parsed[2]
+
+    @property
+    def predicate(self) -> str:
+        return self._rest.removeprefix("samesign ").partition(" ")[0]
+
+    @cached_property
+    def operands(self) -> list[Instruction]:
+        defs = self.block.function.defs
+        return [defs[name] for name in _LOCAL.findall(self._rest) if name in defs]
+
+    @cached_property
+    def site(self) -> int:
+        """Optimisation drops some lines. Such an instruction takes that of its nearest neighbour, or is 0."""
+        neighbours = self.block.instructions
+        place = neighbours.index(self)
+        found = (near._own_site for near in (*neighbours[place:], *neighbours[place::-1]))
+        return next(filter(None, found), 0) or next(filter(None, (op._own_site for op in self.operands)), 0)
+
+    @cached_property
+    def _own_site(self) -> int:
+        location = re.search(r"!dbg (!\d+)", self._metadata)
+        return self.block.function.module.site_of(location[1]) if location else 0
+
+
+class Block:
+    def __init__(self, label: str, function: Function) -> None:
+        self.label, self.function = label, function
+        self.instructions: list[Instruction] = []
+
+    def __repr__(self) -> str:
+        return self.label
+
+    @cached_property
+    def successors(self) -> list[Block]:
+        labels = re.findall(rf"label (%{NAME})", self.instructions[-1].text)
+        return [self.function.blocks[label] for label in dict.fromkeys(labels)]
+
+    @property
+    def first(self) -> Instruction:
+        """The first before which a line may go."""
+        return next(instruction for instruction in self.instructions if instruction.opcode != "phi")
+
+
+class Function:
+    def __init__(self, definition: re.Match[str], module: Module) -> None:
+        self.module, self.name = module, definition[2].strip('"')
+        self.header = definition[0].partition("\n")[0]
+        self.parameters = [_argument(part).value for part in split(definition[3]) if part != "..."]
+        self.prologue: list[str] = []
+        """Lines to go before all others."""
+        self.blocks: dict[str, Block] = {}
+        block = Block(f"%{sum(name[1:].isdigit() for name in self.parameters)}", self)
+        for line in re.sub(r"\n(?=    i\d|  \])", " ", definition[4]).splitlines():  # a switch takes several
+            if label := re.match(rf"({NAME}):", line):
+                block = Block(f"%{label[1]}", self)
+            elif line and not line.lstrip().startswith(("#dbg", ";")):
+                self.blocks.setdefault(block.label, block).instructions.append(Instruction(line, block))
+        self.entry = next(iter(self.blocks.values()))
+        self.defs = {instruction.result: instruction for instruction in self if instruction.result}
+
+    def __iter__(self) -> Iterator[Instruction]:
+        return (instruction for block in self.blocks.values() for instruction in block.instructions)
+
+    def __str__(self) -> str:
+        lines = [self.header]
+        for block in self.blocks.values():
+            lines += [f"{block.label[1:]}:", *(self.prologue if block is self.entry else ())]
+            for instruction in block.instructions:
+                lines += [*instruction.before, instruction.text, *instruction.after]
+        return "\n".join([*lines, "}\n"])
+
+
+class Module:
+    def __init__(self, text: str) -> None:
+        self.functions = [Function(definition, self) for definition in DEFINITION.finditer(text)]
+        self.rest = DEFINITION.sub("", text)
+        """Types, globals, declarations and metadata."""
+        self._nodes = dict(re.findall(r"^(!\d+) = (?:distinct )?!DI(.*)", self.rest, re.MULTILINE))
+        self._types = dict(re.findall(rf"^(%{NAME}) = type (.*)", self.rest, re.MULTILINE))
+        self._sites: dict[str, int] = {}
+
+    def __str__(self) -> str:
+        return "\n".join([self.rest, *map(str, self.functions)])
+
+    def append(self, text: str) -> None:
+        self.rest += f"\n{text}\n"
+
+    def declare(self, result: str, name: str, parameters: str) -> None:
+        if not re.search(rf'^(?:declare|define) [^\n]*@"?{re.escape(name)}"?\(', self.rest, re.MULTILINE):
+            self.append(f'declare {result} @"{name}"({parameters})')
+
+    def site_of(self, location: str) -> int:
+        """Of inlined code, the innermost line that is not emu's own."""
+        if location not in self._sites:
+            node = self._nodes[location]
+            line, outer = int(_field(node, "line") or 0), _field(node, "inlinedAt")
+            file = self._nodes[_field(self._nodes[_field(node, "scope")], "file")]
+            path = os.path.join(*(_unquoted(_field(file, name)) for name in ("directory", "filename")))
+            around = self.site_of(outer) if outer and (not line or path.startswith(sites.PACKAGE)) else 0
+            self._sites[location] = around or (line and sites.encode(path, line))
+        return self._sites[location]
+
+    def size_of(self, kind: str) -> int:
+        return self._layout(kind)[0]
+
+    def member(self, kind: str, index: int) -> tuple[str, int]:
+        """The type and the offset of an array's or a struct's member."""
+        kind = self._types.get(kind, kind)
+        if array := re.fullmatch(r"[\[<]\d+ x (.*)[\]>]", kind):
+            return array[1], index * self.size_of(array[1])
+        return self._layout(kind)[2][index]
+
+    def is_struct(self, kind: str) -> bool:
+        return self._types.get(kind, kind).startswith(("{", "<{"))
+
+    def _layout(self, kind: str) -> tuple[int, int, list[tuple[str, int]]]:
+        """Size, alignment, and a struct's members."""
+        kind = self._types.get(kind, kind)
+        if array := re.fullmatch(r"[\[<](\d+) x (.*)[\]>]", kind):
+            size, alignment, _ = self._layout(array[2])
+            return int(array[1]) * size, alignment, []
+        if not self.is_struct(kind):
+            size = _SIZES.get(kind) or (-(-int(kind[1:]) // 8) if kind[1:].isdigit() else 1)
+            return size, size, []
+        size, most, members = 0, 1, []
+        for member in split(kind.partition("{")[2]):
+            nbytes, alignment, _ = self._layout(member)
+            alignment = 1 if kind[0] == "<" else alignment
+            members.append((member, size := size + -size % alignment))
+            size, most = size + nbytes, max(most, alignment)
+        return size + -size % most, most, members
+
+
+def _field(node: str, name: str) -> str:
+    return match[1] if (match := re.search(rf'\b{name}: ("[^"]*"|[^,)]+)', node)) else ""
+
+
+def _unquoted(text: str) -> str:
+    return os.fsdecode(
+        re.sub(rb"\\(\\|\w\w)", lambda m: bytes.fromhex(m[1].decode().replace("\\", "5c")), text[1:-1].encode())
+    )
+
+
+def integer(value: str) -> int | None:
+    """The value of an integer constant."""
+    return int(value) if value.lstrip("-").isdigit() else None

@@ -1,0 +1,109 @@
+"""While emu compiles, only the outermost function is optimised and made into machine code.
+
+Numba would do both for each function, and again in every caller, which is most of a kernel's compile time. It would
+also vectorise its own helpers for the host before the counter saw them.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import llvmlite.binding as llvm
+from numba.core import codegen, compiler
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
+from numba.core.typing.templates import _OverloadFunctionTemplate
+
+_CALLED_BY_PYTHON = ("_ZN7cpython", "__ufunc__")
+
+
+class Library(codegen.JITCodeLibrary):
+    outlined = False
+    """Whether its function stays a call. Inlined, it would be optimised again at each one."""
+    finish: Callable[[llvm.ModuleRef, str], llvm.ModuleRef] | None = None
+    """For a kernel's entry: from the linked module and the entry's name, makes the module to optimise."""
+    _final_module: Any
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+        for function in _exported(module) if self.outlined else ():
+            function.add_function_attribute("noinline")
+
+    def _optimize_final_module(self) -> None:
+        module, exported = self._final_module, _exported(self._final_module)
+        if self.finish:
+            self._final_module = self.finish(module, exported[0].name)
+            self._final_module.name = self.name
+        if self.finish or any(function.name.startswith(_CALLED_BY_PYTHON) for function in exported):
+            super()._optimize_final_module()
+            return
+        # The code is set aside for callers. The JIT gets only the environment's pointer, which Numba fills in.
+        for function in exported:
+            function.linkage = "linkonce_odr"
+        self._shared_module = module
+        pointers = [str(variable) for variable in module.global_variables if variable.name.startswith("_ZN08NumbaEnv")]
+        self._final_module = llvm.parse_assembly(
+            "\n".join([str(self._codegen._create_empty_module(self.name)), *pointers])
+        )
+
+    def get_function(self, name: str) -> Any:
+        return (self._shared_module or self._final_module).get_function(name)
+
+    def _finalize_dynamic_globals(self) -> None:
+        names = [variable.name for variable in (self._shared_module or self._final_module).global_variables]
+        self._dynamic_globals += [name for name in names if name.startswith("numba.dynamic.globals")]
+
+
+def _exported(module: llvm.ModuleRef) -> list[Any]:
+    return [f for f in module.functions if not f.is_declaration and f.linkage == llvm.Linkage.external]
+
+
+class Pipeline(compiler.Compiler):
+    outlined = False
+    finish: Any = None
+
+    def compile_extra(self, function: Any) -> Any:
+        library = self.state.library = Library(self.state.targetctx.codegen(), function.__name__)
+        library.outlined, library.finish = self.outlined, self.finish
+        library.enable_object_caching()
+        return super().compile_extra(function)
+
+
+class Outlined(Pipeline):
+    outlined = True
+
+
+@contextlib.contextmanager
+def replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
+    original = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, original)
+
+
+_subroutines: dict[Any, Any] = {}
+_overloads: defaultdict[Any, dict[Any, Any]] = defaultdict(dict)
+_numbas_get_impl = _OverloadFunctionTemplate._get_impl
+
+
+def _get_impl(template: Any, args: Any, kws: Any) -> Any:
+    with replaced(template, "_impl_cache", _overloads[type(template)]):
+        return _numbas_get_impl(template, args, kws)
+
+
+@contextlib.contextmanager
+def compiling() -> Iterator[None]:
+    """Numba's helpers are kept apart from those of the user's other code, which are optimised already."""
+    context = cpu_target.target_context
+    with (
+        global_compiler_lock,
+        replaced(type(context.codegen()), "_library_class", Library),
+        replaced(context, "cached_internal_func", _subroutines),
+        replaced(_OverloadFunctionTemplate, "_get_impl", _get_impl),
+    ):
+        yield

@@ -1,0 +1,1 @@
+"""Counts a kernel's plain code from its LLVM IR, whichever language it came from. docs/compute.md gives the rules."""

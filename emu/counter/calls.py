@@ -1,0 +1,65 @@
+"""What a call in a kernel stands for, by the name that LLVM, the C library or Numba's runtime gives it."""
+
+from __future__ import annotations
+
+import re
+
+from emu.compiler.ir import Instruction, integer
+from emu.log.counts import FUNCTIONS
+
+_INSTRUCTIONS = {
+    "add": ("abs", "fabs", "copysign", "fdim", "ctpop", "ctlz", "cttz", "fshl", "fshr", "bswap", "bitreverse"),
+    "compare": ("smin", "smax", "umin", "umax", "fmin", "fmax", "minnum", "maxnum", "minimum", "maximum", "scmp"),
+    "convert": ("floor", "ceil", "trunc", "rint", "lrint", "llrint", "nearbyint", "round", "roundeven", "lround"),
+    "multiply": ("ldexp", "scalbn", "frexp", "smul", "umul"),
+}
+_OPERATIONS: dict[str, tuple[str, ...]] = {
+    **{name: (name,) for name in FUNCTIONS},
+    **{name: (operation,) for operation, names in _INSTRUCTIONS.items() for name in names},
+    **dict.fromkeys(("sadd", "uadd", "ssub", "usub"), ("add",)),
+    **dict.fromkeys(("fptosi", "fptoui", "modf"), ("convert",)),
+    **dict.fromkeys(("fma", "fmuladd"), ("multiply", "add")),
+    **dict.fromkeys(("fmod", "remainder"), ("divide", "convert", "multiply", "add")),
+    **dict.fromkeys(("erf", "erfc", "tgamma", "lgamma", "gamma"), ("special",)),
+    **dict.fromkeys(("cbrt", "powi"), ("pow",)),
+    "is": ("compare",),
+    "expm1": ("exp",),
+    "log1p": ("log",),
+    "sincos": ("sin", "cos"),
+    "hypot": ("multiply", "multiply", "add", "sqrt"),
+    "cpow": ("atan2", "log", "exp", "sin", "cos"),
+}
+_NO_WORK = re.compile(
+    r"llvm\.|NRT_|emu\.|numba_(?:gil|unpickle|do_raise|fatal|flush|runtime_build|get_\w*state)|_?Py(?!Object_Call)"
+    r"|get_(?:thread_id|num_threads)|(?:__)?(?:f?printf|f?puts|putchar|fflush|abort|malloc|calloc|free)(?:_chk)?$"
+)
+_BLAS = {"numba_xxdot": (2,), "numba_xxgemv": (2, 3), "numba_xxgemm": (3, 4, 5)}
+"""The places of the arguments whose product is the number of multiply-adds."""
+_BLAS_DTYPES = {"s": ("fp32", 1), "d": ("fp64", 1), "c": ("fp32", 4), "z": ("fp64", 4)}
+
+ALLOCATIONS = ("NRT_MemInfo_alloc_aligned", "NRT_MemInfo_alloc_safe_aligned")
+"""Numba makes an array with one of these, whose first argument is its bytes."""
+
+
+def operations_of(call: Instruction) -> tuple[str, ...]:
+    """Those of a mathematical function; none for any other."""
+    name = re.sub(r"^(?:llvm\.|numba_)|\..*", "", call.callee or "")
+    return _OPERATIONS.get(name) or _OPERATIONS.get(name.removesuffix("f"), ())
+
+
+def block_move(call: Instruction) -> tuple[bool, str] | None:
+    """For `memcpy` and its kin: whether it reads as well as writes, and its length."""
+    found = re.fullmatch(r"(?:llvm\.)?mem(cpy|move|set)(?:\..*)?", call.callee or "")
+    return found and (found[1] != "set", call.args[2].value)
+
+
+def product(call: Instruction) -> tuple[str, int, list[str]] | None:
+    """For a BLAS product: its real dtype, the real multiply-adds in each of its own, and its extents."""
+    if (places := _BLAS.get(call.callee or "")) and (kind := _BLAS_DTYPES.get(chr(integer(call.args[0].value) or 0))):
+        return *kind, [call.args[place].value for place in places]
+    return None
+
+
+def is_no_work(call: Instruction) -> bool:
+    """Bookkeeping of the compiler or the host, and printing."""
+    return bool(_NO_WORK.match(call.callee or ""))
