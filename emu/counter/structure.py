@@ -1,4 +1,4 @@
-"""How a DSP's compiler would see a function: which loops it pipelines, which it unrolls, and where it calls the core."""
+"""How a DSP's compiler would see a function: the loops that it pipelines or unrolls, and the calls into the core."""
 
 from __future__ import annotations
 
