@@ -12,11 +12,12 @@ from numba.core import cgutils, compiler, config, debuginfo, ir, ir_utils, lower
 from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.typed_passes import NativeLowering
 from numba.core.untyped_passes import IRProcessing
+from numba.cpython import slicing
 
 from emu.compiler.libraries import Pipeline, replaced
-from emu.compiler.program import INDEX
+from emu.compiler.program import INDEX, WRAP
 
-_numbas_boundscheck = cgutils.do_boundscheck
+_numbas_boundscheck, _numbas_wrap = cgutils.do_boundscheck, slicing.fix_index
 
 
 @register_pass(mutates_CFG=False, analysis_only=False)
@@ -84,20 +85,27 @@ class _Lower(lowering.Lower):
         self.context = self.context.subtarget(_boundscheck=True)
 
     def lower(self) -> None:
-        with replaced(cgutils, "do_boundscheck", self._mark_index):
+        with replaced(cgutils, "do_boundscheck", self._mark_index), replaced(slicing, "fix_index", self._wrap):
             super().lower()
 
     def lower_inst(self, inst: Any) -> None:
         self.debuginfo.muted = inst.loc.filename != self.func_ir.loc.filename  # Numba has inlined code of its own
         super().lower_inst(inst)
 
+    def _call(self, builder: Any, name: str, result: Any, effects: str, index: Any, extent: Any) -> Any:
+        mark = cgutils.get_or_insert_function(self.module, llvm_ir.FunctionType(result, [cgutils.intp_t] * 2), name)
+        set.update(mark.attributes, ("nounwind", "willreturn", effects))  # llvmlite does not know them all
+        return builder.call(mark, [builder.sext(index, cgutils.intp_t), extent])
+
+    def _wrap(self, builder: Any, index: Any, extent: Any) -> Any:
+        if builder.module is not self.module or index.type != cgutils.intp_t:
+            return _numbas_wrap(builder, index, extent)
+        return self._call(builder, WRAP, cgutils.intp_t, "speculatable memory(none)", index, extent)
+
     def _mark_index(self, context: Any, builder: Any, index: Any, extent: Any, axis: Any = None) -> None:
         """The mark is in checked and unchecked kernels alike, so that both are cleaned up into the same counts."""
         if builder.module is self.module:
-            kind = llvm_ir.FunctionType(llvm_ir.VoidType(), [cgutils.intp_t] * 2)
-            mark = cgutils.get_or_insert_function(self.module, kind, INDEX)
-            set.update(mark.attributes, ("nounwind", "willreturn", "memory(inaccessiblemem: readwrite)"))
-            builder.call(mark, [builder.sext(index, cgutils.intp_t), extent])
+            self._call(builder, INDEX, llvm_ir.VoidType(), "memory(inaccessiblemem: readwrite)", index, extent)
         if config.BOUNDSCHECK or targetconfig.ConfigStack().top().boundscheck:
             _numbas_boundscheck(context, builder, index, extent, axis)
 

@@ -21,6 +21,18 @@ from emu.compiler.structs import StructType
 
 INDEX = "emu.index"
 """Is called with each index into an array, and its extent. It does nothing unless a rewrite replaces it."""
+WRAP = "emu.wrap"
+"""Takes an index and an extent, and adds the two if the index is negative. As a call, it leaves addresses legible."""
+_MARKS = f"""
+define void @{INDEX}(i64, i64) alwaysinline {{
+  ret void
+}}
+define i64 @{WRAP}(i64 %index, i64 %extent) alwaysinline {{
+  %negative = icmp slt i64 %index, 0
+  %wrapped = add i64 %index, %extent
+  %place = select i1 %negative, i64 %wrapped, i64 %index
+  ret i64 %place
+}}"""
 
 _KEY = "ft_emu_core_key"
 ctypes.pythonapi.PyThread_tss_alloc.restype = ctypes.c_void_p
@@ -86,7 +98,7 @@ class Program:
         module.link_in(routines)
         for library, _ in self._thunks.values():
             module.link_in(library._get_module_for_linking(), preserve=True)
-        module.link_in(_parsed(module, f"define void @{INDEX}(i64, i64) alwaysinline {{ ret void }}"))
+        module.link_in(_parsed(module, _MARKS))
         _internalise(module, {self.entry})
         return module
 

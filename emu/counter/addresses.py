@@ -6,6 +6,7 @@ from collections import Counter
 
 from emu.compiler.flow import Loop
 from emu.compiler.ir import Instruction, integer
+from emu.compiler.program import WRAP
 from emu.counter.structure import Structure
 from emu.counter.work import Work
 
@@ -53,6 +54,11 @@ class Addresses:
         trip = _trip(loop)
         return {tuple(u for u in term if u != trip): number for term, number in address.items() if trip in term}
 
+    def at_first_trips(self, access: Instruction) -> Polynomial:
+        """Its address as the short loops around it begin."""
+        first = {_trip(loop) for loop in self._structure.unrolled}
+        return {term: number for term, number in self.of(access).items() if first.isdisjoint(term)}
+
     def follows_data(self, address: Polynomial, loop: Loop) -> bool:
         return not self._work.data.isdisjoint(self._unknowns_in(address, loop))
 
@@ -88,21 +94,9 @@ class Addresses:
             start, step, scale = self._structure.inductions[instruction]
             trip = {(_trip(self._structure.loop_of[instruction.block]),): scale}
             return plus(self._value(start), times(self._value(step), trip))
-        if opcode == "phi" and len(values) == 1:
+        if (opcode == "phi" and len(values) == 1) or instruction.callee == WRAP:  # tuned code has no negative index
             return self._value(values[0])
-        # Python adds the extent to a negative index. Tuned code has no such index.
-        if opcode == "select" and "0" in values[1:] and instruction not in self._work.data:
-            return {} if instruction.operands[0].opcode == "icmp" and self._is_sign_test(instruction) else None
-        if opcode == "and" and any(
-            each.opcode == "ashr" and each.args[1].value == "63" for each in instruction.operands
-        ):
-            return {}
         return None
-
-    def _is_sign_test(self, select: Instruction) -> bool:
-        """Whether it picks 0 for all but the least values of what it tests."""
-        test, zero_if_true = select.operands[0], select.args[1].value == "0"
-        return test.predicate in (("sgt", "ugt", "sge", "uge", "ne") if zero_if_true else ("slt", "ult", "sle", "eq"))
 
     def _element(self, instruction: Instruction) -> Polynomial:
         module, kind = self._structure.function.module, instruction.type

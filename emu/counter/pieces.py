@@ -112,12 +112,12 @@ class Pieces:
         return any(each in self._work.accesses or self._work.operations(each) for each in instructions)
 
     def _entry(self, loop: Loop) -> Piece:
-        """Tuned code runs a vector of an outer loop's trips side by side, unless each needs the last one's result."""
+        """Tuned code runs a vector of an outer loop's trips side by side, if they are independent and hold one loop."""
         piece, counter = Piece(), Counter(self._structure.preheader(loop).instructions[-1])
         where = loop.latches[0].instructions[-1]
         if not (around := self._structure.around(loop)):
             piece.add(counter, "call", where)
-        elif self._recurrences[around[0]][0]:
+        elif self._recurrences[around[0]][0] or sum(map(self._does_work, around[0].children)) > 1:
             piece.add(counter, "loop", where)
         else:
             loads = (each for block in loop.blocks for each in block.instructions if each in self._work.accesses)

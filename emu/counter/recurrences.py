@@ -69,10 +69,10 @@ class Chains:
                 yield from ((phi, end, 1) for end in structure.carried(phi, loop))
         own = [each for each in body if each in self._work.accesses and structure.home(each.block) is loop]
         for store in (each for each in own if each.opcode == "store"):
-            target = addresses.of(store)
+            target = addresses.at_first_trips(store)
             stride = addresses.stride(target, loop)
             for load in (each for each in own if each.opcode == "load"):
-                ahead = plus(target, addresses.of(load), -1)
+                ahead = plus(target, addresses.at_first_trips(load), -1)
                 if (not ahead and (stride == {} or addresses.follows_data(target, loop))) or (
                     ahead and ahead == stride
                 ):
