@@ -98,6 +98,9 @@ def run(
     output: Annotated[Path | None, option("--output", "Write the result as .npy, .csv, .json or .bin.", "FILE")] = None,
     as_json: options.Json = False,
     trace: Annotated[bool, option("--trace", "Draw what each core did; with --json, on standard error.")] = False,
+    profile: Annotated[
+        bool, option("--profile", "Show the source with each line's cycles, and what limits it.")
+    ] = False,
     zoom: Zoom = None,
     trace_cores: TraceCores = None,
     trace_width: TraceWidth = None,
@@ -140,6 +143,8 @@ def run(
         from emu.render.summary import preview
 
         console().print(*map(preview, arrays), result.report, *[""] * flags.drawn)
+    if profile:
+        console(stderr=as_json).print(*[""] * (not flags.drawn), result.profile, *[""] * flags.drawn)
     if view:
         flags.show(view, stderr=as_json)
 

@@ -98,6 +98,8 @@ def _reserve(core: State, nbytes: float, least_extent: int) -> int:
     if start + nbytes > core._l2_limit:
         fail(core, FAULT.l2_overflow, int(min(nbytes, 2.0**62)), start, 0)
     core._l2_used = start + int(nbytes)
+    if core._heap_bytes:
+        core._heap_peak = max(core._heap_peak, core._heap_bytes + core._l2_used)
     return core._l2 + start
 
 

@@ -73,9 +73,7 @@ class Chains:
             stride = addresses.stride(target, loop)
             for load in (each for each in own if each.opcode == "load"):
                 ahead = plus(target, addresses.at_first_trips(load), -1)
-                if (not ahead and (stride == {} or addresses.follows_data(target, loop))) or (
-                    ahead and ahead == stride
-                ):
+                if ahead == stride or (not ahead and addresses.follows_data(target, loop)):
                     yield load, store, 1
                 elif (step := constant(stride)) and (gap := constant(ahead)) and gap % step == 0 and gap // step > 0:
                     yield load, store, gap // step

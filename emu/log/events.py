@@ -55,6 +55,7 @@ class Placement(NamedTuple):
     address: int
     nbytes: int
     itemsize: int
+    dtype: str = ""
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -15,11 +16,13 @@ from emu.compiler.entry import exception_of
 from emu.compiler.pointers import address_of, copy_bytes, host_address, plain_release, plain_view, release
 from emu.core.dma import ALIGN_BYTES
 from emu.core.state import STATE
+from emu.log import sites
 from emu.log.counts import TALLY
 from emu.log.events import COMPUTE, EVENT, Log, Placement
 from emu.runtime.arguments import Arguments
 from emu.runtime.kernel import Kernel
 from emu.runtime.launcher import interpret, run_cores
+from emu.values.units import exact_bytes
 
 
 def _l2_stride(chip: Chip) -> int:
@@ -65,6 +68,18 @@ class Group:
         self.ends.append(self.states["_logged"].tolist())
         self._tally_ends.append(self.states["_tallied"].tolist())
         return raised
+
+    def caveats(self, phase: str) -> Iterator[str]:
+        """What the last phase did that a board could not, or that went uncounted."""
+        if DISABLED:
+            yield "With NUMBA_DISABLE_JIT=1 plain code is not counted: only DMAs, primitives and charges have cycles."
+        peaks = self.states["_heap_peak"].tolist()
+        if max(peaks) and (state := self.states[peaks.index(max(peaks))])["_heap_peak"] > state["_l2_limit"]:
+            yield (
+                f"In phase {phase!r}, arrays made outside core.alloc bring L2 to {exact_bytes(max(peaks))}, and a core "
+                f"has {exact_bytes(int(state['_l2_limit']))} free ({sites.decode(state['_heap_site'])}). "
+                "They would not fit on a board: work in smaller tiles, or in place."
+            )
 
     def events(self, rank: int) -> NDArray[np.void]:
         """A view of one core's log, valid until the next phase."""

@@ -195,6 +195,7 @@ class Job:
         raised = group.run(found, arguments, self._operands.l2_bytes)
         verdict = Verdict(group, found, self._phases[-1], self._operands.tensors)
         verdict.enforce(raised)
+        self._warnings += group.caveats(self._phases[-1])
         if self.check:
             self._warnings += verdict.warnings()
         if self._operands.has_copies:

@@ -60,7 +60,7 @@ class Operands:
         return self._add(array, host_address(array), name, self.allocator.region, address).array
 
     def _add(self, array: NDArray[Any], host: int, name: str, region: str, address: int) -> Placed:
-        placement = Placement(name, region, address, array.nbytes, array.itemsize)
+        placement = Placement(name, region, address, array.nbytes, array.itemsize, dtypes.name_of(array.dtype))
         self._by_identity[id(array)] = placed = Placed(len(self.tensors), placement, array, host)
         self.tensors.append(placed)
         return placed

@@ -12,7 +12,9 @@ from emu.errors import EmuError
 from emu.log.events import Log
 from emu.runtime.report import PROFILE_LINES, SCHEMA, CoreReport, Report
 from emu.timing.advice import advise
+from emu.timing.caveats import caveats
 from emu.timing.estimate import Estimate
+from emu.timing.profile import Work
 from emu.timing.rates import background_rate
 from emu.values.display import render
 from emu.values.version import __version__
@@ -51,6 +53,11 @@ class Run:
     def trace(self) -> Any:
         """What each core did and when, as a rich renderable."""
         return render("Trace", self)
+
+    @cached_property
+    def profile(self) -> Any:
+        """The kernels' source with the cycles of each line, as a rich renderable."""
+        return render("Profile", Work(self.log, self.chip).lines())
 
     def retime(self, chip: str | os.PathLike[str] | Chip | None = None, background_gbps: float | None = None) -> Run:
         """The same log under other figures or another background load, without running the kernels again."""
@@ -107,6 +114,6 @@ def _report(subject: Subject, estimate: Estimate) -> Report:
         most_uncertain=figure and dict(zip(("figure", "cycles_low", "cycles_high"), figure, strict=True)),
         advice=advise(estimate),
         assumed=list(chip.assumed),
-        warnings=subject.warnings,
+        warnings=[*dict.fromkeys(subject.warnings), *caveats(estimate)],
         cores=cores,
     )

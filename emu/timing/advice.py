@@ -13,10 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from emu.log.events import STORE
+from emu.timing.compute_advice import costliest_line, stray_fp64
 from emu.timing.estimate import Estimate
 
 _WORTH_SAYING = 0.15
 """The share of the run's cycles that a change must promise to save."""
+_WORTH_A_WORD = 0.01
+"""The same, for a slip that one word mends."""
 _SEVERAL = 4
 """From how many tiles a core their size and their overlap matter."""
 
@@ -26,7 +29,9 @@ def advise(estimate: Estimate) -> str | None:
     if not estimate.cycles or not len(estimate.log.events):
         return None
     core = _Busiest(estimate)
+    saved_in_fp32, use_fp32 = stray_fp64(estimate)
     rules = (
+        (saved_in_fp32, lambda _: use_fp32),
         (estimate.losses[0], _pattern),
         (_saved_by_fewer_cores(core), _sync),
         (min(core.setup_cycles, core.wait_cycles, core.slack_cycles), _setup),
@@ -36,7 +41,9 @@ def advise(estimate: Estimate) -> str | None:
     for saving, rule in sorted(rules, key=lambda pair: -pair[0]):
         if saving > _WORTH_SAYING * estimate.cycles and (line := rule(core)):
             return line
-    return _cores(core)
+    if saved_in_fp32 >= _WORTH_A_WORD * estimate.cycles:
+        return use_fp32
+    return _cores(core) or (costliest_line(estimate) if estimate.bound == "compute" else None)
 
 
 class _Busiest:

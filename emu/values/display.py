@@ -11,6 +11,7 @@ from typing import Any
 _WIDTH = 100
 RENDERERS = {
     "Calibration": "emu.render.validation:calibration_summary",
+    "Profile": "emu.render.profile:Profile",
     "Report": "emu.render.summary:summary",
     "Results": "emu.render.cases:results_summary",
     "Sweep": "emu.render.sweep:ranking",

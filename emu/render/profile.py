@@ -1,0 +1,77 @@
+"""A kernel's source, with the cycles of each line beside it and what limits them."""
+
+from __future__ import annotations
+
+import itertools
+import linecache
+import textwrap
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from rich.console import Console, ConsoleOptions, RenderResult
+from rich.text import Text
+
+from emu.render.glyphs import COLOURS
+from emu.render.tables import add_row, new_table
+from emu.render.text import printable
+from emu.timing.profile import Line
+from emu.values.display import Printable
+
+_BAR_COLUMNS = 10
+_CONTEXT_LINES = 2
+_EIGHTHS = " ▏▎▍▌▋▊▉█"
+_LEAST_SHARE = 0.001
+"""Lines under this are added up in one row."""
+
+
+class Profile(Printable, Sequence[Line]):
+    """A rich renderable, and the lines that cost anything, the costliest first."""
+
+    def __init__(self, lines: list[Line]) -> None:
+        self._lines, self._total = lines, sum(line.cycles for line in lines)
+
+    def __len__(self) -> int:
+        return len(self._lines)
+
+    def __getitem__(self, place: Any) -> Any:
+        return self._lines[place]
+
+    def __repr__(self) -> str:
+        return f"<Profile: {self._total:,} compute cycles on {len(self)} lines>"
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        if not self._lines:
+            yield Text("Profile: the cores computed nothing that was counted.")
+            return
+        yield Text(f"Profile: {self._total:,} compute cycles, summed over the cores", "bold")
+        shown = [line for line in self._lines if line.cycles >= _LEAST_SHARE * self._total]
+        for file in dict.fromkeys(line.file for line in shown):
+            table = new_table(">Cycles", ">Share", "", "Limit", ">Line", "Source")
+            for column in table.columns[:-1]:
+                column.no_wrap = True
+            for row in self._rows(file, {line.line: line for line in shown if line.file == file}, options.ascii_only):
+                add_row(table, *row)
+            yield from (Text(), Text(printable(file, options.ascii_only), "bold"), table)
+        if rest := self._lines[len(shown) :]:
+            yield Text(f"Lines under {_LEAST_SHARE:.1%} each take {sum(line.cycles for line in rest):,} more.", "dim")
+
+    def _rows(self, file: str, costly: dict[int, Line], ascii_only: bool) -> Iterator[tuple[Any, ...]]:
+        linecache.checkcache(file)
+        near = {line + step for line in costly for step in range(-_CONTEXT_LINES, _CONTEXT_LINES + 1)}
+        numbers = sorted(number for number in near if number in costly or linecache.getline(file, number).strip())
+        texts = (linecache.getline(file, number).rstrip().expandtabs(4) for number in numbers)
+        sources = textwrap.dedent("\n".join(printable(text, ascii_only) for text in texts)).split("\n")
+        for (before, number), source in zip(itertools.pairwise([numbers[0], *numbers]), sources, strict=True):
+            if any(linecache.getline(file, skipped).strip() for skipped in range(before + 1, number)):
+                yield "", "", "", "", Text("...", "dim")
+            if line := costly.get(number):
+                share = line.cycles / self._total
+                yield f"{line.cycles:,}", f"{share:.1%}", bar(share, ascii_only), line.limit, str(number), source
+            else:
+                yield "", "", "", "", Text(str(number), "dim"), Text(source, "dim")
+
+
+def bar(share: float, ascii_only: bool) -> Text:
+    full, eighths = divmod(max(round(share * _BAR_COLUMNS * 8), 1), 8)
+    marks = "#" * (full + (eighths > 3) or 1) if ascii_only else _EIGHTHS[-1] * full + _EIGHTHS[eighths].strip()
+    return Text(marks.ljust(_BAR_COLUMNS), COLOURS["compute"])

@@ -1,0 +1,72 @@
+"""Advice on a kernel's own arithmetic. Each saving comes from timing the log again with that work changed."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from emu.log import sites
+from emu.log.counts import CHARGED_WORK, MEASURE, MEASURES
+from emu.timing.compute import LIMITS, RESOURCES
+from emu.timing.estimate import Estimate
+from emu.timing.rates import rates_at
+from emu.timing.timeline import time_log
+
+_IN_FP32 = np.array([MEASURES.index(name.replace("fp64", "fp32")) for name in MEASURES], np.uint8)
+_CONVERSIONS = [MEASURE.fp64_convert, MEASURE.fp64_convert_latency]
+_REMEDIES = {
+    "memory": ("L2's loads and stores", "using each value more often for each load, or fusing loops,"),
+    "multiplier": ("the multipliers", "doing without these products"),
+    "adder": ("the adders", "doing without these sums, comparisons and conversions"),
+    "recurrence": ("a recurrence, as each trip waits for the last", "interleaving independent chains"),
+    "function": ("a division or a maths function", "hoisting it, or a table,"),
+    "overhead": ("starting short loops or primitives", "making them longer"),
+    "branch": ("branches", "choosing values instead"),
+    "scalar": ("work on single elements", "a vector form"),
+}
+
+
+def _saving(estimate: Estimate, tallies: NDArray[np.void]) -> int:
+    changed = replace(estimate.log, tallies=tallies)
+    return estimate.cycles - time_log(changed, rates_at(estimate.chip), estimate.background_gbps).cycles
+
+
+def _place(file: str, line: int) -> str:
+    return f"{os.path.basename(file)}:{line}"
+
+
+def stray_fp64(estimate: Estimate) -> tuple[int, str]:
+    """The cycles that fp64 costs a kernel whose tensors have none, and the advice."""
+    log = estimate.log
+    if "fp64_convert" not in estimate.work.operations or any(t.dtype in ("fp64", "cplx128") for t in log.tensors):
+        return 0, ""
+    tallies = log.tallies.copy()
+    converts = np.isin(tallies["measure"], _CONVERSIONS) & (tallies["origin"] != CHARGED_WORK)
+    wide = tallies[(_IN_FP32[tallies["measure"]] != tallies["measure"]) & ~converts]
+    if not (len(wide) and converts.any() and (site := sites.decode(wide["site"][wide["amount"].argmax()]))):
+        return 0, ""
+    tallies["amount"][converts], tallies["measure"] = 0, _IN_FP32[tallies["measure"]]
+    saving = _saving(estimate, tallies)
+    return saving, (
+        f"{_place(*site)} computes in fp64, though no tensor is fp64: a Python float widens fp32. "
+        f"Wrapping constants and accumulators in np.float32 would save {saving / estimate.cycles:.0%} of the run."
+    )
+
+
+def costliest_line(estimate: Estimate) -> str | None:
+    """What bounds it, and what the run would save if that cost nothing."""
+    lines = estimate.work.lines()
+    if not lines or lines[0].limit not in _REMEDIES:
+        return None
+    file, line, cycles, limit = lines[0]
+    tallies = estimate.log.tallies.copy()
+    there = (tallies["site"] == sites.encode(file, line)) & (RESOURCES[tallies["measure"]] == LIMITS.index(limit))
+    tallies["amount"][there] = 0
+    (cause, remedy), saving = _REMEDIES[limit], _saving(estimate, tallies)
+    return (
+        f"The loop at {_place(file, line)} takes {cycles / sum(each.cycles for each in lines):.0%} of the compute, "
+        f"and is limited by {cause}: {remedy} would save at most {saving / estimate.cycles:.0%} of the run."
+    )
