@@ -9,6 +9,7 @@ import typer
 from typer.core import TyperGroup
 
 from emu.cli.terminal import guarded, prepare_streams, watch_for_interrupts
+from emu.files.claims import protecting_inputs
 from emu.values.version import __version__
 
 COMMANDS = ("run", "compare", "sweep", "tune", "chips", "validate", "calibrate", "cc", "cases")
@@ -23,7 +24,7 @@ class _Commands(TyperGroup):
         return import_module(f"emu.cli.{cmd_name}").command if cmd_name in COMMANDS else None
 
     def invoke(self, ctx: Any) -> Any:
-        with guarded():
+        with guarded(), protecting_inputs():
             return super().invoke(ctx)
 
 

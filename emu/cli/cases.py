@@ -80,6 +80,7 @@ def run(
     from emu.files.output import check_path, write_text
     from emu.render.junit import junit_xml
 
+    options.claim_operator_file(op)
     if junit:
         check_path(junit)
     masks = [parse_mask(word) for word in lists.split(mask) or ["all"]]

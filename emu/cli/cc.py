@@ -59,13 +59,14 @@ def cc(
     from emu.cabi.build import Build
     from emu.cabi.program import Program, require_linux
     from emu.chips import load_chip
+    from emu.files.claims import claim
     from emu.files.output import check_path
 
     require_linux()
     if report:
         check_path(report)
-        if report.resolve() in map(Path.resolve, sources):
-            raise EmuError(f"--report would overwrite the source {report}. Name another file, as in calls.json.")
+    for source in sources:
+        claim(str(source), f"the source {source}", "read")
 
     def on_call(function: str, run: Run) -> None:
         if report:

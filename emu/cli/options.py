@@ -9,6 +9,7 @@ import typer
 
 from emu.chips.masks import parse_cores, parse_mask
 from emu.errors import EmuError
+from emu.files.claims import claim
 
 
 def option(flag: str, help: str, metavar: str | None = None) -> Any:
@@ -41,3 +42,9 @@ def as_command(name: str, function: Callable[..., Any], example: str, **settings
     app = typer.Typer(add_completion=False, rich_markup_mode=None)
     app.command(name, epilog=f"Example: {example}", **settings)(function)
     return typer.main.get_command(app)
+
+
+def claim_operator_file(spec: str) -> None:
+    """The file of `FILE.py:NAME` is an input too."""
+    file = spec.rpartition(":")[0]
+    claim(file, file, "read")

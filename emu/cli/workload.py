@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from emu.cli.options import as_command, option
+from emu.cli.options import as_command, claim_operator_file, option
 from emu.cli.terminal import keeping_stdout, notify
 from emu.errors import EmuError
 from emu.operators.origins import installed
@@ -46,9 +46,9 @@ class Workload:
 
         inputs: dict[str, Any] = {}
         for name, source in map(self._named, self.sources):
-            array = read_array(
-                source, shape=shape, raw_dtype=None if shape is None else self._raw_dtype(), notify=notify
-            )
+            # The hex words of a dump need a dtype, though no shape.
+            typed = shape is not None or self.input_dtype or "dtype" not in self.operator.parameters
+            array = read_array(source, shape=shape, raw_dtype=self._raw_dtype() if typed else None, notify=notify)
             if name in self.operator.lists:
                 inputs.setdefault(name, []).append(array)
             elif inputs.setdefault(name, array) is not array:
@@ -125,6 +125,7 @@ def _for_operator(spec: str, function: Callable[..., None], example: str) -> Any
 
     with keeping_stdout(True):
         operator = find_operator(spec)
+    claim_operator_file(spec)
     own = {name: parameter for name, parameter in operator.parameters.items() if name != "dtype"}
     sources = _typed_parameters(_sources)
     common = [*sources, *_typed_parameters(function)[1:]]

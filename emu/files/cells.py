@@ -55,7 +55,7 @@ def parse_number(cell: str, mark: str = ".") -> Number:
         raise BadCell(EMPTY_CELL)
     if _GROUPED.fullmatch(text):
         raise BadCell(f"{excerpt(cell)} has thousands separators. Write it without them.")
-    raise BadCell(f"{excerpt(cell)} is not a number. Write it like 3, -0.5, 1e3, nan, TRUE or 1+2j, or remove it.")
+    raise BadCell(f"{excerpt(cell)} is not a number. Write it like 3, -0.5, 1e3, 0x1f, nan, TRUE or 1+2j.")
 
 
 def excerpt(text: str) -> str:

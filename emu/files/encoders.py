@@ -1,17 +1,35 @@
-"""An array as the bytes of a file, a piece at a time, so that writing needs little memory."""
+"""An array as a file in each format."""
 
 from __future__ import annotations
 
-import io
 import json
 import math
 from collections.abc import Iterator
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 
 _PIECE_ELEMENTS = 2**16
+
+
+def encode(file: BinaryIO, suffix: str, array: NDArray[Any]) -> None:
+    array = np.asarray(array, array.dtype.newbyteorder("<"), order="C")
+    if suffix == ".npy":
+        # Given a real file, NumPy cannot write to a pipe, and reports a full disk without its errno.
+        np.save(SimpleNamespace(write=file.write), array, allow_pickle=False)
+    elif suffix == ".bin":
+        file.write(array.reshape(-1).data)
+    elif suffix == ".csv":
+        for piece in _pieces(array.reshape(-1, array.shape[-1] if array.ndim > 1 else 1)) if array.size else ():
+            np.savetxt(file, piece.astype(object), "%r", ",")
+    elif array.ndim == 0:
+        file.write(_json(array) + b"\n")
+    else:
+        file.write(b"[")
+        file.writelines(b", " * (index > 0) + _json(piece)[1:-1] for index, piece in enumerate(_pieces(array)))
+        file.write(b"]\n")
 
 
 def loss(suffix: str, array: NDArray[Any]) -> str | None:
@@ -25,37 +43,7 @@ def loss(suffix: str, array: NDArray[Any]) -> str | None:
     return None
 
 
-def _npy(array: NDArray[Any]) -> Iterator[bytes]:
-    # np.save cannot write to a pipe, and reports a full disk without its errno.
-    header = io.BytesIO()
-    fields = {"descr": array.dtype.newbyteorder("<").str, "fortran_order": False, "shape": array.shape}
-    np.lib.format.write_array_header_1_0(header, fields)
-    yield header.getvalue()
-    yield from _raw(array)
-
-
-def _raw(array: NDArray[Any]) -> Iterator[bytes]:
-    for piece in _pieces(array.reshape(-1)):
-        yield piece.astype(array.dtype.newbyteorder("<"), copy=False).tobytes()
-
-
-def _csv(array: NDArray[Any]) -> Iterator[bytes]:
-    if array.size:
-        for piece in _pieces(array.reshape(-1, array.shape[-1] if array.ndim > 1 else 1)):
-            yield "".join(",".join(map(repr, row)) + "\n" for row in piece.tolist()).encode()
-
-
-def _json(array: NDArray[Any]) -> Iterator[bytes]:
-    if array.ndim == 0:
-        yield _json_text(array) + b"\n"
-        return
-    yield b"["
-    for index, piece in enumerate(_pieces(array)):
-        yield (b", " if index else b"") + _json_text(piece)[1:-1]
-    yield b"]\n"
-
-
-def _json_text(array: NDArray[Any]) -> bytes:
+def _json(array: NDArray[Any]) -> bytes:
     """JSON has no complex numbers, NaN or infinities, so those become strings."""
     values = array.astype(object)
     quoted = ~np.isfinite(array) | (array.dtype.kind == "c")
@@ -64,8 +52,6 @@ def _json_text(array: NDArray[Any]) -> bytes:
 
 
 def _pieces(array: NDArray[Any]) -> Iterator[NDArray[Any]]:
+    """As Python objects, values take ten times their room."""
     rows = max(1, _PIECE_ELEMENTS // max(1, math.prod(array.shape[1:])))
     return (array[start : start + rows] for start in range(0, len(array), rows))
-
-
-ENCODERS = {".npy": _npy, ".csv": _csv, ".json": _json, ".bin": _raw}

@@ -15,6 +15,7 @@ from numbers import Real
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from emu.errors import EmuError
+from emu.files.claims import claim
 from emu.files.streams import StrPath, usable_path
 
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ def write_array(path: StrPath, array: NDArray[Any], *, notify: Callable[[str], N
 
     suffix = _array_suffix(path)
     with atomic(path) as file:
-        file.writelines(encoders.ENCODERS[suffix](array))
+        encoders.encode(file, suffix, array)
     if loss := encoders.loss(suffix, array):
         notify(f"{os.fspath(path)} {loss}")
 
@@ -119,6 +120,7 @@ def _writable_status(target: str) -> os.stat_result | None:
         status = os.stat(target)
     except FileNotFoundError:
         return None
+    claim(target, target, "write")
     if not os.access(target, os.W_OK):  # a rename would go through all the same
         raise OSError(errno.EACCES, "It is read-only")
     return status

@@ -12,7 +12,7 @@ from typing import Any
 
 from emu.errors import EmuError
 
-Row = tuple[int, list[str]]
+Line = tuple[int, list[str]]
 """A line number, from 1, and the cells that start on it."""
 
 SPACES = " "
@@ -39,7 +39,7 @@ def find_delimiter(text: str, score: Callable[[list[list[str]]], Any]) -> str:
     return max(_DELIMITERS, key=lambda delimiter: score(sample(delimiter)))
 
 
-def split_rows(text: str, delimiter: str, name: str) -> Iterator[Row]:
+def split_rows(text: str, delimiter: str, name: str) -> Iterator[Line]:
     lines = io.StringIO(text)
     if delimiter == SPACES:
         for number, line in enumerate(lines, 1):
@@ -63,3 +63,9 @@ def is_blank(cells: list[str]) -> bool:
 
 def is_comment(cells: list[str]) -> bool:
     return bool(cells and _COMMENT.match(cells[0]))
+
+
+def filled_columns(cells: list[str]) -> range:
+    """The columns from a row's first value to its last. A spreadsheet may pad both sides with empty cells."""
+    filled = [index for index, cell in enumerate(cells) if cell.strip()]
+    return range(filled[0], filled[-1] + 1)

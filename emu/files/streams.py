@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from typing import IO
 
 from emu.errors import EmuError
+from emu.files.claims import claim
 
 StrPath = str | os.PathLike[str]
 CHUNK_BYTES = 2**20
@@ -19,6 +20,7 @@ STDIN = "standard input"
 @contextmanager
 def opened(path: StrPath) -> Iterator[IO[bytes]]:
     with _refusing(os.fspath(path)), open(usable_path(path), "rb") as file:
+        claim(file.fileno(), os.fspath(path), "read")
         yield file
 
 
@@ -27,6 +29,7 @@ def standard_input() -> Iterator[IO[bytes]]:
     if sys.stdin is None:
         raise EmuError("Standard input is closed. Pipe the data in, or name a file.")
     with _refusing(STDIN):
+        claim(0, STDIN, "read")
         yield sys.stdin.buffer
 
 

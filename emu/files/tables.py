@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from emu.errors import EmuError
 from emu.files.cells import BadCell, decimal_mark, excerpt, parse_number
-from emu.files.rows import SPACES, Row, find_delimiter, is_blank, is_comment, split_rows
+from emu.files.rows import SPACES, Line, find_delimiter, is_blank, is_comment, split_rows
 from emu.files.streams import StrPath
 from emu.files.text import read_text
 
@@ -57,7 +57,7 @@ def _named(cells: list[str], names: dict[str, str]) -> dict[int, str]:
     return {index: names[key] for index, key in enumerate(map(_key, cells)) if key in names}
 
 
-def _find_header(rows: Iterator[Row], names: dict[str, str], required: Sequence[str], name: str) -> Row:
+def _find_header(rows: Iterator[Line], names: dict[str, str], required: Sequence[str], name: str) -> Line:
     """The first row that names every required column. Those above it are titles."""
     nearest_line, nearest_missing = 0, list(required)
     for line, cells in rows:

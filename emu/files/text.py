@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import codecs
 import json
+import math
 import os
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from itertools import accumulate
 from typing import IO, Any
@@ -17,15 +16,9 @@ from emu.files.streams import StrPath, bytes_left, opened, read_up_to
 from emu.limits import MAX_JSON_DEPTH, MAX_TEXT_BYTES
 from emu.values.units import format_bytes
 
-# UTF-32's little-endian mark begins with UTF-16's, so it comes first.
-_BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-}
-_CHINESE_WORD = re.compile(rb"[\xa1-\xfe]{4}")
-_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f]")
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "gbk", "cp1252", "latin_1"]
+# A control character, or no ASCII at all: as UTF-16, nearly any bytes spell something.
+_BINARY = re.compile(r"[\x00-\x08\x0e-\x19\x1b-\x1f]|\x1a(?!\Z)|\A[^\d\t-~]++\Z")
 _NOT_BRACKETS = re.compile(r'(?:"(?:[^"\\]++|\\.)*+"?|[^"\[\]{}]++)++', re.DOTALL)
 
 
@@ -39,20 +32,23 @@ def read_json(path: StrPath) -> Any:
     return parse_json(read_text(path), os.fspath(path))
 
 
-def text_of(file: IO[bytes], name: str, head: bytes = b"") -> str:
+def text_of(file: IO[bytes], name: str, head: bytes = b"", remedy: str = "Save it as UTF-8 text.") -> str:
     """As `read_text`, for an open file whose first bytes, `head`, have been read already."""
+    from charset_normalizer import from_bytes  # 40 ms, which a run that reads no text need not pay
+
     room_bytes = MAX_TEXT_BYTES - len(head)
     if (bytes_left(file) or 0) > room_bytes or len(rest := read_up_to(file, room_bytes + 1)) > room_bytes:
         raise EmuError(
             f"{name} is larger than {format_bytes(MAX_TEXT_BYTES)}, the limit for text. "
             "Use a smaller file; a large array can be given as .npy."
         )
-    try:
-        text = _decode(head + rest).lstrip("\ufeff").removesuffix("\x1a")  # DOS tools end a file with Ctrl-Z
-    except UnicodeError:
-        text = None
-    if text is None or _CONTROL.search(text):
-        raise EmuError(f"{name} is not text: it is binary or damaged. Save it as UTF-8 text (from a spreadsheet, CSV).")
+    # Columns of numbers are a mess by the measure of prose, so no mess rules an encoding out.
+    readings = from_bytes(head + rest, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
+    # `best()` can rank valid UTF-8 below a code page, if it has a typographic minus or full-width digits.
+    match = min(readings, key=lambda reading: (bool(_BINARY.search(str(reading))), reading.encoding != "utf_8"))
+    text = str(match).lstrip("\ufeff").removesuffix("\x1a")  # DOS tools end a file with Ctrl-Z
+    if _BINARY.search(text):
+        raise EmuError(f"{name} is not text: it is binary or damaged. {remedy}")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
@@ -68,24 +64,6 @@ def parse_json(text: str, name: str, number: Callable[[str], Any] | None = None)
         raise EmuError(f"{name}, line {error.lineno}, column {error.colno}: not valid JSON. {cause}.") from None
     except ValueError:
         raise EmuError(f"{name} holds an integer of thousands of digits. Shorten it, or put it in quotes.") from None
-
-
-def _decode(data: bytes) -> str:
-    for mark, encoding in _BYTE_ORDER_MARKS.items():
-        if data.startswith(mark):
-            return data.decode(encoding)
-    # In UTF-16 every other byte of an ASCII character is zero, and these files are mostly ASCII.
-    sample = data[:4096]
-    even, odd = sample[::2].count(0), sample[1::2].count(0)
-    if max(even, odd) > len(sample) // 8:
-        return data.decode("utf-16-le" if odd > even else "utf-16-be")
-    with suppress(UnicodeError):
-        return data.decode("utf-8")
-    # Nothing names a Windows code page. A wrong guess garbles words, but digits are the same in all of them.
-    if _CHINESE_WORD.search(data):
-        with suppress(UnicodeError):
-            return data.decode("gbk")
-    return data.decode("cp1252", errors="replace")
 
 
 def _object(name: str, pairs: list[tuple[str, Any]]) -> dict[str, Any]:

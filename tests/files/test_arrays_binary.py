@@ -1,4 +1,6 @@
+import gzip
 import io
+import pickle
 import tracemalloc
 import zipfile
 
@@ -107,3 +109,29 @@ def test_raw_dump(tmp_path, name):
         read(path, shape=(2, 3))
     with pytest.raises(EmuError, match="takes 8 bytes, but the file has 12"):
         read(path, shape=(4,), raw_dtype=MATRIX.dtype)
+
+
+@pytest.mark.parametrize("descr", ["int16", "h", "=i2"])
+def test_npy_may_spell_its_dtype_in_any_way_that_numpy_loads(tmp_path, descr):
+    with (tmp_path / "x.npy").open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, {"descr": descr, "fortran_order": False, "shape": (2, 3)})
+        file.write(MATRIX.tobytes())
+    np.testing.assert_array_equal(read(tmp_path / "x.npy"), MATRIX, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "advice"),
+    [
+        ("x.mat", b"MATLAB 5.0 MAT-file".ljust(116) + bytes(8) + b"\0\1IM", "writematrix"),
+        ("version4.mat", np.array([0, 2, 3, 0, 2], "i4").tobytes(), "loadmat"),
+        ("x.h5", b"\x89HDF\r\n\x1a\n" + bytes(8), "h5py"),
+        ("x.csv.gz", gzip.compress(b"1,2\n", mtime=0), "unpack"),
+        ("x.pkl", pickle.dumps([1, 2]), "numpy.save"),
+        ("x.f32", np.linspace(0, 1, 50, dtype="f4").tobytes(), "name it .bin"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_binary_file_gets_advice_for_its_kind(tmp_path, name, data, advice):
+    (tmp_path / name).write_bytes(data)
+    with pytest.raises(EmuError, match=advice):
+        read(tmp_path / name)

@@ -59,6 +59,12 @@ def test_forms_of_one_matrix(read, notices, text):
         ("1+2j,(3-4j),5i,6", [1 + 2j, 3 - 4j, 5j, 6]),
         ("9223372036854775807\n-1", [2**63 - 1, -1]),
         ("18446744073709551616\n-1", [2.0**64, -1]),
+        ("00000001\n00000007", [1, 7]),
+        ("0x00000001\n0x00000010", [1, 16]),
+        ("001\n010", [1, 10]),
+        ("1,0010;2,5", [1.001, 2.5]),
+        ("1.0010 1e-05 1000 10", [1.001, 1e-5, 1000, 10]),
+        ("1651 1 2 3 4", [1651, 1, 2, 3, 4]),
         ("1,250;2", [1.25, 2]),
         ("1,250\t0,5", [1.25, 0.5]),
     ],
@@ -76,6 +82,13 @@ def test_vectors_and_their_dtypes(read, text, values):
         ("# 1,x,3\n4,5,6\n", [4, 5, 6], "skipped line 1"),
         ("1\n\n2\n", [1, 2], "empty rows, the first on line 2"),
         ("1,5\n2,25\n", [[1, 5], [2, 25]], "read '1,5' and the like as two values"),
+        ("0,5,6\n1,7,8\n2,9,9\n", [[0, 5, 6], [1, 7, 8], [2, 9, 9]], "read column 1 as data"),
+        ("a b\n7 5 6\n3 7 8\n", [[7, 5, 6], [3, 7, 8]], "read column 1 as data"),
+        ("01 10\n", [1, 10], "read as decimal"),
+        ("Labels of run 3\nlabel\n1\n", [1], "skipped line 2"),
+        ("time\n[ms]\n1\n", [1], "skipped line 2"),
+        ("a;b\nms;V\n4;5\n", [4, 5], "skipped line 2"),
+        ("face\n1234\n", [1234], "skipped line 1"),
         ("0,1,2\n0.5,0,0\n", [[0, 1, 2], [0.5, 0, 0]], "read line 1 as data"),
     ],
 )
@@ -100,6 +113,17 @@ def test_a_choice_is_announced(read, notices, text, values, notice):
         ("1\n1_0\n", "not a number"),
         ('1\n"1"2\n', "line 2"),
         (",a,b\n0,5,6\n1,7,8\n", "column 1 has no name"),
+        ("Unnamed: 0,a\n4,5\n9,7\n", "column 1 has no name"),
+        ("index,a\n0,5\n1,7\n", "column 1 may only number the rows"),
+        ('"a" "b"\n"1" 5 6\n"2" 7 8\n"3" 9 9\n', "column 1 may only number the rows"),
+        ("   a\n0  5\n1  7\n2  9\n", "column 1 may only number the rows"),
+        ("00000001\n00000010\n", "'00000010' may be hex or decimal"),
+        ("0000 1000\n", "'1000' may be hex or decimal"),
+        ("00000000,000001E3,00000002\n", "'000001E3' may be hex or decimal"),
+        ("FFFFFFFF\n00000001\n", "line 1 may be a header or data"),
+        ("label\nl\n2\n", "line 2 may be a header or data"),
+        ("label\nTURE\nFALSE\n", "line 2 may be a header or data"),
+        ("class label\n\nO.5\n2\n", "line 3 may be a header or data"),
         ("a,1\nb,2\n", "no row that is all numbers"),
         ("x\n1,5\n2,5\n", "two values or one with a decimal comma"),
         ("1,05\n2,5\n", "two values or one with a decimal comma"),
@@ -174,3 +198,22 @@ def test_shape_reshapes_or_is_refused(read):
         read("1 2 3 4", shape=(2, 3))
     with pytest.raises(EmuError, match="negative"):
         read("1 2 3 4", shape=(-2, -2))
+
+
+@pytest.mark.parametrize("name", ["x.dat", "x.bin"])
+@pytest.mark.parametrize(
+    "data", [b"1.0\n2.0\n", b"1.0, 2.0", b"\xef\xbb\xbf1\r\n2\n", "1\n2".encode("utf-16"), "值\n1\n2\n".encode()]
+)
+def test_text_is_not_raw_bytes_because_its_length_fits(tmp_path, notices, name, data):
+    assert len(data) == 8
+    (tmp_path / name).write_bytes(data)
+    found = read_array(str(tmp_path / name), shape=(2,), raw_dtype=np.dtype("f4"), notify=notices.append)
+    assert found.tolist() == [1, 2]
+
+
+def test_bytes_that_look_like_other_text_are_raw_only_as_bin(read, notices):
+    options = {"shape": (4,), "raw_dtype": np.dtype("i1")}
+    with pytest.raises(EmuError, match="holds 2 values .* name it .bin"):
+        read("1\n2\n", "x.dat", **options)
+    assert read("1\n2\n", "x.bin", **options).tolist() == [49, 10, 50, 10]
+    assert "looks like text" in notices[-1]

@@ -1,5 +1,6 @@
 import csv
 import errno
+import io
 import json
 import os
 
@@ -103,3 +104,10 @@ def test_text_cannot_become_a_formula(tmp_path):
     write_csv(tmp_path / "x.csv", ["@a"], [["=1+1", " -x", "a;+b", "a-b", -1, -0.5, None]])
     with (tmp_path / "x.csv").open(newline="") as file:
         assert list(csv.reader(file)) == [["'@a"], ["'=1+1", "' -x", "a;'+b", "a-b", "-1", "-0.5", ""]]
+
+
+def test_npy_goes_through_a_pipe(tmp_path):
+    os.mkfifo(tmp_path / "pipe.npy")
+    with open(os.open(tmp_path / "pipe.npy", os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        write_array(tmp_path / "pipe.npy", np.arange(3))
+        assert np.load(io.BytesIO(reader.read())).tolist() == [0, 1, 2]

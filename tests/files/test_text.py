@@ -74,3 +74,10 @@ def test_brackets_in_strings_are_not_nesting(path):
     for _ in range(MAX_JSON_DEPTH):
         (value,) = value
     assert value == '"[[{{'
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("text", ["-89", "(1+2j)\n" * 3, "[[-.5],[-.5]]", "Метка\n0x375, 0xB1", "−7.3e−01\n", ""])
+def test_text_unlike_prose_keeps_its_encoding(path, text, encoding):
+    path.write_bytes(text.encode(encoding))
+    assert read_text(path) == text
