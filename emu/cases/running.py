@@ -9,6 +9,7 @@ import shlex
 from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from emu.cases.baseline import Baseline
@@ -18,7 +19,7 @@ from emu.cases.model import read_model
 from emu.cases.reading import read_suite
 from emu.cases.results import Outcome, Results
 from emu.cases.schema import LabelledTensor
-from emu.cases.trial import Bench, Trial, running_mask, try_case
+from emu.cases.trial import Bench, Trial, crashed_case, running_mask, try_case
 from emu.chips import Chip
 from emu.chips.masks import resolve
 from emu.errors import EmuError
@@ -76,7 +77,8 @@ def run(
     done: dict[int, Outcome] = {}
     tell = progress or (lambda count, total: None)
     tell(0, len(trials))
-    for position, outcome in run_all(executor or InProcess(), try_case, bench, trials):
+    crashed = partial(crashed_case, device.chip)
+    for position, outcome in run_all(executor or InProcess(), try_case, bench, trials, crashed):
         done[position] = _with_command(earlier.judge(outcome) if earlier else outcome, command, trials[position][1])
         tell(len(done), len(trials))
 

@@ -42,8 +42,7 @@ def running_mask(chip: Chip, trial: Trial) -> int | None:
 def try_case(bench: Bench, trial: Trial) -> Outcome:
     """Nothing that the case or the operator does wrong gets out of here: one failure must not stop the rest."""
     operator, chip, case = bench.operator, bench.device.chip, trial[0]
-    group = str(case["params"].get("_group", ""))
-    outcome = partial(Outcome, case["id"], group, _label(case), core_mask=running_mask(chip, trial))
+    outcome = _outcome_of(chip, trial)
     culprit = ""
     try:
         call = Call(operator, case, bench.constants)
@@ -66,6 +65,16 @@ def try_case(bench: Bench, trial: Trial) -> Outcome:
         ddr_bytes=report.ddr_read_bytes + report.ddr_write_bytes,
         bandwidth_gbps=report.bandwidth_gbps,
     )
+
+
+def crashed_case(chip: Chip, trial: Trial, why: str) -> Outcome:
+    return _outcome_of(chip, trial)("failed", reason=why)
+
+
+def _outcome_of(chip: Chip, trial: Trial) -> partial[Outcome]:
+    case = trial[0]
+    group = str(case["params"].get("_group", ""))
+    return partial(Outcome, case["id"], group, _label(case), core_mask=running_mask(chip, trial))
 
 
 def _label(case: Case) -> str:

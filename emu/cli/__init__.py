@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
+import signal
+import sys
 from importlib import import_module
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
 
+from emu.cli.supervisor import continue_in_child, isolating_runs
 from emu.cli.terminal import guarded, prepare_streams, watch_for_interrupts
 from emu.files.claims import protecting_inputs
 from emu.values.version import __version__
 
 COMMANDS = ("run", "compare", "sweep", "tune", "chips", "validate", "calibrate", "cc", "cases")
 """Each names a module here that has a `command`."""
+_SUPERVISED = ("run", "compare", "tune")
+"""A crash ends these. Sweeps and case suites isolate their runs, and carry on."""
+_CAN_FORK = sys.platform == "linux"
 
 
 class _Commands(TyperGroup):
@@ -55,6 +61,8 @@ def _options(
 
 def main() -> None:
     prepare_streams()
-    watch_for_interrupts()
     with guarded():
+        isolating_runs.set(_CAN_FORK)
+        supervised = _CAN_FORK and any(word in _SUPERVISED for word in sys.argv[1:2])
+        watch_for_interrupts(continue_in_child() if supervised else signal.SIGINT)
         typer.main.get_command(app)(prog_name="emu")

@@ -16,6 +16,7 @@ from emu import cases
 from emu.chips.masks import parse_mask
 from emu.cli import lists, options
 from emu.cli.options import as_command, option
+from emu.cli.supervisor import isolating_runs
 from emu.cli.terminal import FAILED, console, keeping_stdout, notify, print_json, warn
 
 _LOG_EVERY_SECONDS = 10
@@ -84,7 +85,7 @@ def run(
     if junit:
         check_path(junit)
     masks = [parse_mask(word) for word in lists.split(mask) or ["all"]]
-    with keeping_stdout(as_json), open_executor(scheduler) as executor, _progress() as progress:
+    with keeping_stdout(as_json), open_executor(scheduler, isolating_runs.get()) as executor, _progress() as progress:
         results = cases.run(
             file,
             op,

@@ -15,14 +15,11 @@ from typer.core import TyperCommand
 
 from emu.cli import options
 from emu.cli.options import as_command, option
-from emu.cli.terminal import console, notify, warn
+from emu.cli.terminal import SIGNALLED, console, notify, warn
 from emu.errors import EmuError
 
 if TYPE_CHECKING:
     from emu.runtime.run import Run
-
-_SIGNALLED = 128
-"""A shell adds the signal's number to this for a process that a signal ended."""
 
 
 class _WithProgramArguments(TyperCommand):
@@ -89,7 +86,7 @@ def cc(
                 raise KeyboardInterrupt
     if status < 0 and status != -signal.SIGPIPE:
         notify(f"error: {program.describe_end(-status)}")
-    sys.exit(status if status >= 0 else _SIGNALLED - status)
+    sys.exit(status if status >= 0 else SIGNALLED - status)
 
 
 def _flags(**values: list[str] | None) -> list[str]:
@@ -119,7 +116,7 @@ def _ending_on_signals() -> Iterator[None]:
     """By default these end Python at once, with the compiler running and its folder left behind."""
 
     def end(number: int, _: object) -> None:
-        sys.exit(_SIGNALLED + number)
+        sys.exit(SIGNALLED + number)
 
     fatal = [number for number in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(number) == signal.SIG_DFL]
     for number in fatal:

@@ -10,6 +10,7 @@ import typer
 
 from emu.cli import lists, options
 from emu.cli.options import option
+from emu.cli.supervisor import isolating_runs
 from emu.cli.terminal import FAILED, console, keeping_stdout, notify, print_json, warn
 from emu.cli.workload import Workload, operator_command
 from emu.errors import EmuError
@@ -53,7 +54,7 @@ def sweep(
         inputs = _inputs(workload, dtypes)
         study = Study(workload.operator, (), workload.parameters, memory, background_gbps, check, inputs)
         grid = candidates(study, lists.split(chip), dtypes, masks, choices)
-        with open_executor(scheduler) as executor, lists.progress_bar("Sweeping") as progress:
+        with open_executor(scheduler, isolating_runs.get()) as executor, lists.progress_bar("Sweeping") as progress:
             result = run_grid(study, grid, executor, progress)
     try:
         if csv:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import io
 import json
 import locale
@@ -23,10 +24,13 @@ if TYPE_CHECKING:
     from rich.console import Console
 
 FAILED, REFUSED, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
+SIGNALLED = 128
+"""A shell adds the signal's number to this for a process that a signal ended."""
 _PATIENCE_SECONDS = 3
 
 
 def prepare_streams() -> None:
+    _stand_in_for_closed_streams()
     # Python writes UTF-8 even in the C locale, where a terminal may not show it.
     chosen = any(name in os.environ for name in ("PYTHONIOENCODING", "PYTHONUTF8"))
     encoding = None if chosen or os.name == "nt" else locale.getencoding()
@@ -38,7 +42,17 @@ def prepare_streams() -> None:
     compiling.addHandler(_SayOnce())
 
 
-def watch_for_interrupts() -> None:
+def _stand_in_for_closed_streams() -> None:
+    """The next file to be opened would otherwise take a closed stream's number, and get what is printed."""
+    for name, access in ("stdin", os.O_WRONLY), ("stdout", os.O_RDONLY), ("stderr", os.O_WRONLY):
+        if getattr(sys, name) is None:
+            descriptor = os.open(os.devnull, access)  # the wrong way round, so that it fails as a closed one does
+            os.set_inheritable(descriptor, True)
+            if name != "stdin":
+                setattr(sys, name, os.fdopen(descriptor, "w", closefd=False))
+
+
+def watch_for_interrupts(interrupt: int = signal.SIGINT) -> None:
     """Python sees Ctrl-C only once compiled code returns, and a kernel that loops for ever does not."""
     reader, writer = socket.socketpair()
     writer.setblocking(False)
@@ -46,7 +60,7 @@ def watch_for_interrupts() -> None:
 
     def watch() -> None:
         while signals := reader.recv(64):
-            if signal.SIGINT in signals and (threads := sys.modules.get("emu.compiler.threads")):
+            if interrupt in signals and (threads := sys.modules.get("emu.compiler.threads")):
                 deadline = time.monotonic() + _PATIENCE_SECONDS
                 while threads.is_running():
                     if time.monotonic() > deadline:
@@ -105,7 +119,11 @@ def keeping_stdout(needed: bool) -> Iterator[None]:
 @contextlib.contextmanager
 def guarded() -> Iterator[None]:
     try:
-        yield
+        try:
+            yield
+        except SystemExit:
+            sys.stdout.flush()
+            raise
         sys.stdout.flush()
     except KernelFault as fault:
         _end(FAILED, f"fault: {fault}")
@@ -126,6 +144,8 @@ def guarded() -> Iterator[None]:
         if not isinstance(error, OSError):
             raise
         _drop_stdout()
+        if error.errno == errno.EBADF and not error.filename:
+            _end(REFUSED, "error: Standard output is closed. To discard what is printed, send it to /dev/null.")
         _end(REFUSED, f"error: {error.strerror or error}{f': {error.filename}' if error.filename else ''}.")
 
 

@@ -15,7 +15,8 @@ from functools import lru_cache
 from typing import Any
 
 from emu.errors import EmuError
-from emu.explore.parcel import unpack
+from emu.explore.crash import STRAY_INDEX
+from emu.explore.parcel import require_same_setup, unpack
 
 try:
     import dask
@@ -73,6 +74,7 @@ def run_on(client: Any, parcel: bytes, tasks: Iterable[Any]) -> Iterator[tuple[i
     finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
     pending: dict[Any, int] = {}
     try:
+        _check_versions(client)
         # As a task's result, the parcel can be made again from the scheduler's copy. Scattered, it would die with
         # the workers that hold it.
         with warnings.catch_warnings():
@@ -86,10 +88,14 @@ def run_on(client: Any, parcel: bytes, tasks: Iterable[Any]) -> Iterator[tuple[i
             future.add_done_callback(finished.put)
         while pending:
             future = _next_finished(client, finished, address)
-            result = future.result()
+            result = _fetch(client, future, address)
             yield pending.pop(future), result
     except distributed.KilledWorker:
-        raise EmuError("One task killed each worker that tried it. Give the workers more memory.") from None
+        _check_versions(client)
+        raise EmuError(
+            f"One task killed each worker that tried it. {STRAY_INDEX} If that finds nothing, see the workers' logs: "
+            "they may need more memory."
+        ) from None
     except (CancelledError, distributed.comm.CommClosedError):
         raise _lost(address) from None
     finally:
@@ -97,21 +103,57 @@ def run_on(client: Any, parcel: bytes, tasks: Iterable[Any]) -> Iterator[tuple[i
             future.release()
 
 
+def _check_versions(client: Any) -> None:
+    """A worker that joins later checks for itself, as it opens the parcel."""
+    try:
+        versions = client.sync(lambda: client.get_versions(packages=["ft-emu"]), callback_timeout=_patience_seconds())
+    except OSError:
+        raise _lost(client.scheduler.address) from None
+    for worker, found in versions["workers"].items():
+        require_same_setup(_setup(versions["client"]), _setup(found), f"The worker at {worker}")
+
+
+def _setup(versions: dict[str, Any]) -> dict[str, str | None]:
+    packages = versions["packages"]
+    return {"Python": ".".join(packages["python"].split(".")[:2]), "ft-emu": packages.get("ft-emu")}
+
+
 def _next_finished(client: Any, finished: queue.SimpleQueue[Any], address: str) -> Any:
     last_seen = time.monotonic()
     while True:
         with contextlib.suppress(queue.Empty):
             return finished.get(timeout=_POLL_SECONDS)
-        if client.status != "running":
-            raise _lost(address)
+        last_seen = _require_workers(client, address, last_seen)
+
+
+def _fetch(client: Any, future: Any, address: str) -> Any:
+    """A result lies on its worker until it is fetched. If that worker dies, Dask waits for another to make it anew."""
+    last_seen = time.monotonic()
+    while True:
         try:
-            workers = client.nthreads(callback_timeout=WORKERLESS_SECONDS + CONNECT_SECONDS)
-        except OSError:
-            raise _lost(address) from None
-        if workers:
-            last_seen = time.monotonic()
-        elif time.monotonic() - last_seen > WORKERLESS_SECONDS:
-            raise EmuError(f"The scheduler at {address} has no workers. Start one with `dask worker {address}`.")
+            return future.result(timeout=_patience_seconds())
+        except TimeoutError:
+            if future.status == "error":  # the task's own
+                raise
+        last_seen = _require_workers(client, address, last_seen)
+
+
+def _require_workers(client: Any, address: str, last_seen: float) -> float:
+    """When a worker was last seen, unless that was too long ago."""
+    if client.status != "running":
+        raise _lost(address)
+    try:
+        if client.nthreads(callback_timeout=_patience_seconds()):
+            return time.monotonic()
+    except OSError:
+        raise _lost(address) from None
+    if time.monotonic() - last_seen > WORKERLESS_SECONDS:
+        raise EmuError(f"The scheduler at {address} has no workers. Start one with `dask worker {address}`.")
+    return last_seen
+
+
+def _patience_seconds() -> float:
+    return WORKERLESS_SECONDS + CONNECT_SECONDS
 
 
 def _lost(address: str) -> EmuError:

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from emu.errors import EmuError
+from emu.explore.crash import STRAY_INDEX
 from emu.explore.parcel import pack, unpack
 
 Shared = TypeVar("Shared")
@@ -34,11 +35,15 @@ class InProcess(Executor):
         return future
 
 
+class Isolated(InProcess):
+    """Has `run_all` work in a forked process, which a crash can take without taking the caller."""
+
+
 @contextlib.contextmanager
-def open_executor(scheduler: str | None) -> Iterator[Executor]:
-    """The Dask cluster whose scheduler is at this address, or this process for None."""
+def open_executor(scheduler: str | None, isolated: bool = False) -> Iterator[Executor]:
+    """The Dask cluster whose scheduler is at this address, or this host for None."""
     if scheduler is None:
-        yield InProcess()
+        yield Isolated() if isolated else InProcess()
         return
     from emu.explore.cluster import connect
 
@@ -47,14 +52,23 @@ def open_executor(scheduler: str | None) -> Iterator[Executor]:
 
 
 def run_all(
-    executor: Executor, function: Callable[[Shared, Task], Result], shared: Shared, tasks: Iterable[Task]
+    executor: Executor,
+    function: Callable[[Shared, Task], Result],
+    shared: Shared,
+    tasks: Iterable[Task],
+    crashed: Callable[[Task, str], Result] | None = None,
 ) -> Generator[tuple[int, Result], None, None]:
     """Yields each task's position and `function(shared, task)`, as they finish.
 
     `shared` travels once, not with each task. When the consumer stops, or a call raises, the rest is cancelled.
+    `crashed(task, why)` stands in for the result of a task that crashed an `Isolated` process.
     """
     call = partial(function, shared)
-    if isinstance(executor, InProcess):
+    if isinstance(executor, Isolated) and crashed:
+        from emu.explore.isolation import run_isolated
+
+        yield from run_isolated(call, list(tasks), crashed)
+    elif isinstance(executor, InProcess):
         yield from enumerate(map(call, tasks))
     elif isinstance(executor, getattr(sys.modules.get("distributed.cfexecutor"), "ClientExecutor", ())):
         from emu.explore.cluster import run_on
@@ -83,7 +97,7 @@ def _as_completed(
             for future in sorted(wait(pending, return_when=FIRST_COMPLETED).done, key=pending.__getitem__):
                 yield pending.pop(future), future.result()
     except BrokenExecutor as error:
-        raise EmuError(f"The executor is broken: {error} Start another; a Dask cluster outlives a worker.") from None
+        raise EmuError(f"The executor is broken: {error} Start another. {STRAY_INDEX}") from None
     finally:
         for future in pending:
             future.cancel()

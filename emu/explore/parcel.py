@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import pickle
-from collections.abc import Iterator
+import platform
+import sysconfig
+from collections.abc import Iterator, Mapping
+from functools import cache
 from importlib import import_module
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from emu.errors import EmuError
 from emu.operators.registry import users_modules
+from emu.values.version import __version__
 
 
 def pack(value: Any) -> bytes:
@@ -23,7 +29,7 @@ def pack(value: Any) -> bytes:
             for module in users_modules():
                 stack.enter_context(_by_value(pickler, module))
         try:
-            return pickler.dumps(value, pickle.HIGHEST_PROTOCOL)
+            return pickle.dumps((_setup(), pickler.dumps(value, pickle.HIGHEST_PROTOCOL)))
         except (pickle.PicklingError, TypeError, AttributeError) as error:
             raise EmuError(
                 f"The work cannot be sent to another process: {error}. Install the operator there, or run it here."
@@ -43,7 +49,27 @@ def _by_value(cloudpickle: ModuleType, module: ModuleType) -> Iterator[None]:
 
 
 def unpack(parcel: bytes) -> Any:
+    """Another Python would crash on the sender's bytecode, and another ft-emu would give other figures."""
+    senders, data = pickle.loads(parcel)
+    require_same_setup(senders, _setup(), f"A worker on {platform.node()}")
     try:
-        return pickle.loads(parcel)
+        return pickle.loads(data)
     except (ImportError, AttributeError) as error:
         raise EmuError(f"A worker cannot load the work: {error}. Install the same packages on each machine.") from None
+
+
+def require_same_setup(ours: Mapping[str, str | None], theirs: Mapping[str, str | None], worker: str) -> None:
+    for name, version in ours.items():
+        if version and theirs.get(name) not in (None, version):
+            raise EmuError(
+                f"{worker} has {name} {theirs[name]}, but the work comes from {name} {version}. "
+                "Install the same on each machine, and start the workers again."
+            )
+
+
+@cache
+def _setup() -> dict[str, str]:
+    """Two clones may differ and still have one version number."""
+    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
+    digest = hashlib.sha256(b"".join(path.read_bytes().replace(b"\r", b"") for path in sources)).hexdigest()
+    return {"Python": sysconfig.get_python_version(), "ft-emu": f"{__version__} (sources {digest[:8]})"}

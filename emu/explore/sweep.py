@@ -139,7 +139,7 @@ def run_grid(study: Study, grid: list[Candidate], executor: Executor, progress: 
     tell = progress or (lambda done, planned: None)
     try:
         tell(0, len(grid))
-        with contextlib.closing(run_all(executor, Study.row, study, grid)) as finished:
+        with contextlib.closing(run_all(executor, Study.row, study, grid, _crashed)) as finished:
             for position, row in finished:
                 rows[position] = row
                 tell(len(rows), len(grid))
@@ -150,3 +150,7 @@ def run_grid(study: Study, grid: list[Candidate], executor: Executor, progress: 
             raise
         stopped = str(error)
     return Sweep([rows[position] for position in sorted(rows)], len(grid), stopped)
+
+
+def _crashed(candidate: Candidate, why: str) -> Row:
+    return Row(candidate, error=why, failed=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,8 @@ from emu.files.rows import Line, filled_columns, is_comment
 _MISSING = re.compile(r"#?n/?a|null|none|nil|-+|\?|#\S*[!?]|##+", re.IGNORECASE)
 _MISTYPED_NUMBER = re.compile(r"[^\w]*\d(?!.*[^\W\d]{3})")
 _NEARLY_A_NUMBER = re.compile(r"[-+.\dlIOo]+|\S?[-+.\d]+")
-_UNIT = re.compile(r"[(\[].*[)\]]")
+_NAME_OR_UNIT = re.compile(r"[(\[].*[)\]]|.*(?:[a-zA-Z_]{4}|[^\W\x00-\x7f]{2}).*")
+_SPELT_VALUES = ("true", "false", "zero", "three", "four", "five", "seven", "eight", "nine")
 _INDEX_NAME = re.compile(r"index|idx|row(?:[ _.]?names?)?|no\.?|序号", re.IGNORECASE)
 _COMMENT = re.compile(r"^[ \t]*#.*", re.MULTILINE)
 _HEX_WORD = r"(?<![\w.{0}+-]){1}(?:[0-9a-f]{{16}}|[0-9a-f]{{8}}|[0-9a-f]{{4}}|[0-9a-f]{{2}})(?![\w.{0}+-])"
@@ -38,7 +40,7 @@ def check_heading(heading: list[Line], first: Line, name: str) -> list[str]:
     """Refuse a heading that may be data, or that does not fit the data. Return the names in its last row."""
     first_line, values = first
     filled = filled_columns(values)
-    words = [row for row in heading if not is_comment(row[1])]
+    words = [row for row in heading if not is_comment(row[1]) and not row[1][0].lower().startswith("sep=")]
     for line, cells in words:
         named = filled_columns(cells)
         lines_up = len(named) == len(filled)
@@ -73,7 +75,8 @@ def _may_be_first_value(words: list[Line], value: str) -> bool:
         return False
     above_line, above = words[-2]
     under_a_name = above_line == line - 1 and len(names) == len(" ".join(above).split()) == 1
-    return all(map(_NEARLY_A_NUMBER.fullmatch, names)) or (under_a_name and not _UNIT.fullmatch(names[0]))
+    no_name = not _NAME_OR_UNIT.fullmatch(names[0]) or get_close_matches(names[0].lower(), _SPELT_VALUES, cutoff=0.75)
+    return all(map(_NEARLY_A_NUMBER.fullmatch, names)) or (under_a_name and bool(no_name))
 
 
 def check_comma_pairs(body: str, place: str, heading: list[Line], notify: Callable[[str], None]) -> None:

@@ -5,6 +5,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ import pytest
 
 import emu
 from emu.explore.executor import open_executor, run_all
+from emu.explore.parcel import pack
 from emu.operators.registry import find_operator
 from kernels import one_hot
 
@@ -124,3 +126,40 @@ def test_a_scheduler_that_stops_midway_leaves_the_finished_rows():
             progress=lambda done, planned: done == 1 and cluster.sync(cluster.scheduler.close),
         )
     assert 0 < len(result) < result.planned
+
+
+def test_the_last_worker_dies_with_results_that_are_not_yet_fetched(monkeypatch):
+    monkeypatch.setattr("emu.explore.cluster.WORKERLESS_SECONDS", 0)
+    monkeypatch.setattr("emu.explore.cluster.CONNECT_SECONDS", 2)
+    with loopback(1) as cluster, open_executor(cluster.scheduler_address) as executor:
+        results = run_all(executor, operator.add, 1, range(3))
+        next(results)
+        while not all(state.status == "finished" for state in executor._client.futures.values()):
+            time.sleep(0.01)
+        cluster.sync(cluster.workers[0].close)
+        with pytest.raises(emu.EmuError, match="has no workers"):
+            next(results)
+
+
+@pytest.mark.parametrize(
+    ("package", "version", "named"), [("python", "3.99.0.final.0", "Python 3.99,"), ("ft-emu", "9.9", "ft-emu 9.9,")]
+)
+def test_a_worker_with_another_version_is_refused_before_any_work(package, version, named):
+    def versions(packages):
+        found = distributed.versions.get_versions(packages)
+        return found | {"packages": found["packages"] | {package: version}}
+
+    with loopback(1) as cluster, open_executor(cluster.scheduler_address) as executor:
+        cluster.workers[0].handlers["versions"] = versions
+        with pytest.raises(emu.EmuError, match=f"The worker at tcp://.* has {named}"):
+            next(run_all(executor, operator.add, 1, [1]))
+        assert cluster.workers[0].state.executed_count == 0
+
+
+def test_a_worker_with_other_sources_refuses_the_work(tmp_path):
+    shutil.copytree(Path(emu.__file__).parent, tmp_path / "emu", ignore=shutil.ignore_patterns("__pycache__"))
+    opening = [sys.executable, "-c", "import sys, emu.explore.parcel as p; print(p.unpack(sys.stdin.buffer.read()))"]
+    assert subprocess.run(opening, input=pack(7), cwd=tmp_path, capture_output=True).stdout == b"7\n"
+    with (tmp_path / "emu" / "limits.py").open("a") as file:
+        file.write("MAX_RANK = 8\n")
+    assert b"Install the same" in subprocess.run(opening, input=pack(7), cwd=tmp_path, capture_output=True).stderr

@@ -86,6 +86,8 @@ def test_vectors_and_their_dtypes(read, text, values):
         ("a b\n7 5 6\n3 7 8\n", [[7, 5, 6], [3, 7, 8]], "read column 1 as data"),
         ("01 10\n", [1, 10], "read as decimal"),
         ("Labels of run 3\nlabel\n1\n", [1], "skipped line 2"),
+        ("Results\nvalue\n1\n", [1], "skipped line 2"),
+        ("sep=,\nx\n1\n", [1], "skipped line 2"),
         ("time\n[ms]\n1\n", [1], "skipped line 2"),
         ("a;b\nms;V\n4;5\n", [4, 5], "skipped line 2"),
         ("face\n1234\n", [1234], "skipped line 1"),
