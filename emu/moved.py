@@ -9,6 +9,8 @@ from types import ModuleType
 
 MOVED = {
     "emu.cases.hooks": "emu.operators.hooks",
+    "emu.cases.known": "emu.cases.operator_names",
+    "emu.cases.trial": "emu.cases.judging",
     "emu.device": "emu.runtime.device",
     "emu.dtypes": "emu.values.dtypes",
     "emu.events": "emu.log.events",

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from emu.errors import EmuError
+from emu.files.claims import claim
 
 HEADER = Path(__file__).with_name("include") / "ft_dsp.h"
 _RUNTIME = Path(__file__).with_name("runtime.c")
@@ -22,6 +23,7 @@ _COMPILE = ("-fPIE", "-pthread", "-c")
 _LINK = ("-pie", "-pthread")
 # Embedded compilers only warn of these, as GCC did before version 14.
 _LENIENT = tuple(f"-Wno-error={name}" for name in ("implicit-function-declaration", "incompatible-pointer-types"))
+_TYPES = ("int8_t", "int16_t", "int32_t", "half")
 _PROTOTYPE = re.compile(r"^void (\w+)\([^;]*;", re.MULTILINE)
 
 
@@ -54,20 +56,22 @@ class Build:
             f"{self._compiler[0]} cannot compile emu's runtime. Set CC to GCC or Clang for this host.",
         )
         self._require(
-            self._run(*_LINK, runtime, *objects, *link_flags, "-lm", "-o", program),
+            self._run(*_LINK, runtime, *objects, *link_flags, "-lm", "-ldl", "-o", program),
             "The program did not link. Name all its sources and libraries. Of the vendor's functions, emu has "
             "one_hot and nonzero.",
         )
         return program
 
     def _object(self, source: Path, place: int, flags: Sequence[str]) -> Path:
-        """The header gives way to the source's own prototypes and its own `half`, which C would call conflicts."""
+        """The header gives way to the source's own prototypes and its own types, which C would call conflicts."""
         header, target = self._folder / HEADER.name, self._folder / f"{place}.o"
         flags = (*flags, f"-I{HEADER.parent}")
         expanded = self._expanded(source, flags)
+        for included in set(re.findall(r'^# \d+ "([^"]+)"', expanded, re.MULTILINE)):
+            claim(included, included, "read")
         outcomes = []
-        for with_half in _half_choices(expanded):
-            header.write_text(_header_beside(expanded, with_half))
+        for own_types in _own_type_choices(expanded):
+            header.write_text(_header_beside(expanded, own_types))
             outcomes.append(self._run(*_COMPILE, *_LENIENT, *flags, "-include", header, source, "-o", target))
             if not outcomes[-1].failed:
                 break
@@ -112,20 +116,22 @@ class Build:
         return _Outcome(compiler.returncode != 0, messages.decode(errors="replace").rstrip())
 
 
-def _half_choices(expanded: str) -> tuple[bool, ...]:
-    """Whether to declare `half`, in the order to try. Only the compiler can tell a use from a declaration."""
-    if re.search(r"^#define half\b", expanded, re.MULTILINE):
-        return (False,)
-    return (True, False) if re.search(r"\bhalf\b", expanded) else (True,)
+def _own_type_choices(expanded: str) -> list[set[str]]:
+    """The types to leave out of the header, in the order to try. Only the compiler can tell which conflict."""
+    macros = {name for name in _TYPES if re.search(rf"^#define {name}\b", expanded, re.MULTILINE)}
+    typedefs = {name for name in _TYPES if re.search(rf"\btypedef\b[^;]*\b{name}\s*[;,]", expanded)}
+    used = {name for name in _TYPES if re.search(rf"\b{name}\b", expanded)}
+    choices = (macros, macros | typedefs, macros | typedefs | (used & {"half"}), macros | used)
+    return [choice for place, choice in enumerate(choices) if choice not in choices[:place]]
 
 
-def _header_beside(expanded: str, with_half: bool) -> str:
+def _header_beside(expanded: str, own_types: set[str]) -> str:
     """The header without what the source declares. Its lines keep their numbers, for the compiler's messages."""
     code = re.sub(r'^#.*|"(?:\\.|[^"\\\n])*"', "", expanded, flags=re.MULTILINE)
     declared = set(re.findall(r"\b(?:void|int)\s+(\w+)\s*\(", code))
     text = _PROTOTYPE.sub(
         lambda found: "\n" * found[0].count("\n") if found[1] in declared else found[0], HEADER.read_text()
     )
-    if not with_half:
-        text = re.sub(r".*typedef .* half;", "", text).replace("half *", "void *")
+    for name in own_types:
+        text = re.sub(rf".*typedef .* {name};", "", text).replace(f"{name} *", "void *")
     return f'#line 1 "{HEADER.name}"\n{text}'

@@ -41,7 +41,7 @@ class Pointee:
     """Where in a C program the array was copied from."""
 
 
-class Call:
+class VendorCall:
     """It is of the private form until `on_cores`."""
 
     def __init__(self, device: Device, dtype: np.dtype[Any], host: Host | None) -> None:
@@ -51,7 +51,7 @@ class Call:
         self._core_mask: int | None = None
         self._pointees: list[Pointee] = []
 
-    def on_cores(self, core_mask: Any) -> Call:
+    def on_cores(self, core_mask: Any) -> VendorCall:
         self._private, self._core_mask = False, whole(core_mask, "core_mask")
         try:
             masks.resolve(self._chip, self._core_mask)

@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from emu.cabi.call import Call, Host
+from emu.cabi.call import Host, VendorCall
 from emu.errors import EmuError, KernelFault
 from emu.values import dtypes
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 class Function:
     def __init__(self, body: Callable[..., Run], dtype: dtypes.DType, private: bool) -> None:
-        """`body` takes a `Call`, then the vendor's arguments but for the mask."""
+        """`body` takes a `VendorCall`, then the vendor's arguments but for the mask."""
         self._body, self._dtype, self._private = body, dtype.numpy, private
         self.__name__ = f"{dtype.c_prefix}_{body.__name__}_{'p' if private else 's'}"
         self.__doc__ = body.__doc__
@@ -47,8 +47,8 @@ class Function:
         try:
             device.chip.require(self._dtype, "Call the function for one of this chip's dtypes, or change the chip.")
             if self._private:
-                return self._body(Call(device, self._dtype, host), *arguments)
-            return self._body(Call(device, self._dtype, host).on_cores(arguments[-1]), *arguments[:-1])
+                return self._body(VendorCall(device, self._dtype, host), *arguments)
+            return self._body(VendorCall(device, self._dtype, host).on_cores(arguments[-1]), *arguments[:-1])
         except KernelFault:
             raise
         except EmuError as error:

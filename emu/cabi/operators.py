@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from emu.cabi.call import Call
+from emu.cabi.call import VendorCall
 from emu.errors import EmuError
 from emu.limits import MAX_RANK
 from emu.values.units import whole
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _INT, _LONG_LONG = np.dtype(np.int32), np.dtype(np.int64)
 
 
-def one_hot(call: Call, on_off: Any, indices: Any, output: Any, params: Any) -> Run:
+def one_hot(call: VendorCall, on_off: Any, indices: Any, output: Any, params: Any) -> Run:
     """`indices` and `output` are device addresses. `on_off` and `params` are device addresses, lists or arrays.
 
     `params` is axis, depth, support_neg_index, the indices' rank, and their shape: its address, or the shape itself.
@@ -43,7 +43,14 @@ def one_hot(call: Call, on_off: Any, indices: Any, output: Any, params: Any) -> 
 
 
 def nonzero(
-    call: Call, input: Any, output: Any, non_zero_num: Any, dim_strides: Any, shape: Any, input_rank: Any, length: Any
+    call: VendorCall,
+    input: Any,
+    output: Any,
+    non_zero_num: Any,
+    dim_strides: Any,
+    shape: Any,
+    input_rank: Any,
+    length: Any,
 ) -> Run:
     """`input` and `output` are device addresses. `dim_strides` and `shape` are device addresses, lists or arrays.
 
@@ -82,7 +89,7 @@ def _require(what: str, value: int, least: int, most: int) -> None:
         raise EmuError(f"{what} is {value}. Use {least} to {most}.")
 
 
-def _shape(call: Call, name: str, pointer: Any, rank: int) -> tuple[int, ...]:
+def _shape(call: VendorCall, name: str, pointer: Any, rank: int) -> tuple[int, ...]:
     shape = call.values(name, pointer, rank, _INT)
     extents = tuple(shape.array.tolist())
     if min(extents, default=0) < 0:

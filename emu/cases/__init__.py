@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from emu.cases.running import run
     from emu.cases.shipped import init
 
-# Operators import `hooks`, and a plain run must not pay for the rest.
+# An operator may import `emu.cases.hooks`, and its run must not pay for these.
 _HOMES = {"expand": "expanding", "init": "shipped", "merge": "merging", "run": "running"}
 
 

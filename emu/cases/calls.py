@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from emu.cases.labels import NORMAL
-from emu.cases.layout import Entry, Tensor, each, input_shapes, inputs_of, members, outputs_of
+from emu.cases.layout import Entry, TensorFields, each, input_shapes, inputs_of, members, outputs_of
 from emu.cases.values import make_values, seeded
 from emu.chips import Chip
 from emu.chips.masks import parse_mask
@@ -23,7 +23,7 @@ from emu.runtime.tiling import Tiling
 from emu.values import dtypes
 
 
-class Call:
+class CaseCall:
     def __init__(self, operator: Operator, case: Case, constants: Collection[str] | None) -> None:
         """`constants` are the model's. Without a model, an input that `params` has a value for is one."""
         self._operator, self._case, self._hooks = operator, case, operator.cases or CaseHooks()
@@ -92,7 +92,7 @@ class Call:
             made = list(map(partial(_constant, name), values, members(entry)))
         return made if isinstance(entry, list) else made[0]
 
-    def _drawn(self, name: str, place: int, tensor: Tensor) -> NDArray[Any]:
+    def _drawn(self, name: str, place: int, tensor: TensorFields) -> NDArray[Any]:
         hook, params = self._hooks.normal.get(name), self._case["params"]
         return make_values(
             seeded(self._case["id"], name, place),
@@ -112,7 +112,7 @@ def case_mask(case: Case, mask: int | None) -> Any:
     return mask & -mask if mask and case["params"].get("memory") == "private" else mask
 
 
-def _constant(name: str, value: Any, tensor: Tensor) -> NDArray[Any]:
+def _constant(name: str, value: Any, tensor: TensorFields) -> NDArray[Any]:
     shape, given = tensor["shape"], np.asarray(value)
     if given.dtype.kind not in "biuf" or given.size not in (1, math.prod(shape)):
         raise EmuError(f"params.{name} is {value!r}. Give one number, or as many as the input's shape {shape} holds.")

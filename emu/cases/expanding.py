@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from emu.cases import layout
+import emu.cases.layout as layout
 from emu.cases.labels import LABELS, NORMAL, barred
 from emu.cases.layout import inputs_of, marked, members, with_inputs
 from emu.cases.reading import read_suite

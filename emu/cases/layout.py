@@ -16,16 +16,16 @@ HIGH_FILE = "S5_mapped_cases_high.json"
 NETWORK_GROUP = "network"
 EMPTY_ENDING = "_empty"
 
-Tensor = dict[str, Any]
-Entry = Tensor | list[Tensor] | None
+TensorFields = dict[str, Any]
+Entry = TensorFields | list[TensorFields] | None
 """What a case has under the name of an input or an output."""
 
 
-def members(entry: Entry) -> list[Tensor]:
+def members(entry: Entry) -> list[TensorFields]:
     return [entry] if isinstance(entry, dict) else entry or []
 
 
-def each(entry: Entry, change: Callable[[Tensor], Any]) -> Any:
+def each(entry: Entry, change: Callable[[TensorFields], Any]) -> Any:
     """`change` of each tensor, in the entry's own form: one, a list, or None."""
     if isinstance(entry, list):
         return [change(tensor) for tensor in entry]

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from emu.cases import layout
-from emu.cases.known import installed_name
+import emu.cases.layout as layout
 from emu.cases.labels import NORMAL
 from emu.cases.layout import inputs_of, marked, members, with_inputs
 from emu.cases.model import Model, read_model
+from emu.cases.operator_names import installed_name
 from emu.cases.reading import claim_id, read_suite
 from emu.cases.variants import empty_variants
 from emu.cases.writing import write_suite

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
-from emu.cases import schema
+import emu.cases.schema as schema
 from emu.cases.labels import Domain
 from emu.cases.schema import checked
 from emu.errors import EmuError

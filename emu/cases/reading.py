@@ -5,13 +5,13 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from emu.cases import schema
+import emu.cases.schema as schema
 from emu.cases.schema import checked
 from emu.errors import EmuError
 from emu.files.text import read_json
 
 
-def read_suite(path: Path, tensor_schema: type[schema.Tensor] = schema.Tensor) -> dict[str, Any]:
+def read_suite(path: Path, tensor_schema: type[schema.TensorSchema] = schema.TensorSchema) -> dict[str, Any]:
     """The file's object, whose `cases` are sound and have distinct ids."""
     suite = read_json(path)
     if isinstance(suite, list):

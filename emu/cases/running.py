@@ -13,13 +13,14 @@ from functools import partial
 from pathlib import Path
 
 from emu.cases.baseline import Baseline
-from emu.cases.known import installed_name
+from emu.cases.declared import unused_params
+from emu.cases.judging import MaskedCase, SuiteSetup, crashed_case, running_mask, try_case
 from emu.cases.layout import MODEL_FILE
 from emu.cases.model import read_model
+from emu.cases.operator_names import installed_name
 from emu.cases.reading import read_suite
 from emu.cases.results import Outcome, Results
 from emu.cases.schema import LabelledTensor
-from emu.cases.trial import Bench, Trial, crashed_case, running_mask, try_case
 from emu.chips import Chip
 from emu.chips.masks import resolve
 from emu.errors import EmuError
@@ -61,28 +62,34 @@ def run(
     masks = list(masks)
     warnings = [warning for mask in masks for warning in resolve(device.chip, mask)[1]]
     cases = _chosen(file, [ids] if isinstance(ids, str) else list(ids), sample, seed)
+    unused = {key for case in cases for key, meant in unused_params(operator, case).items() if not meant}
+    if unused:
+        warnings.append(
+            f"{operator.name} does not use params.{', params.'.join(sorted(unused))}. "
+            "Check the spelling, or start a key that is only a remark with _."
+        )
     model_file = file.parent / MODEL_FILE
-    bench = Bench(operator, device, read_model(model_file).constants if model_file.exists() else None, check)
+    setup = SuiteSetup(operator, device, read_model(model_file).constants if model_file.exists() else None, check)
 
-    distinct: dict[tuple[str, int | None], Trial] = {}
-    for trial in ((case, mask) for case in cases for mask in masks):
-        distinct.setdefault((trial[0]["id"], running_mask(device.chip, trial)), trial)
+    distinct: dict[tuple[str, int | None], MaskedCase] = {}
+    for masked in ((case, mask) for case in cases for mask in masks):
+        distinct.setdefault((masked[0]["id"], running_mask(device.chip, masked)), masked)
     if earlier:
         earlier.require_any(set(distinct))
-    trials = list(distinct.values())
+    runs = list(distinct.values())
 
     command = ["emu", "cases", "run", str(file), "--op", _spelling(op)] + ["--check"] * check
     if chip is not None:
         command += ["--chip", chip.name if isinstance(chip, Chip) else os.fspath(chip)]
     done: dict[int, Outcome] = {}
     tell = progress or (lambda count, total: None)
-    tell(0, len(trials))
+    tell(0, len(runs))
     crashed = partial(crashed_case, device.chip)
-    for position, outcome in run_all(executor or InProcess(), try_case, bench, trials, crashed):
-        done[position] = _with_command(earlier.judge(outcome) if earlier else outcome, command, trials[position][1])
-        tell(len(done), len(trials))
+    for position, outcome in run_all(executor or InProcess(), try_case, setup, runs, crashed):
+        done[position] = _with_command(earlier.judge(outcome) if earlier else outcome, command, runs[position][1])
+        tell(len(done), len(runs))
 
-    outcomes = [done[position] for position in range(len(trials))]
+    outcomes = [done[position] for position in range(len(runs))]
     warnings += earlier.warnings(operator.name, device.chip, outcomes) if earlier else []
     return Results(
         str(file), operator.name, device.chip.name, device.chip.digest, __version__, strict, warnings, outcomes

@@ -28,13 +28,13 @@ class Domain(Object):
         return self
 
 
-class Tensor(Object):
+class TensorSchema(Object):
     shape: list[Annotated[int, Field(ge=0)]]
     dtype: str
     domain: Domain | None = Field(None, alias="_value_domain")
 
 
-class LabelledTensor(Tensor):
+class LabelledTensor(TensorSchema):
     label: Literal[(NORMAL, *LABELS)] = Field(NORMAL, alias="_data_range")  # type: ignore[valid-type]
 
 

@@ -6,7 +6,7 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from emu.cases import layout
+import emu.cases.layout as layout
 from emu.cases.writing import write_suite
 from emu.errors import EmuError
 from emu.files.output import write_text

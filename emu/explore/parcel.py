@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
+import io
+import marshal
 import pickle
 import platform
 import sysconfig
@@ -11,7 +13,7 @@ from collections.abc import Iterator, Mapping
 from functools import cache
 from importlib import import_module
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 from emu.errors import EmuError
@@ -22,18 +24,32 @@ from emu.values.version import __version__
 def pack(value: Any) -> bytes:
     with contextlib.ExitStack() as stack:
         try:
-            pickler = import_module("cloudpickle")
+            cloudpickle = import_module("cloudpickle")
         except ImportError:  # it comes with Dask; plain pickle does for all that is installed
-            pickler = pickle
+            pickler = pickle.Pickler
         else:
+            pickler = _keeping_file_names(cloudpickle)
             for module in users_modules():
-                stack.enter_context(_by_value(pickler, module))
+                stack.enter_context(_by_value(cloudpickle, module))
         try:
-            return pickle.dumps((_setup(), pickler.dumps(value, pickle.HIGHEST_PROTOCOL)))
+            pickler(data := io.BytesIO(), pickle.HIGHEST_PROTOCOL).dump(value)
+            return pickle.dumps((_setup(), data.getvalue()))
         except (pickle.PicklingError, TypeError, AttributeError) as error:
             raise EmuError(
                 f"The work cannot be sent to another process: {error}. Install the operator there, or run it here."
             ) from error
+
+
+def _keeping_file_names(cloudpickle: Any) -> Any:
+    """cloudpickle drops the name of a function's file, by which reports and faults name a line."""
+
+    class Pickler(cloudpickle.Pickler):
+        def reducer_override(self, value: Any) -> Any:
+            if isinstance(value, CodeType):
+                return marshal.loads, (marshal.dumps(value),)
+            return super().reducer_override(value)
+
+    return Pickler
 
 
 @contextlib.contextmanager

@@ -1,4 +1,4 @@
-"""A suite's results as JUnit XML, which CI servers show."""
+"""A suite's results as JUnit XML, which CI servers show. It keeps to the schema of Jenkins xUnit, junit-10.xsd."""
 
 from __future__ import annotations
 
@@ -24,19 +24,18 @@ def junit_xml(results: Results) -> str:
             "tests": str(len(suite)),
             "failures": str(len(suite.findall("testcase/failure"))),
             "errors": "0",
-            "skipped": str(len(suite.findall("testcase/skipped"))),
         }
+    suite.set("skipped", str(len(suite.findall("testcase/skipped"))))
     ElementTree.indent(root)
     text = ElementTree.tostring(root, encoding="unicode")
     return '<?xml version="1.0" encoding="utf-8"?>\n' + _NOT_XML.sub("\ufffd", text) + "\n"
 
 
 def _describe(element: ElementTree.Element, case: Outcome, strict: bool) -> None:
-    if case.cycles is not None:
-        properties = ElementTree.SubElement(element, "properties")
-        for name in ("cycles", "bandwidth_gbps"):
-            ElementTree.SubElement(properties, "property", name=name, value=str(getattr(case, name)))
     if case.status != "passed" or case.slower:
         message = case.slowdown if case.slower else case.reason or ""
         tag = "skipped" if case.status == "unsupported" and not strict else "failure"
         ElementTree.SubElement(element, tag, message=message).text = f"{message}\n{case.command}"
+    if case.cycles is not None:
+        figures = f"cycles={case.cycles}\nbandwidth_gbps={case.bandwidth_gbps}"
+        ElementTree.SubElement(element, "system-out").text = figures

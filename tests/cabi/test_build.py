@@ -1,5 +1,6 @@
 """What `emu cc` compiles, and what it says when it cannot."""
 
+import platform
 import re
 import subprocess
 import sys
@@ -41,6 +42,10 @@ def test_several_sources_with_includes_macros_and_libraries(cc, tmp_path):
         "static int half(int n) { return n / 2; }",
         "extern void fp_one_hot_s(const float *, const int *, float *, long *, unsigned);",
         "void fp_nonzero_p(void) {}",
+        "typedef char int8_t; void call(int8_t *p) { i8_one_hot_p(p, 0, p, 0); }",
+        "typedef long int32_t; int16_t kept; half too;",
+        "typedef char int8_t; static int half(int8_t n) { return n / 2; } int16_t kept;",
+        "#define int16_t short",
     ],
 )
 def test_a_program_may_declare_the_same_names_itself(cc, own):
@@ -109,3 +114,30 @@ def test_bad_paths_are_refused_before_the_program_runs(cc, args, words):
     done = cc('#include <stdio.h>\nint main(void) { puts("ran"); }', *args)
     assert (done.returncode, done.stdout) == (2, "")
     assert words in done.stderr
+
+
+def test_a_program_may_define_the_names_of_the_c_library(cc):
+    source = """int read, close, open, mmap, fcntl, getpid, sigaction, setrlimit, raise, socketpair;
+    int send(int n) { return n; } int recv(int n) { return n + 1; } void sendmsg(void) {}
+    int main(void) {
+        float on_off[] = {5, 0}, *out = (float *)0x10001000;
+        fp_one_hot_p(on_off, (int *)0x10000000, out, (long long[]){0, 2, 0, 0, 0});
+        return recv(send(out[0]));
+    }"""
+    assert cc(source).returncode == 6
+
+
+def test_address_sanitizer_is_explained_and_the_other_works(cc, monkeypatch):
+    monkeypatch.setenv("CC", "cc -fsanitize=address")
+    done = cc("int main(void) { return 7; }")
+    if "did not link" in done.stderr or platform.machine() != "x86_64":
+        pytest.skip("this needs AddressSanitizer, with its addresses as on x86-64")
+    assert (done.returncode, "AddressSanitizer's own addresses collide" in done.stderr) == (2, True)
+    monkeypatch.setenv("CC", "cc -fsanitize=undefined")
+    assert cc("int main(void) { return 7; }").returncode == 7
+
+
+def test_a_report_does_not_overwrite_a_header(cc, tmp_path):
+    (tmp_path / "mine.h").write_text("int x;")
+    assert "overwrite" in cc('#include "mine.h"\nint main(void) {}', "--report", "mine.h").stderr
+    assert (tmp_path / "mine.h").read_text() == "int x;"

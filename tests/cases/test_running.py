@@ -51,7 +51,7 @@ def suite(tmp_path):
 
 
 def one_hot(case_id, *shape, dtype="float32", **params):
-    outputs = {"output": tensor(dtype=dtype)}
+    outputs = {"output": tensor(*shape, 4, dtype=dtype)}
     return case(case_id, outputs, {"depth": 4} | params, indices=tensor(*shape, dtype="int32"))
 
 
@@ -92,6 +92,10 @@ def test_json_and_junit(suite, ops, cli, tmp_path):
         assert [result[key] for key in ("schema", "passed", "failed", "unsupported", "ok")] == [1, 1, 1, 1, False]
         assert [xml.get(key) for key in ("tests", "failures", "skipped")] == ["3", failures, skipped]
         assert "--case '<bad>'" in xml.find("testcase/failure").text
+        # All that junit-10.xsd allows in these places.
+        assert set(ElementTree.parse(tmp_path / "out.xml").getroot().attrib) <= {"name", "tests", "failures", "errors"}
+        assert {child.tag for child in xml.iterfind("testcase/*")} <= {"failure", "skipped", "system-out"}
+        assert f"cycles={result['cases'][0]['cycles']}" in xml.find("testcase/system-out").text
 
 
 def test_bits_must_match_unless_there_is_a_tolerance(suite):
@@ -222,3 +226,51 @@ def test_a_baseline_holds_each_case_to_its_cycles(suite, cli, tmp_path):
     ):
         refused = cli(*command, "--baseline", write(saved, content), *flags)
         assert (refused.returncode, words in refused.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("typo", "meant", "value"),
+    [
+        ("Axis", "axis", -1),
+        ("core_msk", "core_mask", 1),
+        ("mask", "core_mask", 1),
+        ("neg_index", "support_neg_index", 1),
+        ("of", "off", 0),
+    ],
+)
+def test_a_misspelt_parameter_fails_and_its_twin_passes(typo, meant, value, suite):
+    entries = (one_hot(key, 3, **{key: value}) for key in (typo, meant, f"_{typo}"))
+    results = cases.run(suite(*entries), "one_hot")
+    assert [outcome.status for outcome in results.cases] == ["failed", "passed", "passed"]
+    assert f"params.{typo} is not used. Write {meant}," in results.cases[0].reason
+    assert results.warnings == []
+
+
+def test_a_key_that_only_a_hook_reads_is_known_and_a_stranger_gets_a_warning(suite):
+    keys = "densty", "buffers", "density", "length", "colour"
+    results = cases.run(suite(*(case(key, params={key: 1}, condition=tensor(0)) for key in keys)), "where")
+    assert [outcome.status for outcome in results.cases] == ["failed", "failed", "passed", "passed", "passed"]
+    assert "tiling.buffers" in results.cases[1].reason
+    (warning,) = results.warnings
+    assert "does not use params.colour." in warning
+
+
+def test_a_declared_output_must_be_the_results(suite, ops):
+    declared = {
+        "right": tensor(2, 3),
+        "shape": tensor(3, 2),
+        "larger": tensor(2, 4),
+        "dtype": tensor(2, 3, dtype="int32"),
+        "twice": [tensor(2, 3)] * 2,
+    }
+    entries = [case(name, {"y": entry}, x=tensor(2, 3)) for name, entry in declared.items()]
+    right, *wrong = cases.run(suite(*entries), f"{ops}:copy").cases
+    assert right.status == "passed"
+    assert all(outcome.status == "failed" and "tensors.outputs.y is declared" in outcome.reason for outcome in wrong)
+
+
+def test_an_output_that_varies_must_lie_within_its_declared_shape(suite):
+    shapes = (6, 2), (9, 2), (5, 2), (12,)
+    outputs = ({"output": tensor(*shape, dtype="int64")} for shape in shapes)
+    entries = (case(f"c{n}", given, {"density": 1}, condition=tensor(2, 3)) for n, given in enumerate(outputs))
+    assert [c.status for c in cases.run(suite(*entries), "where").cases] == ["passed", "passed", "failed", "failed"]

@@ -6,7 +6,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from functools import partial
 
-from emu.cases.calls import Call, case_mask
+from emu.cases.calls import CaseCall, case_mask
+from emu.cases.declared import require_spelling, undeclared_output
 from emu.cases.labels import NORMAL
 from emu.cases.layout import inputs_of, members
 from emu.cases.results import Outcome
@@ -17,13 +18,13 @@ from emu.operators.declare import Operator
 from emu.operators.hooks import Case
 from emu.runtime.device import Device
 
-Trial = tuple[Case, int | None]
+MaskedCase = tuple[Case, int | None]
 """A case, and the mask that was asked for."""
 
 
 @dataclass(frozen=True)
-class Bench:
-    """What all of a run's trials share."""
+class SuiteSetup:
+    """What all of a suite's cases share."""
 
     operator: Operator
     device: Device
@@ -31,32 +32,33 @@ class Bench:
     check: bool
 
 
-def running_mask(chip: Chip, trial: Trial) -> int | None:
+def running_mask(chip: Chip, masked: MaskedCase) -> int | None:
     """The mask after defaults and clipping. None if the case's own is bad, for which it will fail."""
     try:
-        return masks.resolve(chip, case_mask(*trial), trial[0]["params"].get("memory") or "shared")[0]
+        return masks.resolve(chip, case_mask(*masked), masked[0]["params"].get("memory") or "shared")[0]
     except EmuError:
         return None
 
 
-def try_case(bench: Bench, trial: Trial) -> Outcome:
+def try_case(setup: SuiteSetup, masked: MaskedCase) -> Outcome:
     """Nothing that the case or the operator does wrong gets out of here: one failure must not stop the rest."""
-    operator, chip, case = bench.operator, bench.device.chip, trial[0]
-    outcome = _outcome_of(chip, trial)
+    operator, chip, case = setup.operator, setup.device.chip, masked[0]
+    outcome = _outcome_of(chip, masked)
     culprit = ""
     try:
-        call = Call(operator, case, bench.constants)
+        require_spelling(operator, case)
+        call = CaseCall(operator, case, setup.constants)
         call.require_room(chip)
         arguments = call.make_inputs() | call.parameters
-        options = {"core_mask": case_mask(*trial), "memory": call.memory, "tiling": call.tiling, "check": bench.check}
-        run = operator(bench.device, **arguments, **options)
+        options = {"core_mask": case_mask(*masked), "memory": call.memory, "tiling": call.tiling, "check": setup.check}
+        run = operator(setup.device, **arguments, **options)
         culprit = "the reference: "
         difference = mismatch(run.output, operator.expected(chip, **arguments), operator.tolerance)
     except Unsupported as error:
         return outcome("unsupported", reason=str(error))
     except Exception as error:
         return outcome("failed", reason=culprit + _describe(error))
-    report = run.report
+    report, difference = run.report, difference or undeclared_output(operator, case, run.output)
     return outcome(
         "failed" if difference else "passed",
         reason=difference,
@@ -67,14 +69,14 @@ def try_case(bench: Bench, trial: Trial) -> Outcome:
     )
 
 
-def crashed_case(chip: Chip, trial: Trial, why: str) -> Outcome:
-    return _outcome_of(chip, trial)("failed", reason=why)
+def crashed_case(chip: Chip, masked: MaskedCase, why: str) -> Outcome:
+    return _outcome_of(chip, masked)("failed", reason=why)
 
 
-def _outcome_of(chip: Chip, trial: Trial) -> partial[Outcome]:
-    case = trial[0]
+def _outcome_of(chip: Chip, masked: MaskedCase) -> partial[Outcome]:
+    case = masked[0]
     group = str(case["params"].get("_group", ""))
-    return partial(Outcome, case["id"], group, _label(case), core_mask=running_mask(chip, trial))
+    return partial(Outcome, case["id"], group, _label(case), core_mask=running_mask(chip, masked))
 
 
 def _label(case: Case) -> str:
