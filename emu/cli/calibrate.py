@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Annotated
 
-from emu.cli import options
+import emu.cli.options as options
 from emu.cli.terminal import console, print_json, warn
 from emu.cli.validate import Table
 

@@ -12,9 +12,10 @@ from typing import Annotated
 import typer
 from typer.core import TyperGroup
 
+import emu.cli.lists as lists
+import emu.cli.options as options
 from emu import cases
 from emu.chips.masks import parse_mask
-from emu.cli import lists, options
 from emu.cli.options import as_command, option
 from emu.cli.supervisor import isolating_runs
 from emu.cli.terminal import FAILED, console, keeping_stdout, notify, print_json, warn

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from emu.cli import options
+import emu.cli.options as options
 from emu.cli.options import as_command, option
 from emu.cli.terminal import SIGNALLED, console, notify, warn
 from emu.errors import EmuError

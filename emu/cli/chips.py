@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from emu.cli import options
+import emu.cli.options as options
 from emu.cli.terminal import console, print_json
 from emu.errors import EmuError
 

@@ -6,7 +6,7 @@ import os
 from dataclasses import replace
 from typing import Annotated, Any
 
-from emu.cli import options
+import emu.cli.options as options
 from emu.cli.options import option
 from emu.cli.run import EventLimit, Events, Perfetto, Svg, TraceCores, TraceFlags, TraceWidth, Zoom, execute
 from emu.cli.terminal import print_json, warn

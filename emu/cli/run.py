@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
+import emu.cli.options as options
 from emu.chips.masks import cores_of, parse_cores
-from emu.cli import options
 from emu.cli.options import option
 from emu.cli.terminal import console, keeping_stdout, notify, print_json, warn
 from emu.cli.workload import Workload, operator_command

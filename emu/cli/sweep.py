@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from emu.cli import lists, options
+import emu.cli.lists as lists
+import emu.cli.options as options
 from emu.cli.options import option
 from emu.cli.supervisor import isolating_runs
 from emu.cli.terminal import FAILED, console, keeping_stdout, notify, print_json, warn

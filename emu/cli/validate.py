@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from emu.cli import options
+import emu.cli.options as options
 from emu.cli.terminal import console, print_json
 
 Table = Annotated[Path, typer.Argument(help="Timed transfers, as CSV.", metavar="TABLE", show_default=False)]

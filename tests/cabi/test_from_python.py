@@ -79,7 +79,7 @@ def test_scalars_and_empty_shapes(device, shape, length, count):
         ("fp_one_hot_s", ([1, 0], 0x12800000, OUT, PARAMS, 1), "indices at 0x12800000 is in core 2's L2.*or SMC"),
         ("fp_one_hot_p", ([1, 0], 0x12800000, 0x800000, PARAMS), "core 0's L2, but the input is in core 2's"),
         ("fp_one_hot_p", ([1, 0], 0x800000, 0x10800004, PARAMS), "output at 0x10800004.*overlaps indices at 0x800000"),
-        ("fp_one_hot_p", ([1, 0], 0x800000, 0x800100, [0, 125_000, 0, 0, 0]), "output needs 500,000 bytes"),
+        ("fp_one_hot_p", ([1, 0], 0x800000, 0x800100, [0, 250_000, 0, 0, 0]), "output needs 1,000,000 bytes"),
         ("fp_nonzero_s", (IN, OUT, [0], [1], [4], 1, 4, 1), "non_zero_num is written to"),
         ("hp_nonzero_s", (IN, OUT, SMALL, [1], [4], 1, 4, 1), "FT78NE does not support fp16.*MT7004 has"),
     ],

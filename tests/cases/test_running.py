@@ -122,7 +122,7 @@ def test_a_kernel_fault_is_a_failure_and_check_finds_more(suite):
         job.phase(hasty, x, y := job.output(x.shape, x.dtype))
         return y
 
-    file = suite(case("small", x=tensor(8)), case("large", x=tensor(200_000)))
+    file = suite(case("small", x=tensor(8)), case("large", x=tensor(300_000)))
     plain, checked = (cases.run(file, copy, masks=[1], check=check).cases for check in (False, True))
     assert [(c.status, "l2-overflow" in (c.reason or "")) for c in plain] == [("passed", False), ("failed", True)]
     assert ("missing-wait" in checked[0].reason, "--check" in checked[0].command) == (True, True)

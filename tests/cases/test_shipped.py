@@ -67,7 +67,8 @@ def test_init_replaces_nothing_unasked(tmp_path, cli):
 
 
 def test_a_plain_run_imports_only_the_hooks(shell):
-    printed = shell("-c", "import sys, kernels; print(*(m for m in sys.modules if m.startswith('emu.cases.')))").stdout
+    listing = "print(*(m for m in sys.modules if m.startswith(('emu.cases', 'emu.operators.hooks'))))"
+    printed = shell("-c", f"import sys, kernels; kernels.one_hot, kernels.where; {listing}").stdout
     assert printed.split() == ["emu.operators.hooks"]
 
 
