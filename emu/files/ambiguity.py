@@ -94,7 +94,7 @@ def check_comma_pairs(body: str, place: str, heading: list[Line], notify: Callab
 
 def check_padded_words(body: str, mark: str, name: str, notify: Callable[[str], None]) -> None:
     """Words padded with zeros to a machine's width may be hex. Below 10, it makes no difference."""
-    if not re.search(r"0(?<![\w.]0)[0-9a-fA-F]", body):
+    if not re.search(r"0(?<![\w.+-]0)[0-9a-fA-F]", body):
         return
     body = _COMMENT.sub("", body)
     widths = set(map(len, re.findall(_HEX_WORD.format(mark, "(?=0)"), body, re.IGNORECASE)))

@@ -17,8 +17,9 @@ from emu.limits import MAX_JSON_DEPTH, MAX_TEXT_BYTES
 from emu.values.units import format_bytes
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "gbk", "cp1252", "latin_1"]
-# A control character, or no ASCII at all: as UTF-16, nearly any bytes spell something.
-_BINARY = re.compile(r"[\x00-\x08\x0e-\x19\x1b-\x1f]|\x1a(?!\Z)|\A[^\d\t-~]++\Z")
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f]")
+_ASCII_OR_DIGIT = re.compile(r"[\d\t-~]")  # as UTF-16, nearly any bytes spell something, but seldom one of these
+_DOS_END = "\x1a"
 _NOT_BRACKETS = re.compile(r'(?:"(?:[^"\\]++|\\.)*+"?|[^"\[\]{}]++)++', re.DOTALL)
 
 
@@ -45,9 +46,9 @@ def text_of(file: IO[bytes], name: str, head: bytes = b"", remedy: str = "Save i
     # Columns of numbers are a mess by the measure of prose, so no mess rules an encoding out.
     readings = from_bytes(head + rest, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
     # `best()` can rank valid UTF-8 below a code page, if it has a typographic minus or full-width digits.
-    match = min(readings, key=lambda reading: (bool(_BINARY.search(str(reading))), reading.encoding != "utf_8"))
-    text = str(match).lstrip("\ufeff").removesuffix("\x1a")  # DOS tools end a file with Ctrl-Z
-    if _BINARY.search(text):
+    best = min(readings, key=lambda reading: (_is_binary(str(reading)[:4096]), reading.encoding != "utf_8"))
+    text = str(best).lstrip("\ufeff").removesuffix(_DOS_END)
+    if _is_binary(text):
         raise EmuError(f"{name} is not text: it is binary or damaged. {remedy}")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
@@ -64,6 +65,10 @@ def parse_json(text: str, name: str, number: Callable[[str], Any] | None = None)
         raise EmuError(f"{name}, line {error.lineno}, column {error.colno}: not valid JSON. {cause}.") from None
     except ValueError:
         raise EmuError(f"{name} holds an integer of thousands of digits. Shorten it, or put it in quotes.") from None
+
+
+def _is_binary(text: str) -> bool:
+    return bool(_CONTROL.search(text.removesuffix(_DOS_END)) or (text and not _ASCII_OR_DIGIT.search(text)))
 
 
 def _object(name: str, pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -17,6 +17,14 @@ def test_every_encoding_gives_the_same_text(path, encoding, newline):
     assert read_text(path) == "Größe = 1\nb = 2\n"
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("text", ["", "1\n"])
+def test_a_mark_and_the_end_of_a_dos_file_are_not_text(path, text, encoding):
+    for ending in "", "\x1a":
+        path.write_bytes((text + ending).encode(encoding))
+        assert read_text(path) == text
+
+
 def test_chinese_windows_text(path):
     path.write_bytes("标签\n1\n".encode("gbk"))
     assert read_text(path) == "标签\n1\n"
