@@ -2,49 +2,132 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+import inspect
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from emu.check.access import READ, VIEW, WRITE, touch, touch_at
-from emu.check.shadow import after_dma
-from emu.check.uses import DMA_METHODS, function_uses, method_uses
+from emu.check import shadow
 from emu.core import METHODS, Core
+from emu.core.state import FAULT, fail
+
+_READ, _WRITE = range(2)
+_running: list[WatchedCore] = []
+"""The running core, last. Checked cores run one at a time."""
+
+
+def _touch(addresses: Any, itemsize: int, how: int) -> None:
+    places = np.unique(addresses)
+    for run in np.split(places, np.flatnonzero(np.diff(places) != itemsize) + 1) if places.size else ():
+        shadow.touch(_running[-1], int(run[0]), run.size * itemsize, how, 0)
+
+
+def _addresses(array: NDArray[Any]) -> NDArray[np.int64]:
+    steps = (index * stride for index, stride in zip(np.indices(array.shape, sparse=True), array.strides, strict=True))
+    return np.broadcast_to(sum(steps, np.int64(array.ctypes.data)), array.shape)
+
+
+def _touch_all(value: Any, how: int) -> None:
+    if isinstance(value, tuple | list):
+        for member in value:
+            _touch_all(member, how)
+    elif isinstance(value, WatchedBuffer):
+        _touch(_addresses(_plain(value)), value.itemsize, how)
 
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, tuple) and not hasattr(value, "_fields"):
-        return tuple(map(_plain, value))
+    if type(value) in (tuple, list):
+        return type(value)(map(_plain, value))
     return value.view(np.ndarray) if isinstance(value, WatchedBuffer) else value
 
 
-def _call(function: Any, uses: Iterable[tuple[Any, int]], args: Any, kwargs: Any) -> Any:
-    for value, how in uses:
-        for member in value if isinstance(value, tuple) else [value]:
-            if isinstance(member, np.ndarray):
-                touch(_plain(member), how)
+def _watched(value: Any) -> Any:
+    if type(value) in (tuple, list):
+        return type(value)(map(_watched, value))
+    return value.view(WatchedBuffer) if isinstance(value, np.ndarray) else value
+
+
+def _buffers(value: Any) -> Iterator[NDArray[Any]]:
+    if isinstance(value, tuple | list):
+        yield from (buffer for member in value for buffer in _buffers(member))
+    elif isinstance(value, np.ndarray):
+        yield value
+
+
+def _call(function: Any, args: Any, kwargs: Any, written: Any = ()) -> Any:
+    """A function that gives a view, or only a fact about shapes, has touched nothing. Any other has read all."""
+    given = [*_buffers(args), *_buffers(list(kwargs.values()))]
     result = function(*_plain(tuple(args)), **{name: _plain(value) for name, value in kwargs.items()})
-    return result.view(WatchedBuffer) if isinstance(result, np.ndarray) else result
+    views = [np.may_share_memory(made, _plain(buffer)) for made in _buffers(result) for buffer in given]
+    name = getattr(function, "__name__", "")
+    if not (name.endswith("_like") or name in ("shape", "ndim", "size") or (any(views) and not written)):
+        for buffer in given:
+            if sum(buffer is other for other in given) > sum(buffer is other for other in written):
+                _touch_all(buffer, _READ)
+        _touch_all(written, _WRITE)
+    return _watched(result)
+
+
+class _Flat:
+    def __init__(self, buffer: WatchedBuffer) -> None:
+        self._buffer = buffer
+
+    def _index(self, place: Any) -> Any:
+        if isinstance(place, int | np.integer):
+            _require_inside(place, self._buffer.size)
+        return np.unravel_index(np.arange(self._buffer.size)[place], self._buffer.shape)
+
+    def __getitem__(self, place: Any) -> Any:
+        return self._buffer[self._index(place)]
+
+    def __setitem__(self, place: Any, value: Any) -> None:
+        self._buffer[self._index(place)] = value
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[place] for place in range(self._buffer.size))
+
+
+def _require_inside(index: Any, extent: int) -> None:
+    for each in np.ravel(index).tolist():
+        if not -extent <= each < extent:
+            fail(_running[-1], FAULT.outside_buffer, each, extent, 0)
 
 
 class WatchedBuffer(np.ndarray[Any, Any]):
+    def _chosen(self, index: Any) -> Any:
+        """The addresses of the elements that an index names."""
+        _touch_all(index, _READ)
+        parts = [part for part in (index if isinstance(index, tuple) else (index,)) if part is not None]
+        axis = 0
+        for part in map(_plain, parts):
+            kind = np.asarray(part).dtype.kind
+            if kind in "iu" and axis < self.ndim:
+                _require_inside(part, self.shape[axis])
+            axis += self.ndim - len(parts) + 1 if part is ... else np.ndim(part) if kind == "b" else 1
+        if any(isinstance(part, np.ndarray | list) for part in parts):
+            return _addresses(_plain(self))[_plain(index)]
+        view = index if isinstance(index, tuple) else (index,)
+        return _addresses(_plain(self)[view if ... in view else (*view, ...)])
+
     def __getitem__(self, index: Any) -> Any:
-        touch_at(_plain(self), _plain(index), VIEW)
-        result = super().__getitem__(index)
-        if not (
-            isinstance(result, np.ndarray) and (np.may_share_memory(_plain(result), _plain(self)) or not result.size)
-        ):
-            touch_at(_plain(self), _plain(index), READ)
-        return result
+        chosen, result = self._chosen(index), _plain(self)[_plain(index)]
+        if not (isinstance(result, np.ndarray) and (np.may_share_memory(result, _plain(self)) or not result.size)):
+            _touch(chosen, self.itemsize, _READ)
+        return _watched(result)
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        touch_at(_plain(self), _plain(index), WRITE)
-        _call(_plain(self).__setitem__, [(value, READ)], (index, value), {})
+        _touch_all(value, _READ)
+        _touch(self._chosen(index), self.itemsize, _WRITE)
+        _plain(self)[_plain(index)] = _plain(value)
 
     def __iter__(self) -> Any:
-        touch(_plain(self), READ if self.ndim == 1 else VIEW)
         return (self[i] for i in range(len(self)))
+
+    @property
+    def flat(self) -> Any:  # type: ignore[override]
+        return _Flat(self)
 
     def __repr__(self) -> str:
         return repr(_plain(self))
@@ -53,33 +136,46 @@ class WatchedBuffer(np.ndarray[Any, Any]):
         return str(_plain(self))
 
     def __array_ufunc__(self, ufunc: Any, method: Any, *args: Any, **kwargs: Any) -> Any:
-        return _call(getattr(ufunc, method), function_uses(ufunc, args, kwargs), args, kwargs)
+        return _call(getattr(ufunc, method), args, kwargs, list(_buffers(kwargs.get("out"))))
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        return _call(function, function_uses(function, args, kwargs), args, kwargs)
+        in_place = function in (np.copyto, np.put, np.place, np.putmask, np.fill_diagonal)
+        return _call(function, args, kwargs, [args[0]] if in_place else list(_buffers(kwargs.get("out"))))
+
+    def fill(self, value: Any) -> None:
+        self[...] = value
+
+    def sort(self, *args: Any, **kwargs: Any) -> None:  # type: ignore[override]
+        self[...] = np.sort(self, *args, **kwargs)
 
 
 def _array_method(name: str) -> Callable[..., Any]:
-    return lambda *args, **kwargs: _call(getattr(np.ndarray, name), function_uses(name, args, kwargs), args, kwargs)
+    return lambda *args, **kwargs: _call(getattr(np.ndarray, name), args, kwargs)
 
 
-for _name in ("fill", "sort", "copy", "astype", "argmax", "argmin", "argsort", "nonzero", "flatten", "dot", "item"):
+for _name in ("copy", "astype", "argmax", "argmin", "argsort", "nonzero", "flatten", "dot", "item", "take", "repeat"):
     setattr(WatchedBuffer, _name, _array_method(_name))
 
 
 class WatchedCore(Core):
-    pass
+    def __init__(self, address: int) -> None:
+        super().__init__(address)
+        _running[:] = [self]
 
 
-def _core_method(name: str) -> Callable[..., Any]:
-    def method(self: WatchedCore, *args: Any, **kwargs: Any) -> Any:
-        result = _call(METHODS[name], method_uses(name, args, kwargs), (self, *args), kwargs)
-        if name in DMA_METHODS:
-            after_dma(result)
-        return result
+def _core_method(method: Callable[..., Any]) -> Callable[..., Any]:
+    """A primitive reads all of its buffers, but for those that it says it writes. Other methods touch none."""
 
-    return method
+    def watched(*args: Any, **kwargs: Any) -> Any:
+        if hasattr(method, "writes"):
+            given = inspect.signature(method).bind(*args, **kwargs).arguments
+            for name, value in given.items():
+                _touch_all(value if name not in method.writes else None, _READ)
+            _touch_all([given[name] for name in method.writes], _WRITE)
+        return _watched(method(*_plain(args), **{name: _plain(value) for name, value in kwargs.items()}))
+
+    return watched
 
 
-for _name in METHODS:
-    setattr(WatchedCore, _name, _core_method(_name))
+for _name, _method in METHODS.items():
+    setattr(WatchedCore, _name, _core_method(_method))

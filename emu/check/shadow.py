@@ -1,96 +1,96 @@
-"""Shadow memory: for each byte of L2, the last DMAs that touched it, and whether anything has written it."""
+"""Shadow memory: for each byte of L2, the last DMAs that touched it, and whether this job has written it."""
 
 from __future__ import annotations
 
-from typing import Any
-
-import llvmlite.binding
 import numpy as np
-from numba.core import cgutils
-from numpy.typing import NDArray
 
-from emu.compiler.decorators import routine, twin_of
+from emu.compiler.decorators import compiled, inlined, routine
 from emu.compiler.pointers import view
 from emu.core.elements import wide
-from emu.core.state import CORE, FAULT, State, fail
-from emu.log.events import EVENT, LOAD
+from emu.core.state import FAULT, State, core_at, fail
+from emu.log.events import EVENT, LOAD, STORE, WAIT
 
-SHADOW_BYTES = 9
-"""For each byte of L2: a load's ticket, a store's ticket and a flag."""
-
-WATCHED = np.zeros(1, np.int64)
-"""The address of the running core's state. A kernel's helpers get buffers but no core, so they find it here.
-
-Checked cores run one at a time, under the launcher's lock.
-"""
-_SYMBOL = "ft_emu_watched_core"
-llvmlite.binding.add_symbol(_SYMBOL, WATCHED.ctypes.data)
+BYTE = np.dtype([("load", np.int32), ("store", np.int32), ("written", np.uint8)])
+"""The shadow of one byte. The DMAs are tickets."""
+MOST_SITES = 32
+"""Of reads of unwritten L2, kept for each core and phase. They lie before the shadow."""
+_SITES_BYTES = 8 * MOST_SITES
 
 
-def _plain_watched() -> State:
-    return State(int(WATCHED[0]))
-
-
-@twin_of(_plain_watched)
-def watched(typingctx: Any) -> Any:
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        cell = builder.module.globals.get(_SYMBOL) or cgutils.add_global_variable(
-            builder.module, cgutils.intp_t, _SYMBOL
-        )
-        return builder.inttoptr(builder.load(cell), context.get_value_type(CORE))
-
-    return CORE(), lower
+def new_shadow(l2_bytes: int) -> np.ndarray[tuple[int], np.dtype[np.uint8]]:
+    return np.zeros(_SITES_BYTES + BYTE.itemsize * l2_bytes, np.uint8)
 
 
 @routine
-def _last_ticket(tickets: NDArray[np.int32]) -> int:
-    last = 0
-    for i in range(tickets.size):
-        last = max(last, tickets[i])
-    return last
+def _note_unwritten(core: State, site: int) -> None:
+    sites = view(core._shadow, MOST_SITES, np.int64)
+    for i in range(core._unwritten_sites):
+        if sites[i] == site:
+            return
+    if core._unwritten_sites < MOST_SITES:
+        sites[core._unwritten_sites] = site
+        core._unwritten_sites += 1
 
 
-@routine
-def touch_bytes(address: int, nbytes: int, write: bool) -> None:
+@inlined
+def _use(core: State, first: int, nbytes: int, write: int, site: int) -> None:
     """Faults if a DMA in flight makes this read or write unsafe."""
-    core = watched()
-    size, first = core._l2_free, address - core._l2
-    if nbytes <= 0 or first < 0 or first + nbytes > size:
-        return
-    if core._issued > core._waited:
-        ticket = _last_ticket(view(core._shadow + 4 * first, nbytes, np.int32))
-        if write:
-            ticket = max(ticket, _last_ticket(view(core._shadow + 4 * (size + first), nbytes, np.int32)))
-        if ticket > core._waited:
-            fail(core, FAULT.written_in_flight if write else FAULT.read_in_flight, ticket, first, first + nbytes)
-    if write:
-        written = view(core._shadow + 8 * size + first, nbytes, np.uint8)
-        for i in range(nbytes):
-            written[i] = 1
+    shadow = view(core._shadow + _SITES_BYTES, core._l2_free, BYTE)
+    ticket, written = 0, 1
+    for i in range(first, first + nbytes):
+        byte = shadow[np.uint64(i)]
+        ticket = max(ticket, wide(byte["load"]), wide(byte["store"]) * write)
+        written &= byte["written"]
+        byte["written"] |= write
+    if ticket > core._seen_waited:
+        core._fault_site = site
+        fail(core, FAULT.written_in_flight if write else FAULT.read_in_flight, ticket, first, first + nbytes)
+    if not (write or written):
+        _note_unwritten(core, site)
 
 
 @routine
-def note_plain_write(address: int) -> None:
-    core = watched()
-    if not core._plain_write_site and 0 <= address - core._l2 < core._l2_free:
-        core._plain_write_site = core._site
+def follow_log(core: State) -> None:
+    """Catches up with the core's DMAs. A load writes its buffer and a store reads it, until it is waited for."""
+    shadow = view(core._shadow + _SITES_BYTES, core._l2_free, BYTE)
+    while core._seen < core._logged:
+        event = view(core._log, core._logged, EVENT)[core._seen]
+        core._seen += 1
+        if event["kind"] == WAIT:
+            core._seen_waited = event["count"]
+        elif event["kind"] <= STORE:
+            first, nbytes = wide(event["l2_offset"]), wide(event["rows"]) * wide(event["row_bytes"])
+            _use(core, first, nbytes, wide(event["kind"] == LOAD), wide(event["site"]))
+            for i in range(first, first + nbytes):
+                if event["kind"] == LOAD:
+                    shadow[i]["load"] = core._seen
+                else:
+                    shadow[i]["store"] = core._seen
 
 
 @routine
-def after_dma(ticket: int) -> None:
-    """A load writes its buffer and a store reads it, from now until the ticket is waited for."""
-    if not ticket:
+def touch(core: State, address: int, nbytes: int, write: int, site: int) -> None:
+    """Comes before each read or write of memory. A `site` of 0 stands for the line that called the core."""
+    first = address - core._l2
+    if nbytes <= 0 or not -core._l2_free <= first < 2 * core._l2_free:
         return
-    core = watched()
-    event = view(core._log, core._logged, EVENT)[ticket - 1]
-    size, first, nbytes = core._l2_free, wide(event["l2_offset"]), wide(event["rows"] * event["row_bytes"])
-    loading = event["kind"] == LOAD
-    touch_bytes(core._l2 + first, nbytes, loading)
-    tickets = view(core._shadow + 4 * (first if loading else size + first), nbytes, np.int32)
-    written = view(core._shadow + 8 * size + first, nbytes, np.uint8)
-    all_written = 1
-    for i in range(nbytes):
-        tickets[i] = ticket
-        all_written &= written[i]
-    if not all_written and not core._unwritten_site:
-        core._unwritten_site = core._site
+    if core._seen < core._logged:
+        follow_log(core)
+    if first < 0 or first + nbytes > core._l2_used:
+        core._fault_site = site
+        fail(core, FAULT.outside_buffers, first, core._l2_used, 0)
+    _use(core, first, nbytes, write, site or core._site)
+
+
+@routine
+def check_index(core: State, place: int, extent: int, site: int) -> None:
+    """`place` is the index, plus the extent if it was negative."""
+    if not 0 <= place < extent:
+        core._fault_site = site
+        fail(core, FAULT.outside_buffer, place - extent if place < 0 else place, extent, 0)
+
+
+@compiled
+def end_phase(address: int) -> None:
+    """Raises `Stop` if one of the last DMAs was at fault."""
+    follow_log(core_at(address))

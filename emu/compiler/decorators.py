@@ -6,10 +6,12 @@ import gc
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
+import numba
 from numba.core import config, errors, types
 from numba.core.compiler import Compiler
 from numba.core.registry import CPUDispatcher
 from numba.extending import intrinsic
+from numba.np.ufunc.dufunc import DUFunc
 
 from emu.compiler.cache import DiskCache
 from emu.compiler.libraries import Outlined, compiling
@@ -30,6 +32,16 @@ class Misuse(errors.TypingError):
 
 def is_dispatcher(value: Any) -> bool:
     return isinstance(value, CPUDispatcher)
+
+
+def is_ufunc(value: Any) -> bool:
+    """Whether it is a user's `@numba.vectorize`."""
+    return isinstance(value, DUFunc) and not str(value._dispatcher.py_func.__module__).startswith("numba.")
+
+
+def copy_of_ufunc(ufunc: Any) -> Any:
+    signatures = [list(ufunc._dispatcher.overloads)] if ufunc._frozen else []
+    return numba.vectorize(*signatures, identity=ufunc.identity)(ufunc._dispatcher.py_func)
 
 
 class Dispatcher(CPUDispatcher):

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import ctypes
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import llvmlite.binding
 from numba.core import cgutils, types
 from numba.extending import intrinsic, models, register_model
 
@@ -15,6 +17,13 @@ from emu.compiler.structs import StructType
 WORD_BYTES = 8
 """A scalar takes whole words of the block, and a struct one for each field."""
 _ENTRY = (types.voidptr, types.voidptr)
+
+CORE_KEY = "ft_emu_core_key"
+"""Under this key each thread keeps its running core, since the JIT has no thread-local globals."""
+ctypes.pythonapi.PyThread_tss_alloc.restype = ctypes.c_void_p
+_key = ctypes.c_void_p(ctypes.pythonapi.PyThread_tss_alloc())
+ctypes.pythonapi.PyThread_tss_create(_key)
+llvmlite.binding.add_symbol(CORE_KEY, _key.value)
 
 
 class BlockType(types.Type):
@@ -50,12 +59,12 @@ def _unpack(context: Any, builder: Any, block: Any, kinds: Any) -> list[Any]:
     return list(values(kinds))
 
 
-def entry_function(name: str, variant: Callable[[], Any], kinds: tuple[Any, ...]) -> Callable[..., None]:
-    """`variant` gives the kernel's dispatcher. An entry that is in the cache never asks for it."""
+def entry_function(name: str, dispatcher: Callable[[], Any], kinds: tuple[Any, ...]) -> Callable[..., None]:
+    """`dispatcher` gives the kernel's dispatcher. An entry that is in the cache never asks for it."""
 
     @intrinsic
     def call_kernel(typingctx: Any, core: Any, block: Any) -> Any:
-        kernel = types.Dispatcher(variant())
+        kernel = types.Dispatcher(dispatcher())
         call = kernel.get_call_type(typingctx, (core, *kinds), {})
         if call.return_type != types.none:
             raise Misuse("A kernel returns nothing. Store its results to a tensor.")

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import contextlib
 import dis
 import enum
 import hashlib
 import sys
-from collections.abc import Callable, Iterator, Mapping
-from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
+from collections.abc import Callable, Iterator
+from functools import partial
+from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 from numba.core import types
+from numba.core.typing.templates import builtin_registry
 
 from emu.log.sites import PACKAGE
 
@@ -28,13 +28,17 @@ class Fingerprint:
         """False if the function uses an object whose content cannot be told. Its code must then not be cached."""
         self._hash = hashlib.sha256()
         self._seen: set[int] = set()
-        self._bindings: dict[tuple[int, str], tuple[Mapping[str, Any], str, Any]] = {}
+        self._watched: list[tuple[Callable[[], Any], Any]] = []
+        """How to read each thing that can be bound anew, and what it was."""
+        self._contents: list[tuple[Any, bytes]] = []
         self._add(function)
         self.digest = self._hash.hexdigest()
 
     def is_current(self) -> bool:
-        """False once a helper or a constant has been bound anew, as happens in a notebook."""
-        return all(namespace.get(name, _MISSING) is value for namespace, name, value in self._bindings.values())
+        """False once a helper or a constant has been bound anew, or an array has been changed in place."""
+        return all(read() is value for read, value in self._watched) and all(
+            _content(array) == content for array, content in self._contents
+        )
 
     def _note(self, *facts: Any) -> None:
         self._hash.update(repr(facts).encode())
@@ -42,10 +46,11 @@ class Fingerprint:
     def _add(self, value: Any) -> None:
         if isinstance(value, enum.Enum):
             self._note(value.name, value.value)
+        elif isinstance(value, np.ndarray | np.void):
+            self._contents.append((value, _content(value)))
+            self._hash.update(self._contents[-1][1])
         elif isinstance(value, _CONSTANTS):
             self._note(type(value).__name__, value)
-        elif isinstance(value, np.ndarray):
-            self._note(value.dtype, value.shape, hashlib.sha256(value.tobytes()).digest())
         elif isinstance(value, tuple | frozenset):
             self._note(getattr(value, "_fields", None), len(value))
             for member in value if isinstance(value, tuple) else sorted(value, key=repr):
@@ -57,7 +62,10 @@ class Fingerprint:
         elif isinstance(value, type):
             self._add_class(value)
         elif inner := _python_function(value):
-            self._note(getattr(value, "targetoptions", None), getattr(value, "locals", None))
+            self._note([getattr(value, name, None) for name in ("targetoptions", "locals", "counted", "types")])
+            if value is inner and id(inner) not in self._seen:
+                self._add_function(inner)
+                self._add(tuple(_overloads_of(inner)))
             self._add_function(inner)
         elif isinstance(value, ModuleType):
             self._note(value.__name__)
@@ -78,27 +86,50 @@ class Fingerprint:
     def _add_function(self, function: FunctionType) -> None:
         self._note(function.__module__, function.__qualname__)
         file = function.__code__.co_filename
-        if id(function) in self._seen or _is_library(function.__module__) or file.startswith(PACKAGE):
+        if id(function) in self._seen or (_is_library(function.__module__) and not file.startswith("<")):
             return
         self._seen.add(id(function))
-        if file not in self.files:
-            self.files.add(file)
-            with contextlib.suppress(OSError):  # an `overload` of the function is out of sight, but usually beside it
-                self._hash.update(Path(file).read_bytes())
-        self._add((function.__code__, function.__defaults__))
-        cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
-        closure = {name: cell.cell_contents for name, cell in cells}
-        for first, *attributes in _references(function.__code__):
-            value = self._follow(closure if first in closure else function.__globals__, first)
-            while attributes and isinstance(value, ModuleType) and not _is_library(value.__name__):
-                value = self._follow(vars(value), attributes.pop(0))
+        cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+        names = sorted(_names(function.__code__))
+        for cell in cells.values():
+            self._follow(partial(_contents_of, cell), names)
+        if file.startswith(PACKAGE):  # emu's sources are in every key, but not what its functions close over
+            return
+        self.files.add(file)
+        self._follow(lambda: function.__code__, names)
+        self._follow(lambda: function.__defaults__, names)
+        for name in sorted(_globals(function.__code__)):
+            self._follow(partial(function.__globals__.get, name, _MISSING), names)
 
-    def _follow(self, namespace: Mapping[str, Any], name: str) -> Any:
-        value = namespace.get(name, _MISSING)
-        self._bindings[id(namespace), name] = namespace, name, value
+    def _follow(self, read: Callable[[], Any], names: list[str], modules: tuple[ModuleType, ...] = ()) -> None:
+        """Of a module, it follows each attribute that the function names anywhere."""
+        self._watched.append((read, value := read()))
+        self._note(value is _MISSING)
         if value is not _MISSING:
             self._add(value)
-        return value
+        if isinstance(value, ModuleType) and not _is_library(value.__name__) and value not in modules:
+            for name in names:
+                if name in vars(value):
+                    self._follow(partial(vars(value).get, name, _MISSING), names, (*modules, value))
+
+
+def _content(array: Any) -> bytes:
+    return repr((array.dtype, array.shape)).encode() + array.tobytes()
+
+
+def _contents_of(cell: CellType) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return _MISSING
+
+
+def _overloads_of(function: FunctionType) -> Iterator[FunctionType]:
+    """Numba compiles a plain function through what `overload` has registered for it."""
+    if not (_is_library(function.__module__) or function.__code__.co_filename.startswith(PACKAGE)):
+        for key, kind in builtin_registry.globals:
+            if key is function:
+                yield from (each._overload_func for each in kind.templates if hasattr(each, "_overload_func"))
 
 
 def _python_function(value: Any) -> FunctionType | None:
@@ -119,16 +150,17 @@ def _is_standard(root: str) -> bool:
     return file is None or file.startswith(sys.base_prefix)
 
 
-def _references(code: CodeType) -> Iterator[list[str]]:
-    """Each global or closure name that `code` loads, with the attributes that follow it."""
-    chain: list[str] = []
-    for instruction in dis.get_instructions(code):
-        if chain and instruction.opname in ("LOAD_ATTR", "LOAD_METHOD"):
-            chain.append(instruction.argval)
-        elif instruction.opname != "EXTENDED_ARG":
-            if chain:
-                yield chain
-            chain = [instruction.argval] if instruction.opname in ("LOAD_GLOBAL", "LOAD_DEREF") else []
+def _codes(code: CodeType) -> Iterator[CodeType]:
+    yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _references(constant)
+            yield from _codes(constant)
+
+
+def _names(code: CodeType) -> set[str]:
+    return {name for each in _codes(code) for name in each.co_names}
+
+
+def _globals(code: CodeType) -> set[str]:
+    loads = (step for each in _codes(code) for step in dis.get_instructions(each) if step.opname == "LOAD_GLOBAL")
+    return {step.argval for step in loads}

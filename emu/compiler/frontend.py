@@ -8,7 +8,7 @@ from types import ModuleType
 from typing import Any, ClassVar
 
 from llvmlite import ir as llvm_ir
-from numba.core import cgutils, compiler, config, debuginfo, ir, ir_utils, lowering, targetconfig
+from numba.core import cgutils, compiler, config, debuginfo, ir, ir_utils, lowering, targetconfig, types
 from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.typed_passes import NativeLowering
 from numba.core.untyped_passes import IRProcessing
@@ -43,7 +43,7 @@ class LinkHelpers(FunctionPass):
                 if isinstance(found, ModuleType):
                     constants[statement.target.name] = found
                 elif helper := state.dispatcher_of(found):
-                    statement.value = ir.Global(helper.py_func.__name__, helper, statement.loc)
+                    statement.value = ir.Global(helper.__name__, helper, statement.loc)
         state.func_ir._definitions = ir_utils.build_definitions(state.func_ir.blocks)
         return True
 
@@ -91,6 +91,21 @@ class _Lower(lowering.Lower):
     def lower_inst(self, inst: Any) -> None:
         self.debuginfo.muted = inst.loc.filename != self.func_ir.loc.filename  # Numba has inlined code of its own
         super().lower_inst(inst)
+
+    def lower_getitem(self, resty: Any, expr: Any, value: Any, index: Any, signature: Any) -> Any:
+        self._mark_flat(value, index)
+        return super().lower_getitem(resty, expr, value, index, signature)
+
+    def lower_setitem(self, target: Any, index: Any, value: Any, signature: Any) -> Any:
+        self._mark_flat(target, index)
+        return super().lower_setitem(target, index, value, signature)
+
+    def _mark_flat(self, flat: Any, index: Any) -> None:
+        """Numba has no bounds check for `array.flat[index]`."""
+        if isinstance(kind := self.typeof(flat.name), types.NumpyFlatType):
+            size = self.context.get_function(len, types.intp(kind))(self.builder, [self.loadvar(flat.name)])
+            place = self.context.cast(self.builder, self.loadvar(index.name), self.typeof(index.name), types.intp)
+            self._mark_index(self.context, self.builder, place, size)
 
     def _call(self, builder: Any, name: str, result: Any, effects: str, index: Any, extent: Any) -> Any:
         mark = cgutils.get_or_insert_function(self.module, llvm_ir.FunctionType(result, [cgutils.intp_t] * 2), name)

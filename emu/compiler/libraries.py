@@ -7,12 +7,14 @@ also vectorise its own helpers for the host before the counter saw them.
 from __future__ import annotations
 
 import contextlib
+import inspect
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import llvmlite.binding as llvm
-from numba.core import codegen, compiler
+from llvmlite import ir
+from numba.core import cgutils, codegen, compiler
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.core.typing.templates import _OverloadFunctionTemplate
@@ -96,14 +98,37 @@ def _get_impl(template: Any, args: Any, kws: Any) -> Any:
         return _numbas_get_impl(template, args, kws)
 
 
+def _is_users(template: Any) -> bool:
+    functions = template._overload_func, template.key
+    homes = {str(getattr(each, "__module__", "")).partition(".")[0] for each in functions if inspect.isfunction(each)}
+    return not homes <= {"numba", "numpy", "emu"}
+
+
+def _saturating(conversion: str) -> Callable[..., Any]:
+    """LLVM leaves a float past the integer's range undefined, so a loop's vector body and its tail would differ."""
+
+    def convert(builder: Any, value: Any, kind: Any, name: str = "") -> Any:
+        symbol = f"llvm.{conversion}.sat.{kind.intrinsic_name}.{value.type.intrinsic_name}"
+        return builder.call(
+            cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [value.type]), symbol), [value]
+        )
+
+    return convert
+
+
 @contextlib.contextmanager
 def compiling() -> Iterator[None]:
     """Numba's helpers are kept apart from those of the user's other code, which are optimised already."""
     context = cpu_target.target_context
+    if not global_compiler_lock.is_locked():  # a user's `overload` may have frozen a global that has changed since
+        for template in [each for each in _overloads if _is_users(each)]:
+            del _overloads[template]
     with (
         global_compiler_lock,
         replaced(type(context.codegen()), "_library_class", Library),
         replaced(context, "cached_internal_func", _subroutines),
         replaced(_OverloadFunctionTemplate, "_get_impl", _get_impl),
+        replaced(ir.IRBuilder, "fptosi", _saturating("fptosi")),
+        replaced(ir.IRBuilder, "fptoui", _saturating("fptoui")),
     ):
         yield

@@ -6,7 +6,6 @@ routines and the primitives, is set aside meanwhile, so that the kernel only cal
 
 from __future__ import annotations
 
-import ctypes
 import itertools
 import re
 from collections.abc import Callable, Sequence
@@ -17,6 +16,7 @@ import llvmlite.binding as llvm
 from numba.core import itanium_mangler, types
 
 from emu.compiler import ir
+from emu.compiler.entry import CORE_KEY
 from emu.compiler.structs import StructType
 
 INDEX = "emu.index"
@@ -33,12 +33,6 @@ define i64 @{WRAP}(i64 %index, i64 %extent) alwaysinline {{
   %place = select i1 %negative, i64 %wrapped, i64 %index
   ret i64 %place
 }}"""
-
-_KEY = "ft_emu_core_key"
-ctypes.pythonapi.PyThread_tss_alloc.restype = ctypes.c_void_p
-_key = ctypes.c_void_p(ctypes.pythonapi.PyThread_tss_alloc())
-ctypes.pythonapi.PyThread_tss_create(_key)
-llvm.add_symbol(_KEY, _key.value)  # each thread keeps its running core there, since the JIT has no thread-local globals
 
 _LINKAGE = r"\b(?:linkonce_odr|weak_odr|internal|private|dso_local|hidden) "
 _JUMP_BYTES = 512
@@ -107,8 +101,8 @@ class Program:
             if function.name == self.entry:
                 self._open(function)
             elif ir.CORE in str(function):
-                function.prologue.insert(0, f"{ir.CORE} = call ptr @PyThread_tss_get(ptr @{_KEY})")
-        module.append(f"@{_KEY} = external global i8")
+                function.prologue.insert(0, f"{ir.CORE} = call ptr @PyThread_tss_get(ptr @{CORE_KEY})")
+        module.append(f"@{CORE_KEY} = external global i8")
         module.declare("ptr", "PyThread_tss_get", "ptr")
         module.declare("void", "_longjmp", "ptr, i32")
         for name, (_, count) in self._thunks.items():
@@ -146,7 +140,7 @@ class Program:
               %escape = alloca [{_JUMP_BYTES} x i8], align 16
               %field = {self.field("_escape")}
               store ptr %escape, ptr %field
-              %kept = call i32 @PyThread_tss_set(ptr @{_KEY}, ptr {ir.CORE})
+              %kept = call i32 @PyThread_tss_set(ptr @{CORE_KEY}, ptr {ir.CORE})
               %jumped = call i32 @_setjmp(ptr %escape) returns_twice
               %failed = icmp ne i32 %jumped, 0
               br i1 %failed, label %left, label %run

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,6 +11,7 @@ from numba.core import cgutils, types
 from numba.core.typing.templates import AttributeTemplate
 from numba.extending import infer_getattr, lower_getattr_generic, lower_setattr_generic, models
 
+from emu.compiler.decorators import twin_of
 from emu.compiler.pointers import plain_view
 
 
@@ -61,3 +63,14 @@ def _set(context: Any, builder: Any, signature: Any, args: Any, name: str) -> No
     kind, given = signature.args
     value = context.cast(builder, args[1], given, types.int64)
     builder.store(value, cgutils.gep(builder, args[0], kind.fields.index(name)))
+
+
+def struct_at(cls: type[Struct], kind: StructType) -> Callable[[int], Any]:
+    """Makes the function that gives the struct at a host address."""
+
+    def typed(typingctx: Any, address: Any) -> Any:
+        return kind(types.int64), lambda context, builder, _, args: builder.inttoptr(
+            args[0], context.get_value_type(kind)
+        )
+
+    return twin_of(cls)(typed)

@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 from emu.compiler.decorators import routine
 from emu.compiler.pointers import flat, view
 from emu.core.counting import count, dtype_code, record
-from emu.core.elements import bytes_of, get, like, put, wide
+from emu.core.elements import apart, bytes_of, comparable, get, like, put, wide
 from emu.core.state import FAULT, State, append, fail, writes
 from emu.core.summation import total
+from emu.limits import MAX_CHARGED_CYCLES
 from emu.log.counts import OP
 from emu.log.events import CHARGE, EVENT, PRIMITIVE
 
@@ -22,7 +23,7 @@ Buffer = NDArray[Any]
 class Arithmetic(State):
     """Each primitive does its work on contiguous buffers of equal size, and logs its bytes and its operations.
 
-    `a` and `b` are buffers or scalars, and all share one dtype. `out` may be one of them.
+    `a` and `b` are buffers or scalars, and all share one dtype. `out` may overlap them.
     """
 
     def lanes(self, buffer: Buffer) -> int:
@@ -31,7 +32,7 @@ class Arithmetic(State):
 
     def charge(self, cycles: float) -> None:
         """Adds cycles for work done outside the vector primitives. A fraction is rounded up."""
-        _charge(self, int(np.ceil(cycles)))
+        add_charge(self, np.ceil(np.float64(cycles)))
 
     @writes("out")
     def fill(self, out: Buffer, value: Any) -> None:
@@ -40,7 +41,7 @@ class Arithmetic(State):
 
     @writes("out")
     def copy(self, out: Buffer, source: Buffer) -> None:
-        """`out[:] = source`, converting between dtypes."""
+        """`out[:] = source`, converting between dtypes. A float past an integer's range saturates, and NaN gives 0."""
         _copy(self, PRIMITIVE.copy, flat(out), flat(source))
         into, out_of = dtype_code(out.dtype), dtype_code(source.dtype)
         if into != out_of or out.itemsize != source.itemsize:
@@ -81,32 +82,32 @@ class Arithmetic(State):
     @writes("mask")
     def equal(self, mask: Buffer, a: Buffer, b: Any) -> None:
         """`mask[:] = a == b`. The mask may be of any dtype, here and in the other comparisons."""
-        _apply(self, PRIMITIVE.equal, np.equal, flat(mask), flat(a), like(flat(b), a))
+        _apply(self, PRIMITIVE.equal, np.equal, flat(mask), flat(a), comparable(flat(b), a))
         count(self, OP.compare, mask.size, dtype_code(a.dtype))
 
     @writes("mask")
     def not_equal(self, mask: Buffer, a: Buffer, b: Any) -> None:
-        _apply(self, PRIMITIVE.not_equal, np.not_equal, flat(mask), flat(a), like(flat(b), a))
+        _apply(self, PRIMITIVE.not_equal, np.not_equal, flat(mask), flat(a), comparable(flat(b), a))
         count(self, OP.compare, mask.size, dtype_code(a.dtype))
 
     @writes("mask")
     def less(self, mask: Buffer, a: Buffer, b: Any) -> None:
-        _apply(self, PRIMITIVE.less, np.less, flat(mask), flat(a), like(flat(b), a))
+        _apply(self, PRIMITIVE.less, np.less, flat(mask), flat(a), comparable(flat(b), a))
         count(self, OP.compare, mask.size, dtype_code(a.dtype))
 
     @writes("mask")
     def less_equal(self, mask: Buffer, a: Buffer, b: Any) -> None:
-        _apply(self, PRIMITIVE.less_equal, np.less_equal, flat(mask), flat(a), like(flat(b), a))
+        _apply(self, PRIMITIVE.less_equal, np.less_equal, flat(mask), flat(a), comparable(flat(b), a))
         count(self, OP.compare, mask.size, dtype_code(a.dtype))
 
     @writes("mask")
     def greater(self, mask: Buffer, a: Buffer, b: Any) -> None:
-        _apply(self, PRIMITIVE.greater, np.greater, flat(mask), flat(a), like(flat(b), a))
+        _apply(self, PRIMITIVE.greater, np.greater, flat(mask), flat(a), comparable(flat(b), a))
         count(self, OP.compare, mask.size, dtype_code(a.dtype))
 
     @writes("mask")
     def greater_equal(self, mask: Buffer, a: Buffer, b: Any) -> None:
-        _apply(self, PRIMITIVE.greater_equal, np.greater_equal, flat(mask), flat(a), like(flat(b), a))
+        _apply(self, PRIMITIVE.greater_equal, np.greater_equal, flat(mask), flat(a), comparable(flat(b), a))
         count(self, OP.compare, mask.size, dtype_code(a.dtype))
 
     @writes("out")
@@ -114,15 +115,18 @@ class Arithmetic(State):
         """`out[:] = np.where(mask, a, b)`"""
         _select(self, flat(out), flat(mask), like(flat(a), out), like(flat(b), out))
 
+    @writes()
     def sum(self, buffer: Buffer) -> Any:
         """Integers add up in 64 bits. Real floats add up in NumPy's order, so that the bits are `np.sum`'s."""
         record(self, PRIMITIVE.sum, buffer.size * buffer.itemsize, 0, 0)
         count(self, OP.add, buffer.size, dtype_code(buffer.dtype))
         return _sum(flat(buffer))
 
+    @writes()
     def min(self, buffer: Buffer) -> Any:
         return _reduce(self, PRIMITIVE.min, np.minimum, flat(buffer))
 
+    @writes()
     def max(self, buffer: Buffer) -> Any:
         return _reduce(self, PRIMITIVE.max, np.maximum, flat(buffer))
 
@@ -135,7 +139,9 @@ class Arithmetic(State):
 @routine
 def _prefix_sum(core: State, values: Buffer, carry: int) -> int:
     for i in range(values.size):
-        values[i], carry = carry, carry + wide(values[i])
+        value = wide(values[i])
+        put(values, i, wide(carry))
+        carry = wide(carry) + value
     nbytes = values.size * values.itemsize
     record(core, PRIMITIVE.prefix_sum, nbytes, nbytes, values.size)
     return carry
@@ -147,10 +153,13 @@ def _sum(buffer: Buffer) -> Any:
 
 
 @routine
-def _charge(core: State, cycles: int) -> None:
+def add_charge(core: State, amount: float) -> None:
+    if not abs(amount) <= MAX_CHARGED_CYCLES - core._charged:
+        fail(core, FAULT.bad_charge, 0, 0, 0)
+    cycles = int(amount)
     if cycles < 0:
         fail(core, FAULT.negative, cycles, 0, 0)
-    core._charged = 1
+    core._charged += cycles
     if core._logged:  # a charge for each element must not cost an event for each
         last = view(core._log, core._logged, EVENT)[core._logged - 1]
         if last["kind"] == CHARGE and last["phase"] == core._phase and last["tile"] == core._tile:
@@ -162,24 +171,27 @@ def _charge(core: State, cycles: int) -> None:
 @routine
 def _copy(core: State, primitive: int, out: Buffer, source: Any) -> None:
     record(core, primitive, bytes_of(core, source, out.size), out.size * out.itemsize, 0)
+    values = apart(core, source, out, 0)
     for i in range(out.size):
-        put(out, i, get(source, i))
+        put(out, i, get(values, i))
 
 
 @routine
 def _apply(core: State, primitive: int, ufunc: Any, out: Buffer, a: Any, b: Any) -> None:
     read_bytes = bytes_of(core, a, out.size) + bytes_of(core, b, out.size)
     record(core, primitive, read_bytes, out.size * out.itemsize, 0)
+    x, y = apart(core, a, out, 0), apart(core, b, out, 1)
     for i in range(out.size):
-        put(out, i, ufunc(get(a, i), get(b, i)))
+        put(out, i, ufunc(get(x, i), get(y, i)))
 
 
 @routine
 def _select(core: State, out: Buffer, mask: Buffer, a: Any, b: Any) -> None:
     read_bytes = bytes_of(core, mask, out.size) + bytes_of(core, a, out.size) + bytes_of(core, b, out.size)
     record(core, PRIMITIVE.select, read_bytes, out.size * out.itemsize, 0)
+    chosen, x, y = apart(core, mask, out, 0), apart(core, a, out, 1), apart(core, b, out, 2)
     for i in range(out.size):
-        put(out, i, get(a, i) if get(mask, i) != 0 else get(b, i))
+        put(out, i, get(x, i) if get(chosen, i) != 0 else get(y, i))
 
 
 @routine

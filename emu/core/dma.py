@@ -32,26 +32,26 @@ class Dma(State):
     def load(self, buffer: NDArray[Any], tensor: Tensor, start: int, tile: int = -1) -> int:
         """Starts to fill `buffer` from `tensor[start:]`."""
         source = matching(tensor, buffer)
-        return _transfer(self, LOAD, address_of(flat(buffer)), buffer.size, source, _index(start), 1, 0, tile)
+        return transfer(self, LOAD, address_of(flat(buffer)), buffer.size, source, _index(start), 1, 0, tile)
 
     def store(self, tensor: Tensor, start: int, buffer: NDArray[Any], tile: int = -1) -> int:
         """Starts to write `buffer` to `tensor[start:]`."""
         target = matching(tensor, buffer)
-        return _transfer(self, STORE, address_of(flat(buffer)), buffer.size, target, _index(start), 1, 0, tile)
+        return transfer(self, STORE, address_of(flat(buffer)), buffer.size, target, _index(start), 1, 0, tile)
 
     def load_strided(
         self, buffer: NDArray[Any], tensor: Tensor, start: int, rows: int, stride: int, tile: int = -1
     ) -> int:
         """Starts to fill `buffer` with `rows` rows of equal length, which start `stride` apart in `tensor`."""
         source, l2 = matching(tensor, buffer), address_of(flat(buffer))
-        return _transfer(self, LOAD, l2, buffer.size, source, _index(start), _index(rows), _index(stride), tile)
+        return transfer(self, LOAD, l2, buffer.size, source, _index(start), _index(rows), _index(stride), tile)
 
     def store_strided(
         self, tensor: Tensor, start: int, buffer: NDArray[Any], rows: int, stride: int, tile: int = -1
     ) -> int:
         """Starts to write `buffer` as `rows` rows of equal length, which start `stride` apart in `tensor`."""
         target, l2 = matching(tensor, buffer), address_of(flat(buffer))
-        return _transfer(self, STORE, l2, buffer.size, target, _index(start), _index(rows), _index(stride), tile)
+        return transfer(self, STORE, l2, buffer.size, target, _index(start), _index(rows), _index(stride), tile)
 
     def wait(self, ticket: int | None) -> None:
         """Stalls until that DMA is done, and with it all earlier ones. None, 0 and -1 stand for no DMA."""
@@ -104,7 +104,7 @@ def _reserve(core: State, nbytes: float, least_extent: int) -> int:
 
 
 @routine
-def _transfer(
+def transfer(
     core: State, kind: int, l2: int, size: int, tensor: Tensor, start: int, rows: int, stride: int, tile: int
 ) -> int:
     """The bytes move at once. When they would have arrived is for the timing engine and the checker to say."""

@@ -9,17 +9,18 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba.core import types
+from numba import types
 from numba.extending import overload
 from numpy.typing import NDArray
 
-from emu.compiler.decorators import INTERNAL, Misuse
-from emu.compiler.pointers import HALF
+from emu.compiler.decorators import INTERNAL, Misuse, routine
+from emu.compiler.pointers import HALF, address_of, copy_bytes, reallocate, view
 from emu.core import half
 from emu.core.state import FAULT, State, fail
 from emu.core.tensor import type_name
 
 _INLINE = {"jit_options": {**INTERNAL, "_nrt": False}, "strict": False}
+_TOO_LARGE = "A scalar does not fit the dtype of the primitive's buffer. Use a wider buffer."
 
 wide: Callable[[Any], int] = np.int64  # type: ignore[assignment]
 """Numba's `int` keeps a narrow or unsigned type as it is."""
@@ -44,7 +45,11 @@ def _get(operand: Any, i: Any) -> Any:
 
 
 def put(buffer: NDArray[Any], i: int, value: Any) -> None:
-    """Sets element `i`, rounding or wrapping as a C cast does."""
+    """Sets element `i`. An integer wraps; a float rounds, or saturates if the buffer holds integers."""
+    if buffer.dtype.kind in "iu" and np.asarray(value).dtype.kind == "f":
+        bounds = np.iinfo(buffer.dtype)
+        buffer[i] = int(min(max(float(value), bounds.min), bounds.max)) if value == value else 0
+        return
     buffer[i] = np.asarray(value).astype(buffer.dtype)
 
 
@@ -70,6 +75,8 @@ def like(operand: Any, buffer: NDArray[Any]) -> Any:
         return operand
     if _narrows(np.asarray(operand).dtype.kind, buffer.dtype.kind):
         raise TypeError(_mixed(type(operand).__name__, buffer.dtype))
+    if buffer.dtype.kind in "iu" and not np.iinfo(buffer.dtype).min <= int(operand) <= np.iinfo(buffer.dtype).max:
+        raise OverflowError(_TOO_LARGE)
     return get(np.asarray([operand]).astype(buffer.dtype), 0)
 
 
@@ -85,8 +92,83 @@ def _like(operand: Any, buffer: Any) -> Any:
     if operand == HALF:
         return lambda operand, buffer: half.decode(operand["fp16_bits"])
     if element == HALF:
-        return lambda operand, buffer: half.decode(half.encode(np.float64(operand)))
+        return lambda operand, buffer: _to_half(np.float64(operand))
+    if (
+        isinstance(element, types.Integer)
+        and isinstance(operand, types.Integer)
+        and types.unliteral(operand) != element
+    ):
+        return lambda operand, buffer: _fitted(operand, element(operand))
     return lambda operand, buffer: element(operand)
+
+
+@routine
+def _to_half(value: float) -> np.float32:
+    return half.decode(half.encode(value))
+
+
+@routine
+def _fitted(given: int, held: int) -> int:
+    if wide(given) != wide(held) or (given < 0) != (held < 0):
+        raise OverflowError(_TOO_LARGE)
+    return held
+
+
+def comparable(operand: Any, buffer: NDArray[Any]) -> Any:
+    """As `like`, but an integer keeps its value, which need not fit the buffer to be compared with it."""
+    is_integer = isinstance(operand, int | np.integer) and buffer.dtype.kind in "biu"
+    return int(operand) if is_integer else like(operand, buffer)
+
+
+@overload(comparable, **_INLINE)
+def _comparable(operand: Any, buffer: Any) -> Any:
+    if isinstance(operand, types.Integer) and isinstance(getattr(buffer, "dtype", None), types.Integer | types.Boolean):
+        return lambda operand, buffer: operand
+    return lambda operand, buffer: like(operand, buffer)
+
+
+def apart(core: State, operand: Any, out: NDArray[Any], slot: int) -> Any:
+    """The operand, or a copy if writing `out` element by element would change what is still to be read."""
+    return _buffer_apart(core, operand, out, slot) if isinstance(operand, np.ndarray) else operand
+
+
+def _buffer_apart(core: State, operand: Any, out: NDArray[Any], slot: int) -> Any:
+    in_place = address_of(operand) == address_of(out) and operand.itemsize == out.itemsize
+    target = 0 if in_place else address_of(out)
+    address = _unshared(
+        core, address_of(operand), operand.size * operand.itemsize, target, out.size * out.itemsize, slot
+    )
+    return view(address, operand.size, operand.dtype)
+
+
+@overload(apart, **_INLINE)
+def _apart(core: Any, operand: Any, out: Any, slot: Any) -> Any:
+    return _buffer_apart if isinstance(operand, types.Array) else lambda core, operand, out, slot: operand
+
+
+def copied(core: State, operand: Any, out: NDArray[Any], slot: int) -> Any:
+    """The buffer, or a copy if it shares any byte with `out`."""
+    nbytes = operand.size * operand.itemsize
+    address = _unshared(core, address_of(operand), nbytes, address_of(out), out.size * out.itemsize, slot)
+    return view(address, operand.size, operand.dtype)
+
+
+overload(copied, **_INLINE)(lambda core, operand, out, slot: copied)
+
+
+@routine
+def _unshared(core: State, source: int, nbytes: int, target: int, target_bytes: int, slot: int) -> int:
+    """A primitive's copies lie in slots on the host, all of which the first makes room for."""
+    if source + nbytes <= target or target + target_bytes <= source:
+        return source
+    slot_bytes = max(nbytes, 16 * target_bytes)
+    if core._spare_bytes < slot_bytes:
+        spare = reallocate(core._spare, 3 * slot_bytes)
+        if not spare:
+            fail(core, FAULT.host_memory, 0, 0, 0)
+        core._spare, core._spare_bytes = spare, slot_bytes
+    copy_bytes(core._spare + slot * core._spare_bytes, source, nbytes)
+    return core._spare + slot * core._spare_bytes
 
 
 def bytes_of(core: State, operand: Any, size: int) -> int:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from emu.compiler.decorators import inlined, routine
 from emu.compiler.pointers import flat
 from emu.core.counting import record
-from emu.core.elements import bytes_of, like, put, unsigned, wide
+from emu.core.elements import apart, bytes_of, copied, like, put, unsigned, wide
 from emu.core.state import FAULT, State, fail, writes
 from emu.log.events import PRIMITIVE
 
@@ -29,30 +29,33 @@ class Indexing(State):
     @writes("offsets")
     def ravel(self, offsets: Buffer, indices: Buffer, block: tuple[int, int, int], first: int) -> int:
         """Writes the flat offset of each element of the block that an index names, and returns their number."""
-        return _ravel(self, flat(offsets), flat(indices), block, first)
+        return _ravel(self, flat(offsets), copied(self, flat(indices), flat(offsets), 0), block, first)
 
     @writes("out")
     def select_equal(
         self, out: Buffer, indices: Buffer, block: tuple[int, int, int], first: int, on: Any, off: Any
     ) -> None:
         """Compares every element's place with its line's index, and writes `on` where they are equal, else `off`."""
-        _select_equal(self, flat(out), flat(indices), block, first, like(on, out), like(off, out))
+        _select_equal(
+            self, flat(out), copied(self, flat(indices), flat(out), 0), block, first, like(on, out), like(off, out)
+        )
 
     @writes("out")
     def scatter(self, out: Buffer, offsets: Buffer, value: Any) -> None:
         """`out[offsets] = value`, for a scalar value."""
-        _scatter(self, flat(out), flat(offsets), like(value, out))
+        _scatter(self, flat(out), copied(self, flat(offsets), flat(out), 0), like(value, out))
 
     @writes("out")
     def gather(self, out: Buffer, source: Buffer, offsets: Buffer) -> None:
         """`out[:] = source[offsets]`"""
-        _gather(self, flat(out), like(flat(source), out), flat(offsets))
+        values = copied(self, like(flat(source), out), flat(out), 0)
+        _gather(self, flat(out), values, apart(self, flat(offsets), flat(out), 1))
 
 
 @routine
 def _wrap(core: State, values: Buffer, extent: int) -> None:
     for i in range(values.size):
-        values[i] += extent if values[i] < 0 else 0
+        put(values, i, wide(values[i]) + (extent if values[i] < 0 else 0))
     record(core, PRIMITIVE.wrap, values.size * values.itemsize, values.size * values.itemsize, 0)
 
 
@@ -78,7 +81,7 @@ def _ravel(core: State, offsets: Buffer, indices: Buffer, block: tuple[int, int,
     for i in range(indices.size):
         place = wide(indices[i]) - first
         hit = _inside(place, count)
-        offsets[unsigned(found)] = corner + line + (place if hit else 0) * inner  # kept only on a hit: no branch
+        put(offsets, unsigned(found), corner + line + (place if hit else 0) * inner)  # kept only on a hit: no branch
         found += hit
         line += 1
         if line == inner:

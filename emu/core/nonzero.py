@@ -25,6 +25,7 @@ class Nonzero(State):
     of zeros get none, so marks are few for sparse data and at most two bits an element for dense data.
     """
 
+    @writes()
     def count_nonzero(self, buffer: Buffer) -> int:
         return _count(self, flat(buffer))
 

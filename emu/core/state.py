@@ -10,7 +10,7 @@ from numba.extending import register_model
 
 from emu.compiler.decorators import DISABLED, routine
 from emu.compiler.pointers import reallocate, view
-from emu.compiler.structs import Struct, StructModel, StructType
+from emu.compiler.structs import Struct, StructModel, StructType, struct_at
 from emu.limits import MAX_EVENTS
 from emu.log import sites
 from emu.log.events import EVENT
@@ -51,6 +51,9 @@ class State(Struct):
     _tile: int
     _tiles: int
     _site: int
+    _charged: int  # cycles, in this job
+    _spare: int  # host address, of room for copies of operands
+    _spare_bytes: int
     _fault: int
     _fault_site: int
     _fault_a: int
@@ -58,9 +61,9 @@ class State(Struct):
     _fault_c: int
     # The checker's.
     _shadow: int  # host address
-    _charged: int
-    _plain_write_site: int
-    _unwritten_site: int
+    _seen: int  # how many events the shadow has followed
+    _seen_waited: int
+    _unwritten_sites: int
 
 
 if DISABLED:
@@ -77,6 +80,7 @@ class CoreType(StructType):
 
 register_model(CoreType)(StructModel)
 CORE = CoreType("Core", State.FIELDS)
+core_at = struct_at(State, CORE)
 
 
 class Faults(NamedTuple):
@@ -95,6 +99,8 @@ class Faults(NamedTuple):
     negative: int = 11  # the number
     read_in_flight: int = 12  # ticket, first byte of L2, one past the last
     written_in_flight: int = 13  # the same
+    outside_buffers: int = 14  # byte of L2, bytes in use
+    bad_charge: int = 15
 
 
 FAULT = Faults()
@@ -106,7 +112,7 @@ class Stop(Exception):
 
 
 def writes(*names: str) -> Callable[[F], F]:
-    """Tells the checker which buffers a method of the core writes. It takes the others as read."""
+    """Marks a primitive for the checker that runs with the JIT off: it writes these buffers, and reads the others."""
 
     def mark(method: F) -> F:
         method.writes = names  # type: ignore[attr-defined]
@@ -119,7 +125,9 @@ def writes(*names: str) -> Callable[[F], F]:
 def fail(core: State, fault: int, a: int, b: int, c: int) -> None:
     """The first fault is kept in the core's state, where no `except` in the kernel can swallow it."""
     if not core._fault:
-        core._fault, core._fault_site = fault, core._site
+        core._fault = fault
+        if not core._fault_site:  # the checker knows better
+            core._fault_site = core._site
         core._fault_a, core._fault_b, core._fault_c = a, b, c
     raise Stop
 

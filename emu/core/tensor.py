@@ -6,7 +6,7 @@ import operator
 from typing import Any, NoReturn
 
 import numpy as np
-from numba.core import types
+from numba import types
 from numba.extending import overload, overload_attribute, register_model
 
 from emu.compiler.decorators import Misuse, twin_of

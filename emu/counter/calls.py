@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from typing import NamedTuple
 
 from emu.compiler.ir import Instruction, integer
 from emu.log.counts import FUNCTIONS
@@ -33,9 +34,27 @@ _NO_WORK = re.compile(
     r"llvm\.|NRT_|emu\.|numba_(?:gil|unpickle|do_raise|fatal|flush|runtime_build|get_\w*state)|_?Py(?!Object_Call)"
     r"|get_(?:thread_id|num_threads)|(?:__)?(?:f?printf|f?puts|putchar|fflush|abort|malloc|calloc|free)(?:_chk)?$"
 )
-_BLAS = {"numba_xxdot": (2,), "numba_xxgemv": (2, 3), "numba_xxgemm": (3, 4, 5)}
-"""The places of the arguments whose product is the number of multiply-adds."""
-_BLAS_DTYPES = {"s": ("fp32", 1), "d": ("fp64", 1), "c": ("fp32", 4), "z": ("fp64", 4)}
+_BLAS: dict[str | None, tuple[tuple[int, ...], dict[int, tuple[int, ...]]]] = {
+    "numba_xxdot": ((2,), {3: (2,), 4: (2,), 5: ()}),
+    "numba_xxgemv": ((2, 3), {5: (2, 3), 7: (), 9: ()}),
+    "numba_xxgemm": ((3, 4, 5), {7: (3, 5), 9: (4, 5), 12: (3, 4)}),
+}
+"""By place among the arguments: the extents whose product is the multiply-adds, and each operand with its extents."""
+_BLAS_DTYPES = {"s": ("fp32", 1), "d": ("fp64", 1), "c": ("fp32", 2), "z": ("fp64", 2)}
+
+
+class Product(NamedTuple):
+    dtype: str
+    parts: int
+    """2 if it is complex."""
+    extents: list[str]
+    operands: list[tuple[str, list[str]]]
+    """Their pointers and extents, the result last."""
+
+    @property
+    def itemsize(self) -> int:
+        return int(self.dtype[2:]) // 8 * self.parts
+
 
 ALLOCATIONS = ("NRT_MemInfo_alloc_aligned", "NRT_MemInfo_alloc_safe_aligned")
 """Numba makes an array with one of these, whose first argument is its bytes."""
@@ -53,11 +72,15 @@ def block_move(call: Instruction) -> tuple[bool, str] | None:
     return found and (found[1] != "set", call.args[2].value)
 
 
-def product(call: Instruction) -> tuple[str, int, list[str]] | None:
-    """For a BLAS product: its real dtype, the real multiply-adds in each of its own, and its extents."""
-    if (places := _BLAS.get(call.callee or "")) and (kind := _BLAS_DTYPES.get(chr(integer(call.args[0].value) or 0))):
-        return *kind, [call.args[place].value for place in places]
-    return None
+def product(call: Instruction) -> Product | None:
+    """For a call of BLAS."""
+    if call.callee not in _BLAS or not (kind := _BLAS_DTYPES.get(chr(integer(call.args[0].value) or 0))):
+        return None
+    (extents, operands), values = _BLAS[call.callee], [value for _, value in call.args]
+    if call.callee == "numba_xxgemv":  # which extent is which vector's depends on a flag
+        operands = operands | dict(zip((7, 9), ((2,), (3,))[:: 1 if values[1] == str(ord("t")) else -1], strict=True))
+    spans = [(values[pointer], [values[place] for place in places]) for pointer, places in operands.items()]
+    return Product(*kind, [values[place] for place in extents], spans)
 
 
 def is_no_work(call: Instruction) -> bool:

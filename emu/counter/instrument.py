@@ -12,7 +12,7 @@ import numpy as np
 
 from emu.compiler.ir import Block, Function, Instruction
 from emu.compiler.program import Program, is_symbol_of
-from emu.core.arithmetic import _charge
+from emu.core.arithmetic import add_charge
 from emu.core.counting import ROW, flush
 from emu.counter import heap
 from emu.counter.pieces import Counter, Piece, Pieces
@@ -38,7 +38,7 @@ class Counting:
 
 
 def _is_charge(instruction: Instruction) -> bool:
-    return is_symbol_of(_charge, instruction.callee or "")
+    return is_symbol_of(add_charge, instruction.callee or "")
 
 
 class _Counters:

@@ -69,7 +69,7 @@ class Pieces:
                 piece, counter = Piece(), Counter(stretch[0])
                 for each in stretch:
                     self._add_operations(piece, counter, each, overlapped=False)
-                    if each in self._work.accesses:
+                    if each in self._work.accesses and each in self._work.counted:
                         piece.add(counter, "lone_access", each)
                 for each, measure in self._chains.longest(stretch):
                     piece.add(counter, measure, each)
@@ -141,8 +141,8 @@ class Pieces:
                 for measure in ("written_bytes", "read_bytes")[: 1 + moved[0]]:
                     piece.add(Counter(call, (moved[1],)), measure, call)
         elif product := calls.product(call):
-            dtype, each, extents = product
-            counter, nbytes = Counter(call, tuple(extents)), int(dtype[2:]) // 8 * (2 if each > 1 else 1)
+            dtype, each, extents, nbytes = product.dtype, product.parts**2, product.extents, product.itemsize
+            counter = Counter(call, tuple(extents))
             piece.add(once, "call", call)
             piece.add(counter, f"{dtype}_multiply", call, each)
             piece.add(counter, f"{dtype}_add", call, each)

@@ -31,11 +31,14 @@ class Chains:
 
     def _links(self, instruction: Instruction) -> Chain:
         if instruction.opcode == "load":
-            return [(instruction, "load_latency")] * (instruction in self._work.accesses)
+            return [(instruction, "load_latency")] * (instruction in self._work.accesses and self._is_work(instruction))
         return [
             (instruction, f"{dtype}_{name}_{'latency' if name in INSTRUCTIONS else 'call'}")
             for dtype, name in self._work.operations(instruction)
         ]
+
+    def _is_work(self, load: Instruction) -> bool:
+        return load in self._work.counted or self._structure.home(load.block) is not None
 
     def longest(self, instructions: Sequence[Instruction]) -> Chain:
         """In straight code. A function there is called, which is priced apart."""

@@ -35,7 +35,7 @@ class Work:
         """The loads and stores of data."""
         self.data = self._spread(filter(self._is_source, structure.instructions))
         """The values that depend on data."""
-        self._counted = self._needed()
+        self.counted = self._needed()
         self._significant, self._demanded = self._significant_bits(), self._demanded_bits()
 
     def is_data_pointer(self, value: str) -> bool:
@@ -74,7 +74,7 @@ class Work:
         return found
 
     def _needed(self) -> set[Instruction]:
-        """What leads to a stored value; and of what depends on data, all that leads to a choice or a call."""
+        """What leads to a stored value or a float. Of what only steers, what a plain loop does to data."""
         structure, found = self._structure, set()
         pending: list[tuple[Instruction, bool]] = []
         for instruction in structure.instructions:
@@ -83,17 +83,20 @@ class Work:
             if instruction.opcode == "store":
                 stored = self._defs.get(instruction.args[0].value)
                 pending += [(stored, instruction in self.accesses)] if stored else []
+                found |= {instruction} & self.accesses
             elif self._decides(instruction) or (instruction.type in _FLOATS and structure.home(instruction.block)):
-                pending.append((instruction, instruction.opcode.startswith("f")))
+                pending.append((instruction, False))
         seen = set()
         while pending:
-            instruction, always = item = pending.pop()
-            if item not in seen and (always or instruction in self.data or instruction.result is None):
+            instruction, is_work = item = pending.pop()
+            on_data, in_loop = instruction in self.data, structure.home(instruction.block)
+            is_work |= _is_float_arithmetic(instruction) and (on_data or bool(in_loop))
+            if item not in seen and (is_work or on_data or instruction.result is None):
                 seen.add(item)
-                if instruction in self.data or structure.home(instruction.block):  # else it only sets the work up
+                if in_loop or (is_work and on_data):
                     found.add(instruction)
                 if instruction.opcode not in ("load", "getelementptr") and instruction not in structure.inductions:
-                    pending += [(operand, always) for operand in instruction.operands]
+                    pending += [(operand, is_work) for operand in instruction.operands]
         return found
 
     def _decides(self, instruction: Instruction) -> bool:
@@ -104,11 +107,12 @@ class Work:
         return instruction.opcode == "ret"
 
     def branches_on_data(self, instruction: Instruction) -> bool:
-        return instruction.opcode in ("br", "switch") and instruction in self.data and self._decides(instruction)
+        on_work = instruction.opcode in ("br", "switch") and not self.counted.isdisjoint(instruction.operands)
+        return on_work and instruction in self.data and self._decides(instruction)
 
     def operations(self, instruction: Instruction) -> list[tuple[str, str]]:
         """Each as a dtype and a name."""
-        if instruction not in self._counted:
+        if instruction not in self.counted:
             return []
         opcode, values = instruction.opcode, [value for _, value in instruction.args]
         names = calls.operations_of(instruction) if opcode == "call" else _OF_OPCODES.get(opcode, ())
@@ -130,7 +134,7 @@ class Work:
     def _has_quotient(self, remainder: Instruction) -> bool:
         users = (user for operand in remainder.operands for user in self._structure.users[operand])
         return any(
-            user.opcode.endswith("div") and user.args == remainder.args and user in self._counted for user in users
+            user.opcode.endswith("div") and user.args == remainder.args and user in self.counted for user in users
         )
 
     def _width(self, instruction: Instruction, name: str) -> int:
@@ -161,15 +165,21 @@ class Work:
 
     def _demanded_bits(self) -> dict[Instruction, int]:
         bits: dict[Instruction, int] = {}
-        values = [each for each in reversed(self._structure.instructions) if each in self._counted and _bits(each.type)]
+        values = [each for each in reversed(self._structure.instructions) if each in self.counted and _bits(each.type)]
         for _ in range(2):
             for each in values:
                 users = self._structure.users[each]
                 asked = (
-                    bits.get(u, 0 if u in self._counted else 64) if u.opcode in _KEEP_LOW_BITS else 64 for u in users
+                    bits.get(u, 0 if u in self.counted else 64) if u.opcode in _KEEP_LOW_BITS else 64 for u in users
                 )
                 bits[each] = min(max(asked, default=64), _bits(each.type))
         return bits
+
+
+def _is_float_arithmetic(instruction: Instruction) -> bool:
+    if instruction.opcode == "call":
+        return instruction.type in _FLOATS and bool(calls.operations_of(instruction))
+    return instruction.opcode in ("fadd", "fsub", "fmul", "fdiv", "frem", "fcmp")
 
 
 def _bits(kind: str) -> int:

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from numba.core import types
+from numba import types
 
 from emu.compiler.entry import WORD_BYTES
 from emu.compiler.pointers import element_type

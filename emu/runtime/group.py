@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
@@ -9,13 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from emu.check.shadow import SHADOW_BYTES
+from emu.check import shadow
 from emu.chips import Chip
 from emu.compiler.decorators import DISABLED, compiled, inlined
 from emu.compiler.entry import exception_of
 from emu.compiler.pointers import address_of, copy_bytes, host_address, plain_release, plain_view, release
 from emu.core.dma import ALIGN_BYTES
-from emu.core.state import STATE
+from emu.core.state import STATE, Stop
 from emu.log import sites
 from emu.log.counts import TALLY
 from emu.log.events import COMPUTE, EVENT, Log, Placement
@@ -52,8 +53,8 @@ class Group:
         self._tally_ends = [[0] * len(cores)]
         states["_group"] = self._address = host_address(states)
         if checked:
-            self._shadows = [np.zeros(SHADOW_BYTES * chip.l2_free_bytes, np.uint8) for _ in cores]
-            states["_shadow"] = [host_address(shadow) for shadow in self._shadows]
+            self._shadows = [shadow.new_shadow(chip.l2_free_bytes) for _ in cores]
+            states["_shadow"] = list(map(host_address, self._shadows))
 
     def run(self, kernel: Kernel, arguments: Arguments, operand_bytes: int) -> dict[int, Exception]:
         """Runs one phase, and returns by rank what cores raised. `operand_bytes` of L2 hold private operands."""
@@ -65,6 +66,9 @@ class Group:
             raised = {
                 rank: exception_of(record) for rank, record in enumerate(self.states["_raised"].tolist()) if record
             }
+        for rank in range(len(self.cores) if self.checked else 0):
+            with contextlib.suppress(Stop):  # the fault is in the core's state
+                shadow.end_phase(self._address + rank * STATE.itemsize)
         self.ends.append(self.states["_logged"].tolist())
         self._tally_ends.append(self.states["_tallied"].tolist())
         return raised
@@ -80,6 +84,10 @@ class Group:
                 f"has {exact_bytes(int(state['_l2_limit']))} free ({sites.decode(state['_heap_site'])}). "
                 "They would not fit on a board: work in smaller tiles, or in place."
             )
+
+    def unwritten_sites(self, rank: int) -> list[int]:
+        """Where the core read L2 that nothing had written, in the last phase."""
+        return self._shadows[rank][: 8 * self.states[rank]["_unwritten_sites"]].view(np.int64).tolist()
 
     def events(self, rank: int) -> NDArray[np.void]:
         """A view of one core's log, valid until the next phase."""
@@ -98,7 +106,11 @@ class Group:
         return Log(events, bounds, self.cores, phases, tensors, launched, tallies, tally_bounds)
 
     def __del__(self) -> None:
-        for block in (*self.states["_log"].tolist(), *self.states["_tallies"].tolist()):
+        for block in (
+            *self.states["_log"].tolist(),
+            *self.states["_tallies"].tolist(),
+            *self.states["_spare"].tolist(),
+        ):
             if block:
                 plain_release(block)
 

@@ -1,4 +1,4 @@
-"""`@emu.kernel`: a function, and its compiled variants."""
+"""`@emu.kernel`: a function, and its compiled forms."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from types import FunctionType
 from typing import Any
 
 from emu.compiler import threads
-from emu.compiler.decorators import DISABLED, INTERNAL, dispatcher, is_dispatcher
+from emu.compiler.decorators import DISABLED, INTERNAL, copy_of_ufunc, dispatcher, is_dispatcher, is_ufunc
 from emu.compiler.entry import BlockType, entry_function
 from emu.compiler.fingerprint import Fingerprint
 from emu.compiler.libraries import Pipeline
@@ -34,7 +34,7 @@ class Kernel:
         self.counted = counted
         sites.encode(function.__code__.co_filename, 0)  # cached code names its files by these keys
         self._fingerprint: Fingerprint | None = None
-        self._variants: dict[bool, Any] = {}
+        self._dispatcher: Any = None
         self._entries: dict[tuple[bool, tuple[Any, ...]], tuple[int, Any]] = {}
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -48,27 +48,24 @@ class Kernel:
     @property
     def fingerprint(self) -> Fingerprint:
         if self._fingerprint is None or not self._fingerprint.is_current():
-            self._fingerprint, self._variants, self._entries = Fingerprint(self), {}, {}
+            self._fingerprint, self._dispatcher, self._entries = Fingerprint(self), None, {}
             for file in self._fingerprint.files:
                 sites.encode(file, 0)  # cached code names its files by these keys
         return self._fingerprint
 
-    def variant(self, checked: bool) -> Any:
-        """The dispatcher, with the checker's instrumentation or without."""
+    @property
+    def dispatcher(self) -> Any:
         fingerprint = self.fingerprint
-        if checked not in self._variants:
-            identity = f"{fingerprint.digest}{self.counted}{'_checked' * checked}"
+        if self._dispatcher is None:
             source = self.py_func
             copy = FunctionType(source.__code__, source.__globals__, self.name, source.__defaults__, source.__closure__)
-            copy.__qualname__ = f"{self.name}_{identity}"  # symbols from different processes' caches must not collide
-            self._variants[checked] = dispatcher(
-                copy,
-                identity if fingerprint.complete else None,
-                _pipeline(checked, self.counted),
-                **INTERNAL,
-                **self.targetoptions,
+            copy.__module__ = source.__module__ or "__main__"
+            copy.__qualname__ = f"{self.name}_{fingerprint.digest}"  # symbols from different caches must not collide
+            identity = fingerprint.digest if fingerprint.complete else None
+            self._dispatcher = dispatcher(
+                copy, identity, _helper_pipeline(self.counted), **INTERNAL, **self.targetoptions
             )
-        return self._variants[checked]
+        return self._dispatcher
 
     def entry(self, forms: tuple[Form, ...], checked: bool) -> int:
         """The address of the machine code of `entry(core, block)`, for a block of such arguments."""
@@ -77,11 +74,13 @@ class Kernel:
             threads.available()  # starts them, and so defines the symbols of a kernel that asks about its thread
             kinds = tuple(map(numba_type, forms))
             name, signature = f"{self.name}_{fingerprint.digest}_entry{'_checked' * checked}", (CORE, BlockType(kinds))
-            function = entry_function(name, lambda: self.variant(checked), kinds)
-            entry = dispatcher(function, f"{name}{signature}" if fingerprint.complete else None, _Entry, **INTERNAL)
+            function = entry_function(name, lambda: self.dispatcher, kinds)
+            entry = dispatcher(
+                function, f"{name}{signature}" if fingerprint.complete else None, _entry_pipeline(checked), **INTERNAL
+            )
             try:
                 if not (fingerprint.complete and entry._cache.is_filled()):
-                    self.variant(checked).compile((CORE, *kinds))  # by itself first, for an error with less around it
+                    self.dispatcher.compile((CORE, *kinds))  # by itself first, for an error with less around it
                 entry.compile(signature)
             except Exception as error:
                 from emu.runtime.diagnosis import diagnose
@@ -93,25 +92,35 @@ class Kernel:
         return found[0]
 
 
-class _Entry(Pipeline):
-    @staticmethod
+@functools.cache
+def _entry_pipeline(checked: bool) -> type:
     def finish(module: Any, entry: str) -> Any:
-        from emu.compiler.program import rewritten  # a run from the cache needs none of this
+        from emu.check.instrument import check  # a run from the cache needs none of this
+        from emu.compiler.program import rewritten
         from emu.counter.instrument import Counting
 
-        return rewritten(module, entry, CORE, [Counting()])
+        return rewritten(module, entry, CORE, [Counting(), *[check] * checked])
+
+    return type("Entry", (Pipeline,), {"finish": staticmethod(finish)})
 
 
 @functools.cache
-def _pipeline(checked: bool, counted: bool) -> type:
-    from emu.check.pipeline import CheckedPipeline
+def _helper_pipeline(counted: bool) -> type:
     from emu.compiler.frontend import KernelPipeline
 
-    def dispatcher_of(value: Any) -> Any:
-        return (helper := as_kernel(value)) and helper.variant(checked)
+    return type("Helper", (KernelPipeline,), {"dispatcher_of": _dispatcher_of, "outlined": not counted})
 
-    base = CheckedPipeline if checked else KernelPipeline
-    return type(base.__name__, (base,), {"dispatcher_of": dispatcher_of, "outlined": not counted})
+
+def _dispatcher_of(value: Any) -> Any:
+    if is_ufunc(value):
+        return _ufunc_now(value, Fingerprint(value).digest)
+    return (helper := as_kernel(value)) and helper.dispatcher
+
+
+@functools.cache
+def _ufunc_now(ufunc: Any, digest: str) -> Any:
+    """Numba's own compiles once, with the globals of that moment."""
+    return copy_of_ufunc(ufunc)
 
 
 def kernel(function: Callable[..., Any]) -> Kernel:
@@ -139,6 +148,6 @@ def _from_numba(function: Any) -> Kernel:
 
 def as_kernel(value: Any) -> Kernel | None:
     """A user's `@numba.njit` helper is compiled as a kernel too, so that it is checked and never stale."""
-    if is_dispatcher(value) and not value.py_func.__module__.startswith("numba."):
+    if is_dispatcher(value) and not str(value.py_func.__module__).startswith("numba."):
         return _from_numba(value)
     return value if isinstance(value, Kernel) else None

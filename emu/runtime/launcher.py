@@ -5,7 +5,6 @@ from __future__ import annotations
 import numba
 import numpy as np
 
-from emu.check.shadow import WATCHED
 from emu.compiler import threads
 from emu.compiler.decorators import routine
 from emu.compiler.entry import try_entry
@@ -37,7 +36,7 @@ def _begin_phase(address: int, phase: int, operand_bytes: int) -> None:
     state["_l2_used"], state["_l2_limit"] = 0, state["_l2_free"] - operand_bytes
     state["_phase_tallied"], state["_heap_bytes"], state["_heap_peak"] = state["_tallied"], 0, 0
     state["_waited"] = state["_issued"]  # the last phase's end waited for all DMA
-    state["_charged"] = state["_plain_write_site"] = state["_unwritten_site"] = 0
+    state["_seen"], state["_seen_waited"], state["_unwritten_sites"] = state["_logged"], state["_issued"], 0
 
 
 @routine
@@ -55,14 +54,9 @@ def run_cores(
 ) -> None:
     """Runs to its end each of the `count` cores whose states start at that address."""
     code = kernel.entry(arguments.forms, checked), host_address(arguments.block)
-    if not checked:
-        most_threads = count if arguments.tensor_bytes >= _WORTH_THREADS_BYTES else 1
-        _run(*code, states, count, phase, operand_bytes, most_threads)
-        return
-    with threads.exclusive():  # one at a time, so that not even a racy kernel's verdict depends on the host's threads
-        for state in range(states, states + count * _STATE_BYTES, _STATE_BYTES):
-            WATCHED[0] = state
-            _run(*code, state, 1, phase, operand_bytes, 1)
+    # Checked cores run one at a time, so that not even a racy kernel's verdict depends on the host's threads.
+    most_threads = count if arguments.tensor_bytes >= _WORTH_THREADS_BYTES and not checked else 1
+    _run(*code, states, count, phase, operand_bytes, most_threads)
 
 
 def interpret(
@@ -74,7 +68,7 @@ def interpret(
     raised = {}
     with threads.exclusive(), np.errstate(all="ignore"):
         for rank in range(count):
-            WATCHED[0] = state = states + rank * _STATE_BYTES
+            state = states + rank * _STATE_BYTES
             _begin_phase(state, phase, operand_bytes)
             try:
                 kernel.py_func((WatchedCore if checked else Core)(state), *arguments.unpacked())

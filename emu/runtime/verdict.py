@@ -12,15 +12,18 @@ import numpy as np
 from emu.check.races import find_race
 from emu.core.state import FAULT
 from emu.errors import EmuError, KernelFault
-from emu.limits import MAX_EVENTS
+from emu.limits import MAX_CHARGED_CYCLES, MAX_EVENTS
 from emu.log import sites
-from emu.log.events import KINDS, LOAD
+from emu.log.events import KINDS, LOAD, STORE
 from emu.runtime.group import Group
 from emu.runtime.kernel import Kernel
 from emu.runtime.memory import Placed
 from emu.values.units import exact_bytes
 
 Span = tuple[int, int]
+
+_UNWRITTEN = "L2 is read that nothing in this job has written (uninitialised); fill it, or use only the loaded part"
+_NEVER_WAITED = "a DMA is never waited for; end the kernel with core.wait_all()"
 
 
 @dataclass
@@ -52,15 +55,9 @@ class Verdict:
         for rank, state in enumerate(self.group.states):
             events = self.group.events(rank)
             never_waited = events[state["_issued"] - 1]["site"] if state["_issued"] > state["_waited"] else 0
-            doubts = {
-                "a store sends L2 bytes that nothing has written (uninitialised)": state["_unwritten_site"],
-                "a DMA is never waited for; end the kernel with core.wait_all()": never_waited,
-                "L2 is changed with no cycles charged, so the estimate is too good; use a vector primitive or "
-                "core.charge": 0 if state["_charged"] else state["_plain_write_site"],
-            }
-            for doubt, site in doubts.items():
-                if site:
-                    found.setdefault((doubt, int(site)), []).append(rank)
+            doubts = [(_UNWRITTEN, site) for site in self.group.unwritten_sites(rank)]
+            for doubt, site in doubts + [(_NEVER_WAITED, int(never_waited))] * bool(never_waited):
+                found.setdefault((doubt, site), []).append(rank)
         for (doubt, site), ranks in found.items():
             yield f"In phase {self.phase!r} on {self._cores(ranks)}, {doubt} ({sites.decode(site)})."
 
@@ -106,6 +103,8 @@ class Verdict:
             return self._fault("out-of-bounds", ranks, site, text, name, None if fault == FAULT.uneven_rows else (b, c))
         text = {
             FAULT.outside_buffer: f"the index {a} is outside a buffer of {b} elements.",
+            FAULT.outside_buffers: f"an access to byte {a:,} of L2 is outside the {b:,} bytes of the core's buffers.",
+            FAULT.bad_charge: f"a charge must be a finite number, and a core's may add up to {MAX_CHARGED_CYCLES:,}.",
             FAULT.unknown_ticket: f"wait({a}) names no DMA. Pass what a load or a store returned.",
             FAULT.sizes_differ: f"a vector primitive needs a buffer of {a} elements, and got one of {b}.",
             FAULT.negative: f"{a} is too small for a size or a number of cycles.",
@@ -132,12 +131,14 @@ class Verdict:
         return text, tensor.name, (first, last + 1)
 
     def _race(self) -> KernelFault | None:
-        race = find_race(self.group.last_phase_events(), np.array([tensor.host for tensor in self.tensors], np.int64))
+        logs = self.group.last_phase_events()
+        used = {int(i) for log in logs for i in np.unique(log["tensor"][log["kind"] <= STORE])}
+        race = find_race(logs, {i: (self.tensors[i].host, self.tensors[i].placement.nbytes) for i in used})
         if race is None:
             return None
         tensor = self.tensors[race.pair[0][1]["tensor"]]
         name, itemsize = tensor.placement.name, tensor.placement.itemsize
-        first, stop = (race.first - tensor.host) // itemsize, -((tensor.host - race.stop) // itemsize)
+        first, stop = race.first // itemsize, -(-race.stop // itemsize)
         mine, theirs = (
             f"{self._cores([rank])} {'reads' if dma['kind'] == LOAD else 'writes'}" for rank, dma in race.pair
         )
