@@ -9,9 +9,10 @@ from collections.abc import Iterator
 
 from emu.check.shadow import check_index, touch
 from emu.compiler.ir import Function, Instruction
-from emu.compiler.program import INDEX, Program, is_symbol_of
+from emu.compiler.marks import INDEX, TOUCH
+from emu.compiler.program import Program, is_symbol_of
 from emu.core.counting import flush
-from emu.core.dma import transfer
+from emu.core.transfer import move_box, transfer
 from emu.core.state import append, fail
 from emu.counter import calls
 
@@ -25,12 +26,14 @@ def check(program: Program) -> None:
 
 def _is_checked(name: str) -> bool:
     """A DMA is checked from its event. The routines that log or fault touch no buffer, and the checks call them."""
-    return not (name.startswith("NRT_") or any(is_symbol_of(each, name) for each in (transfer, flush, append, fail)))
+    return not (name.startswith("NRT_") or any(is_symbol_of(each, name) for each in (transfer, move_box, flush, append, fail)))
 
 
 def _checks(program: Program, instruction: Instruction) -> Iterator[str]:
     if instruction.callee == INDEX:
         yield program.call(check_index, *(value for _, value in instruction.args), instruction.site)
+    if instruction.callee == TOUCH:
+        yield program.call(touch, *(value for _, value in instruction.args), instruction.site)
     for pointer, factors, write in _accesses(instruction):
         if _may_be_l2(instruction.block.function, pointer):
             address, nbytes = program.fresh(), factors[0]

@@ -58,14 +58,18 @@ def follow_log(core: State) -> None:
         core._seen += 1
         if event["kind"] == WAIT:
             core._seen_waited = event["count"]
-        elif event["kind"] <= STORE:
-            first, nbytes = wide(event["l2_offset"]), wide(event["rows"]) * wide(event["row_bytes"])
-            _use(core, first, nbytes, wide(event["kind"] == LOAD), wide(event["site"]))
-            for i in range(first, first + nbytes):
-                if event["kind"] == LOAD:
-                    shadow[i]["load"] = core._seen
-                else:
-                    shadow[i]["store"] = core._seen
+        elif event["kind"] <= STORE and event["l2_offset"] >= 0:
+            rows, nbytes = wide(event["rows"]), wide(event["row_bytes"])
+            if not event["l2_gap"]:
+                rows, nbytes = 1, rows * nbytes
+            for row in range(rows):
+                first = event["l2_offset"] + row * (nbytes + event["l2_gap"])
+                _use(core, first, nbytes, wide(event["kind"] == LOAD), wide(event["site"]))
+                for i in range(first, first + nbytes):
+                    if event["kind"] == LOAD:
+                        shadow[i]["load"] = core._seen
+                    else:
+                        shadow[i]["store"] = core._seen
 
 
 @routine

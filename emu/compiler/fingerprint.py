@@ -24,6 +24,8 @@ _CONSTANTS = (type(None), type(...), int, float, complex, str, bytes, slice, np.
 class Fingerprint:
     def __init__(self, function: Callable[..., Any]) -> None:
         self.files: set[str] = set()
+        self.attributes: set[str] = set()
+        """The names that its code and its helpers' use."""
         self.complete = True
         """False if the function uses an object whose content cannot be told. Its code must then not be cached."""
         self._hash = hashlib.sha256()
@@ -91,6 +93,7 @@ class Fingerprint:
         self._seen.add(id(function))
         cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
         names = sorted(_names(function.__code__))
+        self.attributes.update(names)
         for cell in cells.values():
             self._follow(partial(_contents_of, cell), names)
         if file.startswith(PACKAGE):  # emu's sources are in every key, but not what its functions close over

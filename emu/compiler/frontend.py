@@ -14,8 +14,8 @@ from numba.core.typed_passes import NativeLowering
 from numba.core.untyped_passes import IRProcessing
 from numba.cpython import slicing
 
+from emu.compiler import marks
 from emu.compiler.libraries import Pipeline, replaced
-from emu.compiler.program import INDEX, WRAP
 
 _numbas_boundscheck, _numbas_wrap = cgutils.do_boundscheck, slicing.fix_index
 
@@ -107,20 +107,15 @@ class _Lower(lowering.Lower):
             place = self.context.cast(self.builder, self.loadvar(index.name), self.typeof(index.name), types.intp)
             self._mark_index(self.context, self.builder, place, size)
 
-    def _call(self, builder: Any, name: str, result: Any, effects: str, index: Any, extent: Any) -> Any:
-        mark = cgutils.get_or_insert_function(self.module, llvm_ir.FunctionType(result, [cgutils.intp_t] * 2), name)
-        set.update(mark.attributes, ("nounwind", "willreturn", effects))  # llvmlite does not know them all
-        return builder.call(mark, [builder.sext(index, cgutils.intp_t), extent])
-
     def _wrap(self, builder: Any, index: Any, extent: Any) -> Any:
         if builder.module is not self.module or index.type != cgutils.intp_t:
             return _numbas_wrap(builder, index, extent)
-        return self._call(builder, WRAP, cgutils.intp_t, "speculatable memory(none)", index, extent)
+        return marks.call(builder, marks.WRAP, cgutils.intp_t, marks.PURE, index, extent)
 
     def _mark_index(self, context: Any, builder: Any, index: Any, extent: Any, axis: Any = None) -> None:
         """The mark is in checked and unchecked kernels alike, so that both are cleaned up into the same counts."""
         if builder.module is self.module:
-            self._call(builder, INDEX, llvm_ir.VoidType(), "memory(inaccessiblemem: readwrite)", index, extent)
+            marks.call(builder, marks.INDEX, llvm_ir.VoidType(), marks.ORDERED, builder.sext(index, extent.type), extent)
         if config.BOUNDSCHECK or targetconfig.ConfigStack().top().boundscheck:
             _numbas_boundscheck(context, builder, index, extent, axis)
 

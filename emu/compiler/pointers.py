@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import itertools
 import math
 from typing import Any
 
@@ -70,6 +71,41 @@ def view(typingctx: Any, address: Any, shape: Any, dtype: Any) -> Any:
         return _build_array(context, builder, kind, args[0], _extents(context, builder, shape, args[1]))
 
     return kind(types.int64, shape, dtype), lower
+
+
+def plain_views(holder: Any, address: int) -> tuple[NDArray[Any], ...]:
+    """Arrays of the kinds in `holder.views`. From `address` on lie each one's address and extents."""
+    words = iter(plain_view(address, sum(1 + rank for _, rank in holder.views), np.int64).tolist())
+    return tuple(plain_view(next(words), [next(words) for _ in range(rank)], dtype) for dtype, rank in holder.views)
+
+
+@twin_of(plain_views)
+def views(typingctx: Any, holder: Any, address: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        table = builder.inttoptr(args[1], cgutils.intp_t.as_pointer())
+        words = (builder.load(cgutils.gep(builder, table, place)) for place in itertools.count())
+        arrays = [
+            _build_array(context, builder, kind, next(words), [next(words) for _ in range(kind.ndim)])
+            for kind in holder.views
+        ]
+        return context.make_tuple(builder, signature.return_type, arrays)
+
+    return types.Tuple(holder.views)(holder, types.int64), lower
+
+
+@twin_of(lambda rows, columns: np.empty((rows, columns), np.int64))
+def stack_words(typingctx: Any, rows: Any, columns: Any) -> Any:
+    """An int64 array of a constant shape, which lasts until the function returns."""
+    if not isinstance(rows, types.IntegerLiteral):
+        return None
+    kind, shape = types.Array(types.int64, 2, "C"), (rows.literal_value, columns.literal_value)
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        words = cgutils.alloca_once(builder, cgutils.intp_t, math.prod(shape))
+        address = builder.ptrtoint(words, cgutils.intp_t)
+        return _build_array(context, builder, kind, address, list(map(cgutils.intp_t, shape)))
+
+    return kind(rows, columns), lower
 
 
 def plain_measure(shape: Any, dtype: Any) -> tuple[float, int]:
@@ -141,6 +177,19 @@ def flat(typingctx: Any, operand: Any) -> Any:
         return _build_array(context, builder, kind, builder.ptrtoint(array.data, cgutils.intp_t), [array.nitems])
 
     return kind(operand), lower
+
+
+@twin_of(lambda number: 0 if number is None else number.__index__())
+def integer_or_zero(typingctx: Any, number: Any) -> Any:
+    optional = types.Optional(types.int64)
+    if not isinstance(getattr(number, "type", number), types.Integer | types.NoneType):
+        raise Misuse(f"A ticket must be an integer, not {number}.")
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        given = context.make_helper(builder, optional, args[0])
+        return builder.select(cgutils.as_bool_bit(builder, given.valid), given.data, given.data.type(0))
+
+    return types.int64(optional), lower
 
 
 def plain_copy_bytes(target: int, source: int, nbytes: int) -> None:

@@ -15,24 +15,10 @@ from typing import Any
 import llvmlite.binding as llvm
 from numba.core import itanium_mangler, types
 
-from emu.compiler import ir
+from emu.compiler import ir, marks
 from emu.compiler.entry import CORE_KEY
 from emu.compiler.structs import StructType
 
-INDEX = "emu.index"
-"""Is called with each index into an array, and its extent. It does nothing unless a rewrite replaces it."""
-WRAP = "emu.wrap"
-"""Takes an index and an extent, and adds the two if the index is negative. As a call, it leaves addresses legible."""
-_MARKS = f"""
-define void @{INDEX}(i64, i64) alwaysinline {{
-  ret void
-}}
-define i64 @{WRAP}(i64 %index, i64 %extent) alwaysinline {{
-  %negative = icmp slt i64 %index, 0
-  %wrapped = add i64 %index, %extent
-  %place = select i1 %negative, i64 %wrapped, i64 %index
-  ret i64 %place
-}}"""
 
 _LINKAGE = r"\b(?:linkonce_odr|weak_odr|internal|private|dso_local|hidden) "
 _JUMP_BYTES = 512
@@ -92,7 +78,10 @@ class Program:
         module.link_in(routines)
         for library, _ in self._thunks.values():
             module.link_in(library._get_module_for_linking(), preserve=True)
-        module.link_in(_parsed(module, _MARKS))
+        for text, library in filter(None, [marks.body_of(each) for each in module.functions if each.is_declaration]):
+            module.link_in(_parsed(module, text))
+            module.link_in(library._get_module_for_linking(), preserve=True)
+        module.link_in(_parsed(module, marks.BODIES))
         _internalise(module, {self.entry})
         return module
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -63,6 +63,16 @@ def _set(context: Any, builder: Any, signature: Any, args: Any, name: str) -> No
     kind, given = signature.args
     value = context.cast(builder, args[1], given, types.int64)
     builder.store(value, cgutils.gep(builder, args[0], kind.fields.index(name)))
+
+
+@twin_of(lambda struct: struct._words.ctypes.data)
+def struct_address(typingctx: Any, struct: Any) -> Any:
+    return types.int64(struct), lambda context, builder, _, args: builder.ptrtoint(args[0], cgutils.intp_t)
+
+
+def fields_as_tuple(context: Any, builder: Any, kind: StructType, struct: Any, names: Sequence[str]) -> Any:
+    values = [_get(context, builder, kind, struct, name) for name in names]
+    return context.make_tuple(builder, types.Tuple([types.int64] * len(names)), values)
 
 
 def struct_at(cls: type[Struct], kind: StructType) -> Callable[[int], Any]:

@@ -9,6 +9,7 @@ from numba.extending import overload_method
 
 from emu.compiler.decorators import INTERNAL
 from emu.core.arithmetic import Arithmetic
+from emu.core.blocks import Pipelining
 from emu.core.counting import Counting
 from emu.core.dma import Dma
 from emu.core.indexing import Indexing
@@ -17,7 +18,7 @@ from emu.core.state import CoreType
 from emu.core.tiles import Scheduling
 
 
-class Core(Dma, Scheduling, Arithmetic, Indexing, Nonzero, Counting):
+class Core(Dma, Scheduling, Pipelining, Arithmetic, Indexing, Nonzero, Counting):
     """A kernel's first argument: one virtual core, with its L2, its DMA queue and its vector unit."""
 
 

@@ -4,19 +4,18 @@ from __future__ import annotations
 
 from typing import Any
 
-from numba.core import cgutils, types
+import numpy as np
+from numba import types
 from numpy.typing import NDArray
 
 from emu.compiler.decorators import Misuse, routine, twin_of
-from emu.compiler.pointers import address_of, copy_bytes, flat, measure, view
-from emu.compiler.vector import LINE_BYTES, fence, stream_bytes
+from emu.compiler.pointers import address_of, flat, integer_or_zero, measure, stack_words, view
 from emu.core.state import FAULT, State, append, fail
-from emu.core.tensor import Tensor, matching
+from emu.core.tensor import Tensor, extents_address, matching
+from emu.core.transfer import MOST_AXES, move_box, transfer
 from emu.log.events import EVENT, LOAD, STORE, WAIT
 
 ALIGN_BYTES = 64
-_UNCACHED_BYTES = 2**25
-"""A tensor this large will not stay in the host's caches, so reading its lines in only to overwrite them is waste."""
 
 
 class Dma(State):
@@ -27,39 +26,50 @@ class Dma(State):
 
     def alloc(self, shape: int | tuple[int, ...], dtype: Any) -> NDArray[Any]:
         """A buffer in this core's L2, 64-byte aligned. Each phase starts at the same offset, and L2 keeps its bytes."""
-        return view(_reserve(self, *measure(shape, dtype)), shape, dtype)
+        return view(reserve(self, *measure(shape, dtype)), shape, dtype)
 
     def load(self, buffer: NDArray[Any], tensor: Tensor, start: int, tile: int = -1) -> int:
         """Starts to fill `buffer` from `tensor[start:]`."""
         source = matching(tensor, buffer)
-        return transfer(self, LOAD, address_of(flat(buffer)), buffer.size, source, _index(start), 1, 0, tile)
+        return transfer(self, LOAD, address_of(flat(buffer)), buffer.size, source, _index(start), 1, 0, 0, tile)
 
     def store(self, tensor: Tensor, start: int, buffer: NDArray[Any], tile: int = -1) -> int:
         """Starts to write `buffer` to `tensor[start:]`."""
         target = matching(tensor, buffer)
-        return transfer(self, STORE, address_of(flat(buffer)), buffer.size, target, _index(start), 1, 0, tile)
+        return transfer(self, STORE, address_of(flat(buffer)), buffer.size, target, _index(start), 1, 0, 0, tile)
 
     def load_strided(
         self, buffer: NDArray[Any], tensor: Tensor, start: int, rows: int, stride: int, tile: int = -1
     ) -> int:
         """Starts to fill `buffer` with `rows` rows of equal length, which start `stride` apart in `tensor`."""
         source, l2 = matching(tensor, buffer), address_of(flat(buffer))
-        return transfer(self, LOAD, l2, buffer.size, source, _index(start), _index(rows), _index(stride), tile)
+        return transfer(self, LOAD, l2, buffer.size, source, _index(start), _index(rows), _index(stride), 0, tile)
 
     def store_strided(
         self, tensor: Tensor, start: int, buffer: NDArray[Any], rows: int, stride: int, tile: int = -1
     ) -> int:
         """Starts to write `buffer` as `rows` rows of equal length, which start `stride` apart in `tensor`."""
         target, l2 = matching(tensor, buffer), address_of(flat(buffer))
-        return transfer(self, STORE, l2, buffer.size, target, _index(start), _index(rows), _index(stride), tile)
+        return transfer(self, STORE, l2, buffer.size, target, _index(start), _index(rows), _index(stride), 0, tile)
+
+    def load_block(self, buffer: NDArray[Any], tensor: Tensor, corner: tuple[int, ...], tile: int = -1) -> int:
+        """Starts to fill `buffer` with the block of `tensor` that has its shape and begins at `corner`.
+
+        What lies outside the tensor is left as it is. The chip needs a DMA for each plane: the ticket is the last's.
+        """
+        return _block(self, LOAD, buffer, matching(tensor, buffer), corner, tile)
+
+    def store_block(self, tensor: Tensor, corner: tuple[int, ...], buffer: NDArray[Any], tile: int = -1) -> int:
+        """Starts to write `buffer` to the block of `tensor` that begins at `corner`, as far as that lies inside."""
+        return _block(self, STORE, buffer, matching(tensor, buffer), corner, tile)
 
     def wait(self, ticket: int | None) -> None:
         """Stalls until that DMA is done, and with it all earlier ones. None, 0 and -1 stand for no DMA."""
-        _wait(self, _ticket(ticket))
+        wait_for(self, integer_or_zero(ticket))
 
     def wait_all(self) -> None:
         """Stalls until the queue is empty."""
-        _wait(self, self._issued)
+        wait_for(self, self._issued)
 
 
 def _plain_index(value: Any) -> int:
@@ -72,26 +82,13 @@ def _index(typingctx: Any, value: Any) -> Any:
     return types.int64(types.int64), lambda context, builder, signature, args: args[0]
 
 
-@twin_of(lambda ticket: 0 if ticket is None else _plain_index(ticket))
-def _ticket(typingctx: Any, ticket: Any) -> Any:
-    if ticket != types.none:
-        _require_integer(ticket)
-    optional = types.Optional(types.int64)
-
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        given = context.make_helper(builder, optional, args[0])
-        return builder.select(cgutils.as_bool_bit(builder, given.valid), given.data, given.data.type(0))
-
-    return types.int64(optional), lower
-
-
 def _require_integer(kind: Any) -> None:
     if not isinstance(kind.type if isinstance(kind, types.Optional) else kind, types.Integer):
-        raise Misuse(f"An offset, a stride, a row count or a ticket must be an integer, not {kind}.")
+        raise Misuse(f"An offset, a stride or a row count must be an integer, not {kind}.")
 
 
 @routine
-def _reserve(core: State, nbytes: float, least_extent: int) -> int:
+def reserve(core: State, nbytes: float, least_extent: int) -> int:
     if least_extent < 0:
         fail(core, FAULT.negative, least_extent, 0, 0)
     start = -(-core._l2_used // ALIGN_BYTES) * ALIGN_BYTES if nbytes else core._l2_used
@@ -104,53 +101,22 @@ def _reserve(core: State, nbytes: float, least_extent: int) -> int:
 
 
 @routine
-def transfer(
-    core: State, kind: int, l2: int, size: int, tensor: Tensor, start: int, rows: int, stride: int, tile: int
-) -> int:
-    """The bytes move at once. When they would have arrived is for the timing engine and the checker to say."""
-    if size == 0:
-        return 0
-    if rows < 1 or size % rows:
-        fail(core, FAULT.uneven_rows, tensor._index, size, rows)
-    row = size // rows
-    if rows == 1 or stride == row:
-        rows, row, stride = 1, size, size
-    reach = (rows - 1) * max(-(2**34), min(stride, 2**34))  # clamped, so that it cannot wrap back inside
-    first, stop = start + min(reach, 0), min(start, 2**62) + max(reach, 0) + row
-    if start < 0 or first < 0 or stop > tensor.size:
-        fail(core, FAULT.outside_tensor, tensor._index, first, stop)
-    if kind == STORE and not tensor._writable:
-        fail(core, FAULT.read_only, tensor._index, first, stop)
-    itemsize = tensor.itemsize
-    if l2 < core._l2 or l2 + size * itemsize > core._l2 + core._l2_used:
-        fail(core, FAULT.outside_l2, tensor._index, first, stop)
-
-    row_bytes = row * itemsize
-    streaming = kind == STORE and tensor.size * itemsize >= _UNCACHED_BYTES and row_bytes >= 8 * LINE_BYTES
-    for i in range(rows):
-        near, far = l2 + i * row_bytes, tensor._host + (start + i * stride) * itemsize
-        if streaming:
-            head, tail = -far & (LINE_BYTES - 1), (far + row_bytes) & (LINE_BYTES - 1)
-            copy_bytes(far, near, head)
-            stream_bytes(far + head, near + head, row_bytes - head - tail)
-            copy_bytes(far + row_bytes - tail, near + row_bytes - tail, tail)
-        else:
-            copy_bytes(near if kind == LOAD else far, far if kind == LOAD else near, row_bytes)
-    if streaming:
-        fence()
-
-    event = append(core, kind)
-    event["tensor"], event["region"], event["l2_offset"] = tensor._index, tensor._region, l2 - core._l2
-    event["offset"], event["stride"] = start * itemsize, stride * itemsize
-    event["rows"], event["row_bytes"] = rows, row_bytes
-    if tile >= 0:
-        event["tile"] = tile
-    core._issued = core._logged
-    return core._issued
+def _block(core: State, kind: int, buffer: Any, tensor: Tensor, corner: tuple[int, ...], tile: int) -> int:
+    rank, missing = tensor.ndim, tensor.ndim - buffer.ndim
+    if len(corner) != rank or missing < 0:
+        fail(core, FAULT.wrong_rank, tensor._index, len(corner), buffer.ndim)
+    shape, box = view(extents_address(tensor), rank, np.int64), stack_words(MOST_AXES, 3)
+    l2, start, stride = address_of(buffer), 0, 1
+    for axis in range(rank - 1, -1, -1):
+        size, step = (buffer.shape[axis - missing], buffer.strides[axis - missing]) if axis >= missing else (1, 0)
+        first, stop = max(corner[axis], 0), min(corner[axis] + size, shape[axis])
+        box[axis, 0], box[axis, 1], box[axis, 2] = stop - first, step // buffer.itemsize, stride
+        l2, start, stride = l2 + (first - corner[axis]) * step, start + first * stride, stride * shape[axis]
+    return move_box(core, kind, l2, tensor, start, box[:rank], tile)
 
 
 @routine
-def _wait(core: State, ticket: int) -> None:
+def wait_for(core: State, ticket: int) -> None:
     if ticket <= core._waited:
         return
     if ticket > core._issued or view(core._log, core._logged, EVENT)[ticket - 1]["kind"] > STORE:

@@ -20,6 +20,7 @@ from emu.core.state import FAULT, State, fail
 from emu.core.tensor import type_name
 
 _INLINE = {"jit_options": {**INTERNAL, "_nrt": False}, "strict": False}
+_MAKES_ARRAY = {"jit_options": {**INTERNAL, "_nrt": True}, "strict": False}
 _TOO_LARGE = "A scalar does not fit the dtype of the primitive's buffer. Use a wider buffer."
 
 wide: Callable[[Any], int] = np.int64  # type: ignore[assignment]
@@ -141,7 +142,7 @@ def _buffer_apart(core: State, operand: Any, out: NDArray[Any], slot: int) -> An
     return view(address, operand.size, operand.dtype)
 
 
-@overload(apart, **_INLINE)
+@overload(apart, **_MAKES_ARRAY)
 def _apart(core: Any, operand: Any, out: Any, slot: Any) -> Any:
     return _buffer_apart if isinstance(operand, types.Array) else lambda core, operand, out, slot: operand
 
@@ -153,7 +154,7 @@ def copied(core: State, operand: Any, out: NDArray[Any], slot: int) -> Any:
     return view(address, operand.size, operand.dtype)
 
 
-overload(copied, **_INLINE)(lambda core, operand, out, slot: copied)
+overload(copied, **_MAKES_ARRAY)(lambda core, operand, out, slot: copied)
 
 
 @routine

@@ -1,11 +1,12 @@
 """IEEE binary16 in software, since Numba has none on the CPU."""
 
 import numpy as np
+from numba import types
 
-from emu.compiler.decorators import inlined
+from emu.compiler.marks import counted_as
 
 
-@inlined
+@counted_as("convert", types.float32(types.uint16))
 def decode(bits: int) -> np.float32:
     bits = np.int64(bits).item()
     sign, exponent, fraction = bits >> 15, bits >> 10 & 0x1F, bits & 0x3FF
@@ -15,7 +16,7 @@ def decode(bits: int) -> np.float32:
     return np.uint32(sign << 31 | exponent << 23 | fraction << 13).view(np.float32)
 
 
-@inlined
+@counted_as("convert", types.int64(types.float64))
 def encode(value: float) -> int:
     """Rounds once, to nearest and ties to even, as NumPy does."""
     bits = np.float64(value).view(np.int64).item()

@@ -44,7 +44,8 @@ class State(Struct):
     _heap_peak: int  # the most L2 in use as such an array was made, in this phase
     _heap_site: int
     _escape: int  # host address: how to leave the kernel from code that Numba did not write
-    _group: int  # host address of rank 0's state
+    _group: int  # host address of the job's first core's state
+    _group_cores: int  # the job's, of which a stage may use fewer
     _issued: int  # the last ticket given
     _waited: int  # the last ticket waited for
     _phase: int
@@ -101,6 +102,7 @@ class Faults(NamedTuple):
     written_in_flight: int = 13  # the same
     outside_buffers: int = 14  # byte of L2, bytes in use
     bad_charge: int = 15
+    wrong_rank: int = 16  # tensor, the corner's, the buffer's
 
 
 FAULT = Faults()
@@ -135,9 +137,9 @@ def fail(core: State, fault: int, a: int, b: int, c: int) -> None:
 @routine
 def _grow_log(core: State) -> None:
     # Other cores' counts only rise, so a stale one delays this stop but never causes it.
-    group = view(core._group, core.group_size, STATE)
+    group = view(core._group, core._group_cores, STATE)
     logged = 0
-    for rank in range(core.group_size):
+    for rank in range(core._group_cores):
         logged += group[rank]["_logged"]
     if logged > MAX_EVENTS:
         fail(core, FAULT.log_full, 0, 0, 0)

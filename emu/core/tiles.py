@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from numba.core import cgutils, types
-from numba.core.imputils import RefType, iternext_impl
-from numba.extending import lower_builtin, make_attribute_wrapper, models, overload, register_model
+from numba.extending import overload
 
-from emu.compiler.decorators import routine, twin_of
-from emu.core.state import CORE, FAULT, State, fail
+from emu.compiler.decorators import routine
+from emu.compiler.iterators import Walk, WalkType, constructor
+from emu.core.state import FAULT, State, fail
 
 
 class KernelTiling(NamedTuple):
@@ -43,36 +41,8 @@ class Share(NamedTuple):
     total: int
 
 
-class Tiles:
-    """One core's tiles. Iterating marks the core's events with their tile.
-
-    `tiles[turn]` looks ahead, for a prefetch. Past the end it gives an empty tile, whose DMA does nothing.
-    """
-
-    def __init__(self, core: State, share: Share) -> None:
-        self._core, self._share = core, share
-
-    def __len__(self) -> int:
-        return self._share.turns
-
-    def __getitem__(self, turn: int) -> Tile:
-        return _tile_at(self._share, turn)
-
-    def __iter__(self) -> Iterator[Tile]:
-        turn = 0
-        while (tile := _enter(self._core, self._share, turn)).size:
-            yield tile
-            turn += 1
-
-
-class Scheduling(State):
-    def tiles(self, total: int, tile_size: int, tiling: KernelTiling) -> Tiles:
-        """This core's share of `total` elements, cut into tiles of `tile_size`."""
-        return _tiles(self, _share_of(self, total, tile_size, tiling))
-
-
 @routine
-def _share_of(core: State, total: int, tile_size: int, tiling: KernelTiling) -> Share:
+def share_of(core: State, total: int, tile_size: int, tiling: KernelTiling) -> Share:
     if total < 0 or (total > 0 and tile_size < 1):
         fail(core, FAULT.negative, min(total, tile_size), 0, 0)
     each, extra = divmod(-(-total // max(tile_size, 1)), core.group_size)
@@ -93,77 +63,40 @@ def _tile_at(share: Share, turn: int) -> Tile:
 
 
 @routine
-def _enter(core: State, share: Share, turn: int) -> Tile:
+def _enter(core: State, share: Share, turn: int) -> tuple[bool, Tile]:
     tile = _tile_at(share, turn)
     core._tile = tile.index
     core._tiles = max(core._tiles, min(turn + 1, share.turns))
-    return tile
+    return tile.size > 0, tile
 
 
-# What follows teaches Numba the class Tiles.
+class Tiles(Walk):
+    """One core's tiles. Iterating marks the core's events with their tile.
 
-_TILE = types.NamedUniTuple(types.int64, len(Tile._fields), Tile)
-_SHARE = types.NamedUniTuple(types.int64, len(Share._fields), Share)
+    `tiles[turn]` looks ahead, for a prefetch. Past the end it gives an empty tile, whose DMA does nothing.
+    """
 
+    step = _enter
 
-class _TilesIterator(types.SimpleIteratorType):
-    pass
+    def __len__(self) -> int:
+        return self._state.turns
 
-
-class _TilesType(types.SimpleIterableType):
-    pass
-
-
-_ITERATOR = _TilesIterator("iter(Tiles)", _TILE)
-_TILES = _TilesType("Tiles", _ITERATOR)
+    def __getitem__(self, turn: int) -> Tile:
+        return _tile_at(self._state, turn)
 
 
-@register_model(_TilesType)
-@register_model(_TilesIterator)
-class _Model(models.StructModel):
-    def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, [("core", CORE), ("share", _SHARE), ("turn", types.CPointer(types.int64))])
+_tiles = constructor(Tiles)
 
 
-make_attribute_wrapper(_TilesType, "share", "_share")
+def _is_tiles(kind: Any) -> bool:
+    return isinstance(kind, WalkType) and kind.cls is Tiles
 
 
-@twin_of(Tiles)
-def _tiles(typingctx: Any, core: Any, share: Any) -> Any:
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        tiles = context.make_helper(builder, _TILES)
-        tiles.core, tiles.share = args
-        return tiles._getvalue()
-
-    return _TILES(CORE, _SHARE), lower
+overload(len, strict=False)(lambda tiles: Tiles.__len__ if _is_tiles(tiles) else None)
+overload(operator.getitem, strict=False)(lambda tiles, turn: Tiles.__getitem__ if _is_tiles(tiles) else None)
 
 
-@overload(len, strict=False)
-def _len(tiles: Any) -> Any:
-    return (lambda tiles: tiles._share.turns) if tiles == _TILES else None
-
-
-@overload(operator.getitem, strict=False)
-def _getitem(tiles: Any, turn: Any) -> Any:
-    return (lambda tiles, turn: _tile_at(tiles._share, turn)) if tiles == _TILES else None
-
-
-@lower_builtin("getiter", _TilesType)
-def _getiter(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    iterator = context.make_helper(builder, _ITERATOR, args[0])
-    iterator.turn = cgutils.alloca_once_value(builder, cgutils.intp_t(0))
-    return iterator._getvalue()
-
-
-@lower_builtin("iternext", _TilesIterator)
-@iternext_impl(RefType.UNTRACKED)
-def _iternext(context: Any, builder: Any, signature: Any, args: Any, result: Any) -> None:
-    iterator = context.make_helper(builder, _ITERATOR, args[0])
-    turn = builder.load(iterator.turn)
-    enter = types.Dispatcher(_enter)
-    call = enter.get_call_type(context.typing_context, (CORE, _SHARE, types.int64), {})
-    tile = context.get_function(enter, call)(builder, [iterator.core, iterator.share, turn])
-    size = builder.extract_value(tile, Tile._fields.index("size"))
-    result.set_valid(builder.icmp_signed(">", size, size.type(0)))
-    result.yield_(tile)
-    builder.store(builder.add(turn, turn.type(1)), iterator.turn)
+class Scheduling(State):
+    def tiles(self, total: int, tile_size: int, tiling: KernelTiling) -> Tiles:
+        """This core's share of `total` elements, cut into tiles of `tile_size`."""
+        return _tiles(self, share_of(self, total, tile_size, tiling))

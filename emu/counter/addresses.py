@@ -6,7 +6,7 @@ from collections import Counter
 
 from emu.compiler.flow import Loop
 from emu.compiler.ir import Instruction, integer
-from emu.compiler.program import WRAP
+from emu.compiler.marks import WRAP
 from emu.counter.structure import Structure
 from emu.counter.work import Work
 
@@ -60,7 +60,7 @@ class Addresses:
         return {term: number for term, number in self.of(access).items() if first.isdisjoint(term)}
 
     def follows_data(self, address: Polynomial, loop: Loop) -> bool:
-        return not self._work.data.isdisjoint(self._unknowns_in(address, loop))
+        return not self._work.varying.isdisjoint(self._unknowns_in(address, loop))
 
     def _unknowns_in(self, address: Polynomial, loop: Loop) -> list[Instruction]:
         found = (self._defs.get(unknown) for term in address for unknown in term)

@@ -6,6 +6,7 @@ import re
 from typing import NamedTuple
 
 from emu.compiler.ir import Instruction, integer
+from emu.compiler.marks import operation_of
 from emu.log.counts import FUNCTIONS
 
 _INSTRUCTIONS = {
@@ -62,6 +63,8 @@ ALLOCATIONS = ("NRT_MemInfo_alloc_aligned", "NRT_MemInfo_alloc_safe_aligned")
 
 def operations_of(call: Instruction) -> tuple[str, ...]:
     """Those of a mathematical function; none for any other."""
+    if operation := operation_of(call.callee or ""):
+        return (operation,)
     name = re.sub(r"^(?:llvm\.|numba_)|\..*", "", call.callee or "")
     return _OPERATIONS.get(name) or _OPERATIONS.get(name.removesuffix("f"), ())
 

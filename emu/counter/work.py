@@ -35,6 +35,8 @@ class Work:
         """The loads and stores of data."""
         self.data = self._spread(filter(self._is_source, structure.instructions))
         """The values that depend on data."""
+        self.varying = self._spread(each for each in self.data if structure.home(each.block) and self._is_source(each))
+        """Those that depend on what a loop reads or carries. A size that was loaded before it only steers."""
         self.counted = self._needed()
         self._significant, self._demanded = self._significant_bits(), self._demanded_bits()
 
@@ -84,14 +86,14 @@ class Work:
                 stored = self._defs.get(instruction.args[0].value)
                 pending += [(stored, instruction in self.accesses)] if stored else []
                 found |= {instruction} & self.accesses
-            elif self._decides(instruction) or (instruction.type in _FLOATS and structure.home(instruction.block)):
+            elif self._decides(instruction) or _is_float_arithmetic(instruction):
                 pending.append((instruction, False))
         seen = set()
         while pending:
             instruction, is_work = item = pending.pop()
             on_data, in_loop = instruction in self.data, structure.home(instruction.block)
             is_work |= _is_float_arithmetic(instruction) and (on_data or bool(in_loop))
-            if item not in seen and (is_work or on_data or instruction.result is None):
+            if item not in seen and (is_work or instruction in self.varying or instruction.result is None):
                 seen.add(item)
                 if in_loop or (is_work and on_data):
                     found.add(instruction)

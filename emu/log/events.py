@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +20,7 @@ PRIMITIVES = (
     *("fill", "copy", "add", "subtract", "multiply", "divide", "minimum", "maximum", "wrap"),
     *("equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "select", "select_equal"),
     *("sum", "min", "max", "prefix_sum", "count_nonzero", "mark_nonzero", "unravel", "ravel", "scatter", "gather"),
+    "matmul",
     "primitive",  # one that was written outside emu
     "code",  # a stretch of plain code
 )
@@ -35,9 +36,10 @@ EVENT = np.dtype(
         ("tile", np.int32),  # -1 outside `core.tiles`
         ("site", np.uint32),  # the kernel's source line: see emu.log.sites
         ("tensor", np.int32),  # DMA: a place in Log.tensors
-        ("l2_offset", np.int32),  # DMA: where its buffer starts, in bytes
+        ("l2_offset", np.int32),  # DMA: where its buffer starts, in bytes; -1 if it lies outside the core's L2
         ("rows", np.int32),  # DMA
         ("row_bytes", np.int32),  # DMA
+        ("l2_gap", np.int32),  # DMA: from one row's end to the next one's start in L2, in bytes
         ("offset", np.int64),  # DMA: where in the tensor the first row starts, in bytes. COMPUTE: its first tally
         ("stride", np.int64),  # DMA: from one row's start to the next, in bytes
         ("count", np.int64),  # COMPUTE: its tallies. CHARGE: cycles. WAIT: the ticket
@@ -73,3 +75,27 @@ class Log:
     """What the COMPUTE events counted, core after core."""
     tally_bounds: NDArray[np.int64] = field(default_factory=lambda: np.empty((0, 0), np.int64))
     """As `bounds`. A log without tallies needs none."""
+
+    def of_phases(self, first: int, stop: int) -> Log:
+        """Those phases as a run of their own."""
+        bounds = self.bounds[first : stop + 1]
+        parts = [self.events[start:end].copy() for start, end in zip(bounds[0], bounds[-1], strict=True)]
+        for part, skipped in zip(parts, bounds[0] - self.bounds[0], strict=True):
+            part["count"][part["kind"] == WAIT] -= skipped
+        starts = np.cumsum([0, *map(len, parts[:-1])])
+        return replace(
+            self,
+            events=np.concatenate(parts),
+            bounds=bounds - bounds[0] + starts,
+            phases=self.phases[first:stop],
+            launched=self.launched and not first,
+            tally_bounds=self.tally_bounds[first : stop + 1],
+        )
+
+    def bytes_in(self, region: str) -> tuple[int, int]:
+        """What DMAs read there, and what they wrote."""
+        if all(tensor.region != region for tensor in self.tensors):
+            return 0, 0
+        there = self.events[(self.events["kind"] <= STORE) & (self.events["region"] == REGIONS.index(region))]
+        nbytes = there["rows"].astype(np.int64) * there["row_bytes"]
+        return int(nbytes[there["kind"] == LOAD].sum()), int(nbytes[there["kind"] == STORE].sum())

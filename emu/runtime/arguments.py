@@ -12,22 +12,27 @@ from numba import types
 
 from emu.compiler.entry import WORD_BYTES
 from emu.compiler.pointers import element_type
+from emu.core.blocks import Grid, GridType
 from emu.core.tensor import Tensor, TensorType
 from emu.core.tiles import KernelTiling
 from emu.errors import EmuError
 from emu.log.events import REGIONS
-from emu.runtime.memory import Placed
+from emu.runtime.operands import Placed
+from emu.runtime.pipelining import Blocks
 from emu.runtime.tiling import FALLBACK, Tiling
+from emu.values import dtypes
 
 Form = Any
-"""An argument's type, in terms that are quicker to hash than Numba's: a scalar's class, a tensor's dtype, or a pair
-of a tuple's class and its members' forms."""
+"""An argument's type, in terms that are quicker to hash than Numba's: a scalar's class, or a tuple of a class and
+its facts: a tensor's dtype and rank, a grid's views, or a tuple's members' forms."""
 
 
 class Arguments:
-    def __init__(self, values: tuple[Any, ...], place: Callable[[np.ndarray[Any, Any], int], Placed]) -> None:
+    def __init__(self, values: tuple[Any, ...], place: Callable[[np.ndarray[Any, Any], int], Placed], cores: int) -> None:
         """`place` maps an array into device memory. It is told the position of the argument that holds it."""
-        self._place = place
+        self._place, self._cores = place, cores
+        self._kept: list[Any] = [values]
+        self.tensors: list[Placed] = []
         self._words: list[int] = []
         self.tensor_bytes = 0
         self.tiling: Tiling | None = None
@@ -42,11 +47,13 @@ class Arguments:
         if cls is int or cls is bool:
             self._words.append(value)
         elif isinstance(value, np.ndarray):
-            index, placement, array, host = self._place(value, position)
-            region = REGIONS.index(placement.region)
-            self._words += (array.size, placement.itemsize, host, index, region, array.flags.writeable)
-            self.tensor_bytes += placement.nbytes
-            return array.dtype
+            self._words += (*self._describe(value, position), *value.shape, *value.strides)
+            return Tensor, dtypes.parse(value.dtype), value.ndim
+        elif cls is Blocks:
+            words, tables = value.words(lambda array: self._describe(array, position), self._cores)
+            self._words += words
+            self._kept.append(tables)
+            return Grid, value.views
         elif isinstance(value, tuple):
             members = tuple(map(type, value))
             if members.count(int) == len(members):
@@ -54,8 +61,8 @@ class Arguments:
             else:
                 members = tuple([self._pack(member, position) for member in value])
             return cls if hasattr(cls, "_fields") else tuple, members
-        elif cls is Tiling:
-            self.tiling, packed = _completed(value)
+        elif isinstance(value, Tiling):
+            self.tiling, packed = _completed(value if cls is Tiling else Tiling(**vars(value)))
             return self._pack(packed, position)
         elif isinstance(value, int | float | complex | np.number | np.bool_) and _is_plain(scalar := np.asarray(value)):
             scalar = scalar.astype(np.float32) if scalar.dtype == np.float16 else scalar
@@ -69,21 +76,29 @@ class Arguments:
             )
         return cls
 
+    def _describe(self, array: np.ndarray[Any, Any], position: int) -> list[int]:
+        """The fields of its `Tensor`."""
+        self.tensors.append(placed := self._place(array, position))
+        self.tensor_bytes += array.nbytes
+        swapped = 0 if array.dtype.isnative else array.itemsize // (1 + (array.dtype.kind == "c"))
+        where = placed.host, placed.index, REGIONS.index(placed.placement.region), array.flags.writeable
+        return [array.size, array.itemsize, array.ndim, *where, bool(placed.extents or swapped), swapped]
+
     def unpacked(self) -> tuple[Any, ...]:
         """The arguments as a kernel gets them with the JIT off."""
         at = 0
 
         def take(form: Form) -> Any:
             nonlocal at
+            words = self.block[at:]
             if isinstance(form, tuple):
+                if form[0] in (Tensor, Grid):
+                    at += len(numba_type(form).fields)
+                    return form[0](words.ctypes.data, form[1])
                 members = [take(member) for member in form[1]]
                 return tuple(members) if form[0] is tuple else form[0](*members)
             if form is type(None):
                 return None
-            words = self.block[at:]
-            if isinstance(form, np.dtype):
-                at += len(Tensor.FIELDS)
-                return Tensor(words.ctypes.data, form)
             at += -(-np.dtype(form).itemsize // WORD_BYTES)
             return form(np.frombuffer(words, form, 1)[0])
 
@@ -96,13 +111,15 @@ def _is_plain(scalar: np.ndarray[Any, Any]) -> bool:
 
 @lru_cache(maxsize=256)
 def _completed(tiling: Tiling) -> tuple[Tiling, KernelTiling]:
-    whole: Any = tiling.over(FALLBACK)
-    return whole, KernelTiling(whole.tile_bytes, whole.buffers, int(whole.schedule == "cyclic"))
+    full: Any = tiling.over(FALLBACK)
+    return full, KernelTiling(full.tile_bytes, full.buffers, int(full.schedule == "cyclic"))
 
 
 def numba_type(form: Form) -> Any:
-    if isinstance(form, tuple):
-        return types.BaseTuple.from_types(tuple(map(numba_type, form[1])), form[0])
-    if isinstance(form, np.dtype):
-        return TensorType(element_type(form))
-    return types.none if form is type(None) else element_type(np.dtype(form))
+    if not isinstance(form, tuple):
+        return types.none if form is type(None) else element_type(np.dtype(form))
+    if form[0] is Tensor:
+        return TensorType(element_type(form[1]), form[2])
+    if form[0] is Grid:
+        return GridType(tuple(types.Array(element_type(dtype), rank, "C") for dtype, rank in form[1]))
+    return types.BaseTuple.from_types(tuple(map(numba_type, form[1])), form[0])

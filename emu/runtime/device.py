@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,13 +12,12 @@ from emu.chips import Chip, load_chip
 from emu.errors import EmuError
 from emu.runtime.job import Job
 from emu.runtime.memory import DeviceMemory, tensor_bytes
+from emu.runtime.kernel import Kernel
+from emu.runtime.options import Options
+from emu.runtime.run import Run
 from emu.values import dtypes
 from emu.values.units import as_shape, whole
 from emu.values.untyped import Untyped, as_array
-
-if TYPE_CHECKING:
-    from emu.runtime.kernel import Kernel
-    from emu.runtime.run import Run
 
 
 class Device:
@@ -45,7 +44,7 @@ class Device:
         self, core_mask: int | None = None, *, memory: str = "shared", check: bool = False, background_gbps: float = 0.0
     ) -> Job:
         """A run of several phases, with a barrier between them. Use it in a `with` block."""
-        return Job(self, core_mask, memory, check, background_gbps)
+        return Job(self, Options(core_mask, memory, check, background_gbps))
 
     def launch(
         self,
@@ -57,7 +56,7 @@ class Device:
         background_gbps: float = 0.0,
     ) -> Run:
         """Runs `kernel(core, *args)` on each masked core. Arrays are read and written in place."""
-        with Job(self, core_mask, memory, check, background_gbps) as job:
+        with Job(self, Options(core_mask, memory, check, background_gbps)) as job:
             job.phase(kernel, *args)
         return job.run
 

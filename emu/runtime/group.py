@@ -22,7 +22,7 @@ from emu.log.counts import TALLY
 from emu.log.events import COMPUTE, EVENT, Log, Placement
 from emu.runtime.arguments import Arguments
 from emu.runtime.kernel import Kernel
-from emu.runtime.launcher import interpret, run_cores
+from emu.runtime.launcher import Phase, interpret, run_cores
 from emu.values.units import exact_bytes
 
 
@@ -38,7 +38,7 @@ def new_l2(chip: Chip) -> NDArray[np.uint8]:
 @lru_cache(maxsize=1024)
 def _initial_states(chip: Chip, cores: tuple[int, ...], l2_address: int) -> bytes:
     states = np.zeros(len(cores), STATE)
-    states["id"], states["rank"], states["group_size"] = cores, range(len(cores)), len(cores)
+    states["id"], states["_group_cores"] = cores, len(cores)
     states["_l2"] = [l2_address // ALIGN_BYTES * ALIGN_BYTES + (core + 1) * _l2_stride(chip) for core in cores]
     states["_l2_free"], states["_vector_bytes"] = chip.l2_free_bytes, int(chip["core.vector_bytes"])
     return states.tobytes()
@@ -56,9 +56,11 @@ class Group:
             self._shadows = [shadow.new_shadow(chip.l2_free_bytes) for _ in cores]
             states["_shadow"] = list(map(host_address, self._shadows))
 
-    def run(self, kernel: Kernel, arguments: Arguments, operand_bytes: int) -> dict[int, Exception]:
-        """Runs one phase, and returns by rank what cores raised. `operand_bytes` of L2 hold private operands."""
-        phase = kernel, arguments, self._address, len(self.cores), len(self.ends) - 1, operand_bytes, self.checked
+    def run(self, kernel: Kernel, arguments: Arguments, operand_bytes: int, core_mask: int) -> dict[int, Exception]:
+        """Runs one phase on the cores of that mask, and returns by rank what they raised."""
+        active = sum(1 << rank for rank, core in enumerate(self.cores) if core_mask >> core & 1)
+        which = Phase(self._address, len(self.cores), len(self.ends) - 1, operand_bytes, active)
+        phase = kernel, arguments, which, self.checked
         if DISABLED:
             raised = interpret(*phase)
         else:

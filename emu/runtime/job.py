@@ -1,74 +1,67 @@
-"""One run on a device: its operands, its phases, and at its end the log and the report."""
+"""One run on a device: its operands, its stages and phases, and at its end the log and the report."""
 
 from __future__ import annotations
 
-import inspect
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from emu.chips import masks
+from emu.blocks.plan import plan_for
+from emu.chips import Chip, masks
 from emu.compiler import pages
+from emu.compiler.pointers import host_address
 from emu.errors import EmuError
-from emu.limits import MAX_EVENTS
-from emu.log.events import STORE
 from emu.runtime import precompile
 from emu.runtime.arguments import Arguments
-from emu.runtime.fitting import fit, too_large
+from emu.runtime.fitting import Needs, Space, fit, too_large
 from emu.runtime.group import Group, new_l2
 from emu.runtime.kernel import Kernel, as_kernel
-from emu.runtime.memory import tensor_bytes
+from emu.runtime.memory import DeviceMemory, tensor_bytes
 from emu.runtime.operands import Operands
+from emu.runtime.options import Options, Request
+from emu.runtime.pipelining import Blocks, cut_of, default_tiling
 from emu.runtime.report import Report
 from emu.runtime.run import Run, Subject
+from emu.runtime.stages import Call, Stage, Watched
 from emu.runtime.tiling import FALLBACK, Tiling
+from emu.runtime.unwritten import POISON, Unwritten
 from emu.runtime.verdict import Verdict
 from emu.timing.rates import background_rate
 from emu.values import dtypes
 from emu.values.units import as_shape
 
-if TYPE_CHECKING:
-    from emu.runtime.device import Device
-
-_POISON = 0xA5
-_NO_WISHES = Tiling()
+Shape = int | tuple[int, ...]
 
 
-class Rehearsed(Exception):
-    """Nothing was refused up to the first phase."""
+class Hardware(Protocol):
+    """What a job needs of its `Device`."""
+
+    chip: Chip
+    poison: bool
+    memory: DeviceMemory
+    _idle_l2: list[NDArray[np.uint8]]
 
 
 class Job:
     """Made by `Device.job`, and given to an operator's function. Between phases the host may read results."""
 
-    def __init__(self, device: Device, core_mask: int | None, memory: str, check: bool, background_gbps: float) -> None:
-        masks.require_memory_form(memory)
-        self.chip = device.chip
-        self.memory, self.check = memory, bool(check)
-        self.core_mask, self._warnings = masks.resolve(self.chip, core_mask, memory)
-        self.cores = masks.cores_of(self.core_mask)
-        self.background_gbps = background_rate(self.chip, background_gbps)
-        self.requested = _NO_WISHES
-        """The tiling that the caller asked for."""
-        self.most_events = MAX_EVENTS
-        """`tiling` refuses one that would log more."""
-        self.declared_events = 0
-        self.rehearsal = False
-        """Whether to stop before the first phase, with `Rehearsed`."""
-        self.outputs: list[NDArray[Any]] = []
-        self.spare_outputs: list[NDArray[Any]] = []
-        """An earlier job's `outputs`, which nobody will read. To use them again saves the host its page faults."""
-        self.subject = Subject()
-
-        self._device = device
-        self.output_address: int | None = None
-        self._operands = Operands(self.chip, device.memory, self.cores[0] if memory == "private" else None)
+    def __init__(self, device: Hardware, options: Options) -> None:
+        self.chip, self.options = device.chip, options
+        self.memory, self.check = options.memory, bool(options.check)
+        self.background_gbps = background_rate(self.chip, options.background_gbps)
+        mask, warnings = options.mask_on(self.chip)
+        self.subject = Subject(core_mask=mask, memory=self.memory, warnings=warnings)
+        self._device, self._call = device, Call(None, Request(), mask)
+        self._operands = Operands(self.chip, device.memory, self.cores[0] if self.memory == "private" else None)
+        self._unwritten = Unwritten() if self.check else None
         self._phases: list[str] = []
+        self._stage: Stage | None = None
         self._run: Run | None = None
         try:  # a checked run starts from zeroed L2, so that its verdict cannot depend on earlier runs
-            self._l2 = new_l2(self.chip) if check else device._idle_l2.pop()
+            self._l2 = new_l2(self.chip) if self.check else device._idle_l2.pop()
         except IndexError:
             self._l2 = new_l2(self.chip)
         self._group: Group | None = Group(self.chip, self.cores, self._l2, self.check)
@@ -78,6 +71,7 @@ class Job:
 
     def __exit__(self, error: object, *_: object) -> None:
         group, self._group = self._group, None
+        self._operands.close()
         if group is not None and error is None:
             self._run = self._finish(group)
         if group is not None and not self.check:
@@ -100,6 +94,20 @@ class Job:
         return self.run.trace
 
     @property
+    def core_mask(self) -> int:
+        """Of the running operator, which may have been given fewer than the job's cores."""
+        return self._call.core_mask
+
+    @property
+    def cores(self) -> tuple[int, ...]:
+        return masks.cores_of(self._call.core_mask)
+
+    @property
+    def requested(self) -> Tiling:
+        """The tiling that the caller asked for."""
+        return self._watched(self._call.request.tiling)
+
+    @property
     def l2_free_bytes(self) -> int:
         """What a kernel can allocate, beside the private operands so far."""
         return self.chip.l2_free_bytes - self._operands.l2_bytes
@@ -107,49 +115,85 @@ class Job:
     @property
     def operand_free_bytes(self) -> int:
         """What is left for more operands: of DDR, or in the private form of L2."""
-        return self._operands.allocator.capacity_bytes - self._operands.allocator.used_bytes
+        return self._operands.home.capacity_bytes - self._operands.used_bytes
+
+    def has_room(self, nbytes: int, region: str) -> bool:
+        """Whether a new tensor of that size would fit there now."""
+        return f"{region}.bytes" in self.chip.figures and self._operands.allocator(region).fits(nbytes)
 
     def input(self, array: NDArray[Any], name: str) -> NDArray[Any]:
         """Places an input, and returns it as kernels should get it: contiguous and read-only."""
-        view = array.view(np.ndarray)
+        view, dtype = array.view(np.ndarray), dtypes.parse(array.dtype)
+        if not (view.flags.c_contiguous and view.dtype.isnative):
+            self._operands.require(view.shape, dtype, name)
+            if (room := self._operands.room_at(host := host_address(view), host + 1)) and room.made:
+                self.subject.warnings.append(
+                    f"{name} is a strided view of a result of this job. The host has packed it, at no cost in "
+                    "cycles: on a board that takes a stage of its own, such as a transpose or a slice."
+                )
+            view = np.array(view, dtype, order="C")
         view.flags.writeable = False
-        self.subject.inputs.setdefault(
-            name, {"shape": list(array.shape), "dtype": dtypes.name_of(dtypes.parse(array.dtype))}
-        )
-        return self._operands.place(view, name).array
+        placed = self._operands.place(view, name)
+        if not placed.room.made:
+            self.subject.inputs.setdefault(name, {"shape": list(array.shape), "dtype": dtypes.name_of(dtype)})
+        return view
 
     def output(
-        self, shape: int | tuple[int, ...], dtype: Any, name: str = "output", *, interleaved: bool = False
+        self,
+        shape: Shape | None = None,
+        dtype: Any = None,
+        name: str = "output",
+        *,
+        region: str | None = None,
+        interleaved: bool = False,
     ) -> NDArray[Any]:
-        """A new tensor for a result. One that the chip cannot hold is refused before the host allocates it.
+        """A new tensor for a result, by default the next that the operator declares. `interleaved` does nothing.
 
-        `interleaved` says that each core will write all over it, and changes only the host's speed.
+        One that the chip cannot hold is refused before the host allocates it.
         """
-        address, self.output_address = self.output_address, None
+        call = self._call
+        if shape is None:
+            if not call.declared:
+                raise EmuError("job.output needs a shape and a dtype, unless the operator declares them in output=.")
+            shape, dtype = call.declared.pop(0)
+        extents, dtype, address = as_shape(shape), dtypes.parse(dtype), call.request.output_address
         if address is None:
-            spare = self.spare_outputs.pop(0) if self.spare_outputs else None
-            self.outputs.append(array := self._operands.create(as_shape(shape), dtypes.parse(dtype), name, spare))
-            if interleaved and array is not spare:
-                pages.commit(array)
-            return self._poisoned(array)
-        extents, dtype = as_shape(shape), dtypes.parse(dtype)
+            return self._create(extents, dtype, name, region or call.request.output_region, is_output=True)
+        call.request = call.request._replace(output_address=None)
         data = self._device.memory.bytes_at(address, tensor_bytes(extents, dtype, name), self.cores[0], name)
-        for tensor in self._operands.tensors:
-            if np.may_share_memory(data, tensor.array):
-                other = tensor.placement
-                raise EmuError(
-                    f"{name} at {address:#x} ({data.size:,} bytes) overlaps {other.name} at {other.address:#x} "
-                    f"({other.nbytes:,} bytes). Move one of them."
-                )
-        return self._operands.place(data.view(dtype).reshape(extents), name).array
+        if data.size and (other := self._operands.overlapping(host := host_address(data), host + data.size)):
+            raise EmuError(
+                f"{name} at {address:#x} ({data.size:,} bytes) overlaps {other.name} at {other.address:#x} "
+                f"({other.nbytes:,} bytes). Move one of them."
+            )
+        self._operands.place(array := data.view(dtype).reshape(extents), name, made=True)
+        return array
 
-    def scratch(self, shape: int | tuple[int, ...], dtype: Any, name: str = "scratch") -> NDArray[Any]:
+    def scratch(self, shape: Shape, dtype: Any, name: str = "scratch", *, region: str | None = None) -> NDArray[Any]:
         """A new tensor for what one phase leaves to the next."""
-        return self._poisoned(self._operands.create(as_shape(shape), dtypes.parse(dtype), name))
+        return self._create(as_shape(shape), dtypes.parse(dtype), name, region, is_output=False)
 
-    def _poisoned(self, array: NDArray[Any]) -> NDArray[Any]:
+    def _create(
+        self, shape: tuple[int, ...], dtype: np.dtype[Any], name: str, region: str | None, is_output: bool
+    ) -> NDArray[Any]:
+        self._operands.require(shape, dtype, name, region)
+        try:
+            array = self._new_array(shape, dtype)
+        except MemoryError:
+            raise EmuError(f"The host has no memory left for {name}. Free some, or split the work.") from None
+        room = self._operands.place(array, name, region, made=True).room
+        if room.region == "smc":
+            self._device.memory.keep_in_smc(array)
+        if self._unwritten:
+            self._unwritten.watch(room, array, is_output)
+        return array
+
+    def _new_array(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+        array = np.empty(shape, dtype)
         if self.check or self._device.poison:
-            array.reshape(-1).view(np.uint8).fill(_POISON)
+            array.reshape(-1).view(np.uint8).fill(POISON)
+        else:
+            pages.commit(array)
         return array
 
     def tiling(
@@ -165,66 +209,128 @@ class Job:
         `l2_bytes` and `events` say what a tiling would need. With them, a default tile is made to fit, and a
         caller's that does not fit is refused before it runs, with one that would.
         """
-        chosen = fit(self, default, l2_bytes, events, element_bytes)
-        self.subject.tiling = dict(vars(chosen))
-        return chosen
+        self._call.tiling = self._fit(self._call.request.tiling, default, Needs(l2_bytes, events, element_bytes))
+        return self._watched(self._call.tiling)
+
+    def _fit(self, asked: Tiling, default: Tiling, needs: Needs) -> Tiling:
+        return fit(asked, default, needs, self._space())
+
+    def _space(self) -> Space:
+        return Space(self.chip, self.l2_free_bytes, self.memory)
+
+    def _watched(self, tiling: Tiling) -> Tiling:
+        return Watched.of(tiling, self._call.heeded) if any(vars(self._call.request.tiling).values()) else tiling
+
+    def blocks(
+        self,
+        spec: str,
+        *operands: Any,
+        sizes: Mapping[str, int | None] | None = None,
+        extents: Mapping[str, int] | None = None,
+        inner: str | None = None,
+        pad: Any = None,
+        spare_bytes: int = 0,
+    ) -> Blocks:
+        """Cuts the operands into blocks for a kernel's `core.blocks`. docs/blocks.md has the rules.
+
+        `spec` gives each operand's axes, as in `m k, k n -> m n`. A dtype in an array's place is scratch in L2.
+        `sizes` fixes a block's length on some axes, and the tiling decides the others. `spare_bytes` of L2 are
+        left for the kernel's own `alloc`.
+        """
+        cut, call = cut_of(spec, operands, sizes or {}, extents or {}, inner, pad is not None), self._call
+        needs = Needs(
+            lambda tiling: plan_for(cut, tiling.tile_bytes or 0).l2_bytes(tiling.buffers or 1) + spare_bytes,
+            lambda tiling: plan_for(cut, tiling.tile_bytes or 0).events(),
+            1 if call.tiling else max(each.itemsize for each in operands if isinstance(each, np.ndarray)),
+        )
+        if call.tiling:  # a later phase follows the first, so that the report's tiling gives the run again
+            tiling = self._fit(Tiling(), call.tiling, needs)
+        else:
+            default = default_tiling(cut, self.chip, len(self.cores), self.l2_free_bytes - spare_bytes)
+            tiling = call.tiling = self._fit(call.request.tiling, default, needs)
+        call.heeded |= {"buffers", "schedule", *["tile_bytes"] * (len(cut.fixed) < len(cut.space.names))}
+        return Blocks(plan_for(cut, tiling.tile_bytes or 0), tiling, operands, pad)
+
+    def settle(self, **knobs: Any) -> None:
+        """Puts into the report the values that the operator chose for knobs that the caller left open."""
+        self._call.parameters = (self._call.parameters or {}) | knobs
 
     def require_l2(self, nbytes: int) -> None:
         """Refuses to go on if private operands placed since `tiling` leave too little L2 for the next phase."""
         if nbytes > self.l2_free_bytes:
-            raise too_large(self, nbytes, None, False)
+            raise too_large(self._space(), nbytes, None, False)
 
     def phase(self, kernel: Kernel, *args: Any, name: str | None = None) -> None:
-        """Runs `kernel(core, *args)` on each masked core. Its end is the only barrier."""
-        if (group := self._group) is None:
+        """Runs `kernel(core, *args)` on each masked core. Its end is a barrier."""
+        if self._group is None:
             raise EmuError("The job has ended, or one of its phases failed. Start another with dev.job().")
         if (found := as_kernel(kernel)) is None:
             raise EmuError(f"{getattr(kernel, '__name__', kernel)!r} is not a kernel. Decorate it with @emu.kernel.")
-        if self.rehearsal:
-            raise Rehearsed
-        names, args = _bind(found, args)
-        self._operands.refresh_copies()
-        arguments = Arguments(args, lambda array, position: self._operands.place(array, names[position]))
-        if arguments.tiling and self.subject.tiling is None:
-            self.subject.tiling = dict(vars(arguments.tiling))
-        self.subject.op = self.subject.op or found.name
+        names, args = found.bind(args)
+        arguments = Arguments(args, lambda array, place: self._operands.place(array, names[place]), len(self.cores))
+        if arguments.tiling:
+            self._call.tiling = self._call.tiling or arguments.tiling
+            self._call.heeded |= found.fingerprint.attributes
+        self._run_phase(found, arguments, found.name if name is None else str(name))
 
-        self._group = None  # a phase that fails leaves the outputs undefined, and so ends the job
-        self._phases.append(found.name if name is None else str(name))
+    def _run_phase(self, kernel: Kernel, arguments: Arguments, name: str) -> None:
+        group, self._group = self._group, None  # a phase that fails leaves the outputs undefined, and so ends the job
+        assert group
+        self.subject.op = self.subject.op or kernel.name
+        self._phases.append(name)
         precompile.start()
-        raised = group.run(found, arguments, self._operands.l2_bytes)
-        verdict = Verdict(group, found, self._phases[-1], self._operands.tensors)
+        if self._unwritten:
+            self._unwritten.before_phase(arguments.tensors)
+        raised = group.run(kernel, arguments, self._operands.l2_bytes, self.core_mask)
+        verdict = Verdict(group, kernel, name, self._operands.tensors)
         verdict.enforce(raised)
-        self._warnings += group.caveats(self._phases[-1])
-        if self.check:
-            self._warnings += verdict.warnings()
-        if self._operands.has_copies:
-            logs = group.last_phase_events()
-            self._operands.write_back({int(i) for log in logs for i in np.unique(log["tensor"][log["kind"] == STORE])})
+        self.subject.warnings += group.caveats(name)
+        if self._unwritten:
+            self.subject.warnings += verdict.warnings()
+            self.subject.warnings += self._unwritten.after_phase(name, group.last_phase_events(), arguments.tensors)
         self._group = group
 
+    @contextlib.contextmanager
+    def stage(self, name: str) -> Iterator[Stage]:
+        """What runs inside is one row of the report's stages. An operator given the job opens one by itself."""
+        if self._stage:
+            yield self._stage
+            return
+        self._stage = stage = Stage(str(name), None, len(self._phases), self.core_mask)
+        try:
+            yield stage
+        finally:
+            self._stage, stage.stop_phase = None, len(self._phases)
+        self.subject.stages.append(stage)
+
+    @contextlib.contextmanager
+    def calling(self, op: str, request: Request, parameters: dict[str, Any], declared: Any) -> Iterator[Call]:
+        """Within it, the job's tiling, cores and outputs are those of one operator's call."""
+        mask = self.core_mask
+        if request.core_mask is not None:
+            mask, warnings = masks.resolve(self.chip, request.core_mask, self.memory)
+            if mask & ~self.core_mask:
+                raise EmuError(f"{op} is given the mask {mask:#x}, but its job has only {self.core_mask:#x}.")
+            self.subject.warnings += warnings
+        outer, self._call, first_phase = self._call, Call(op, request, mask, parameters, declared), len(self._phases)
+        try:
+            yield self._call
+            if len(self._phases) > first_phase:
+                self.subject.warnings += self._call.ignored_flags()
+        finally:
+            self._call = outer
+
     def _finish(self, group: Group) -> Run:
-        subject, operand_bytes = self.subject, self._operands.l2_bytes
-        subject.core_mask, subject.memory, subject.warnings = self.core_mask, self.memory, self._warnings
+        subject, operands = self.subject, self._operands
+        subject.settle(len(self._phases), self._call.tiling)
+        subject.warnings += self._unwritten.of_outputs() if self._unwritten else ()
         subject.tiles = group.states["_tiles"].tolist()
-        subject.l2_peak_bytes = [max(peak, operand_bytes) for peak in group.states["_l2_peak"].tolist()]
+        least = operands.home.peak_bytes * (self.memory == "private")
+        subject.l2_peak_bytes = [max(peak, least) for peak in group.states["_l2_peak"].tolist()]
+        subject.peak_bytes = {region: each.peak_bytes for region, each in operands.allocators.items()}
         if subject.useful_bytes is None:
-            subject.useful_bytes = sum({t.host: t.placement.nbytes for t in self._operands.tensors}.values())
-        tensors = tuple(tensor.placement for tensor in self._operands.tensors)
+            subject.useful_bytes = operands.total_bytes
+        tensors = tuple(tensor.placement for tensor in operands.tensors)
         log = group.gather(tuple(self._phases), tensors, launched=self.memory == "shared")
         precompile.wait()
         return Run(subject, log, self.chip, self.background_gbps)
-
-
-def _bind(kernel: Kernel, args: tuple[Any, ...]) -> tuple[tuple[str, ...], tuple[Any, ...]]:
-    """The names of the kernel's parameters after the core, and the arguments with any defaults."""
-    code, defaults = kernel.py_func.__code__, kernel.py_func.__defaults__ or ()
-    names = code.co_varnames[1 : code.co_argcount]
-    missing = len(names) - len(args)
-    if code.co_flags & inspect.CO_VARARGS or code.co_kwonlyargcount or not code.co_argcount:
-        raise EmuError(f"The kernel {kernel.name} must take the core and then plain positional parameters.")
-    if not 0 <= missing <= len(defaults):
-        raise EmuError(
-            f"The kernel {kernel.name} takes ({', '.join(names)}) after the core, but got {len(args)} arguments."
-        )
-    return names, args + defaults[len(defaults) - missing :]

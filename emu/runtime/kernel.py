@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any
@@ -66,6 +67,19 @@ class Kernel:
                 copy, identity, _helper_pipeline(self.counted), **INTERNAL, **self.targetoptions
             )
         return self._dispatcher
+
+    def bind(self, args: tuple[Any, ...]) -> tuple[tuple[str, ...], tuple[Any, ...]]:
+        """The names of the parameters after the core, and the arguments with any defaults."""
+        code, defaults = self.py_func.__code__, self.py_func.__defaults__ or ()
+        names = code.co_varnames[1 : code.co_argcount]
+        missing = len(names) - len(args)
+        if code.co_flags & inspect.CO_VARARGS or code.co_kwonlyargcount or not code.co_argcount:
+            raise EmuError(f"The kernel {self.name} must take the core and then plain positional parameters.")
+        if not 0 <= missing <= len(defaults):
+            raise EmuError(
+                f"The kernel {self.name} takes ({', '.join(names)}) after the core, but got {len(args)} arguments."
+            )
+        return names, args + defaults[len(defaults) - missing :]
 
     def entry(self, forms: tuple[Form, ...], checked: bool) -> int:
         """The address of the machine code of `entry(core, block)`, for a block of such arguments."""

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import bisect
 import math
 import mmap
+import weakref
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,19 +15,14 @@ from emu.chips import Chip
 from emu.chips.chip import Window
 from emu.errors import EmuError, Unsupported
 from emu.limits import MAX_RANK, MAX_TENSOR_BYTES
-from emu.log.events import Placement
 from emu.values.units import exact_bytes
 
 ALIGN_BYTES = 64
-
-
-class Placed(NamedTuple):
-    """A tensor during a job: a region, a device address and a host view."""
-
-    index: int  # type: ignore[assignment]
-    placement: Placement
-    array: NDArray[Any]
-    host: int
+_WAYS_OUT = {
+    "l2": "of L2 free on a core. Use shared memory",
+    "ddr": "of DDR. Use a narrower dtype",
+    "smc": "of SMC. Leave it in DDR, drop a tensor that is no longer needed",
+}
 
 
 class Bank(NamedTuple):
@@ -55,6 +52,7 @@ class DeviceMemory:
         """`file` is the descriptor of a file of `nbytes` to keep the bytes in, so that another process can map it."""
         self._chip, self._file = chip, file
         self._mapped: dict[Bank, tuple[int, NDArray[np.uint8]]] = {}
+        self._in_smc: weakref.WeakValueDictionary[int, NDArray[Any]] = weakref.WeakValueDictionary()
         self._offsets, self.nbytes = _file_layout(chip)
 
     def file_offset(self, window: Window, core: int = 0) -> int:
@@ -90,9 +88,23 @@ class DeviceMemory:
                 return bank, self._chip[f"{bank.region}.address"] + host - start
         return None
 
+    def keep_in_smc(self, array: NDArray[Any]) -> None:
+        """A result that a run left there is still there for the next."""
+        self._in_smc[id(owner := owner_of(array))] = owner
+
+    def region_of(self, array: NDArray[Any]) -> str | None:
+        return "smc" if self._in_smc and id(owner_of(array)) in self._in_smc else None
+
     @staticmethod
     def _bank(window: Window, core: int) -> Bank:
         return Bank(window.region, (core if window.core is None else window.core) if window.region == "l2" else None)
+
+
+def owner_of(array: NDArray[Any]) -> NDArray[Any]:
+    """The array that keeps this one's bytes alive."""
+    while isinstance(array.base, np.ndarray):
+        array = array.base
+    return array
 
 
 class Allocator:
@@ -101,43 +113,56 @@ class Allocator:
     def __init__(self, chip: Chip, region: str) -> None:
         self._chip, self.region = chip, region
         start, nbytes = chip[f"{region}.address"], chip[f"{region}.bytes"]
-        self._gaps = [(start, start + nbytes)]
+        self._edges = [start, start + nbytes]
+        """Where each gap starts and stops."""
+        self._padded: set[int] = set()
         self.capacity_bytes = chip.l2_free_bytes if region == "l2" else nbytes
-        self.used_bytes = 0
+        self.used_bytes = self.peak_bytes = 0
 
     def require(self, nbytes: int, name: str) -> None:
         if self.used_bytes + nbytes > self.capacity_bytes:
             beside = f", {exact_bytes(self.used_bytes + nbytes)} with the other operands" if self.used_bytes else ""
-            private = self.region == "l2"
             raise Unsupported(
                 f"{name} needs {exact_bytes(nbytes)}{beside}; {self._chip.name} has {exact_bytes(self.capacity_bytes)} "
-                + ("of L2 free on a core. Use shared memory" if private else "of DDR. Use a narrower dtype")
-                + ", or split the work."
+                f"{_WAYS_OUT[self.region]}, or split the work."
             )
 
     def claim(self, address: int, nbytes: int, name: str) -> None:
         """Takes the place of an operand that is already there."""
         self.require(nbytes, name)
+        self._mark(address, address + nbytes, False)
         self.used_bytes += nbytes
-        gaps = []
-        for start, stop in self._gaps:
-            if start < address:
-                gaps.append((start, min(stop, address)))
-            if address + nbytes <= stop:
-                gaps.append((max(start, address + nbytes), stop))
-        self._gaps = gaps
+        self.peak_bytes = max(self.peak_bytes, self.used_bytes)
 
     def allocate(self, nbytes: int, name: str) -> int:
         self.require(nbytes, name)
+        if (address := self._find(nbytes)) is None:
+            raise Unsupported(f"No gap of {exact_bytes(nbytes)} is left for {name}. Place the operands closer together.")
+        self.claim(address, nbytes, name)
+        if self.region != "l2":  # the rest of its last line would be a gap that nothing can use
+            self._mark(address + nbytes, address + nbytes + -nbytes % ALIGN_BYTES, False)
+            self._padded.add(address)
+        return address
+
+    def free(self, address: int, nbytes: int) -> None:
+        self.used_bytes -= nbytes
+        self._mark(address, address + nbytes + -nbytes % ALIGN_BYTES * (address in self._padded), True)
+
+    def fits(self, nbytes: int) -> bool:
+        return self.used_bytes + nbytes <= self.capacity_bytes and self._find(nbytes) is not None
+
+    def _find(self, nbytes: int) -> int | None:
         downwards = self.region == "l2"  # kernels' buffers grow from the bottom of L2
-        for place in range(len(self._gaps))[:: -1 if downwards else 1]:
-            start, stop = self._gaps[place]
-            address = stop - nbytes if downwards else start + -start % ALIGN_BYTES
-            if start <= address <= stop - nbytes:
-                self._gaps[place] = (start, address) if downwards else (address + nbytes, stop)
-                self.used_bytes += nbytes
+        for place in range(0, len(self._edges), 2)[:: -1 if downwards else 1]:
+            start, stop = self._edges[place : place + 2]
+            if start <= (address := stop - nbytes if downwards else start + -start % ALIGN_BYTES) <= stop - nbytes:
                 return address
-        raise Unsupported(f"No gap of {exact_bytes(nbytes)} is left for {name}. Place the operands closer together.")
+        return None if nbytes else self._chip[f"{self.region}.address"]
+
+    def _mark(self, start: int, stop: int, free: bool) -> None:
+        if start < stop:
+            first, last = bisect.bisect_left(self._edges, start), bisect.bisect_right(self._edges, stop)
+            self._edges[first:last] = [start] * (first % 2 != free) + [stop] * (last % 2 != free)
 
 
 def span_of(window: Window) -> str:

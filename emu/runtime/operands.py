@@ -1,69 +1,160 @@
-"""A job's tensors: each NumPy array that a kernel is given gets a region and a device address, with no copy."""
+"""A job's tensors: each NumPy array that a kernel is given gets a region and a device address, with no copy.
+
+An array has its room for as long as anything refers to it.
+"""
 
 from __future__ import annotations
 
-from typing import Any
+import bisect
+import weakref
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 from numpy.typing import NDArray
 
 from emu.chips import Chip
 from emu.compiler.pointers import host_address
-from emu.errors import EmuError
+from emu.errors import EmuError, Unsupported
 from emu.log.events import Placement
-from emu.runtime.memory import Allocator, Bank, DeviceMemory, Placed, require_tensor_limit, tensor_bytes
+from emu.runtime.memory import Allocator, Bank, DeviceMemory, owner_of, require_tensor_limit, tensor_bytes
 from emu.values import dtypes
+
+
+@dataclass(eq=False, slots=True)
+class Room:
+    """What an array takes of a region. Its views lie in it too."""
+
+    name: str
+    region: str
+    address: int
+    nbytes: int
+    host: int
+    made: bool
+    """Whether the job made the array."""
+    watch: Any = None
+    keys: list[Any] = field(default_factory=list)
+
+
+class Placed(NamedTuple):
+    """A tensor during a job."""
+
+    index: int  # type: ignore[assignment]
+    placement: Placement
+    room: Room
+    host: int
+    extents: tuple[int, ...]
+    """Its shape and then its strides, if the host does not hold it in row-major order."""
+    span: tuple[int, int]
+    """Of host addresses."""
 
 
 class Operands:
     def __init__(self, chip: Chip, memory: DeviceMemory, private_core: int | None) -> None:
         self._chip, self._memory, self._core = chip, memory, private_core
-        self.allocator = Allocator(chip, "ddr" if private_core is None else "l2")
+        self.home = Allocator(chip, "ddr" if private_core is None else "l2")
+        self.allocators = {self.home.region: self.home}
         self.tensors: list[Placed] = []
-        self._by_identity: dict[int, Placed] = {}
-        self._copies: dict[int, tuple[NDArray[Any], NDArray[Any]]] = {}
+        self.total_bytes = 0
+        self._known: dict[Any, Placed] = {}
+        self._starts: list[int] = []
+        self._rooms: list[Room] = []
+        """Of contiguous arrays, by host address. None lies within another."""
+        self._dead: list[Room] = []
 
     @property
     def l2_bytes(self) -> int:
-        return 0 if self._core is None else self.allocator.used_bytes
+        return 0 if self._core is None else self.used_bytes
 
-    def require(self, shape: tuple[int, ...], dtype: np.dtype[Any], name: str) -> int:
+    @property
+    def used_bytes(self) -> int:
+        self._sweep()
+        return self.home.used_bytes
+
+    def require(self, shape: tuple[int, ...], dtype: np.dtype[Any], name: str, region: str | None = None) -> int:
         """Refuses a tensor that would not fit, before the host spends memory on it."""
-        nbytes = tensor_bytes(shape, dtype, name)
-        self.allocator.require(nbytes, name)
+        self._require_dtype(dtype, name)
+        self.allocator(region).require(nbytes := tensor_bytes(shape, dtype, name), name)
         require_tensor_limit(nbytes, name)
         return nbytes
 
-    def place(self, array: NDArray[Any], name: str) -> Placed:
+    def allocator(self, region: str | None) -> Allocator:
+        self._sweep()
+        if region is not None and region not in self.allocators:
+            if region not in ("ddr", "smc", "l2"):
+                raise EmuError(f"Unknown region {region!r}. Use ddr or smc.")
+            if region != "smc" or self._core is not None:
+                raise EmuError(f"No tensor can go to {region.upper()}: {self._expected()}.")
+            if "smc.bytes" not in self._chip.figures:
+                raise Unsupported(f"{self._chip.name} has no SMC, as far as is known. Leave the region out.")
+            self.allocators[region] = Allocator(self._chip, region)
+        return self.allocators[region or self.home.region]
+
+    def place(self, array: NDArray[Any], name: str, region: str | None = None, made: bool = False) -> Placed:
         """The tensor for an array. A view of one that is already placed shares its name and its addresses."""
-        if known := self._by_identity.get(id(array)):
+        self._sweep()
+        host, nbytes = host_address(array), array.nbytes
+        extents = () if array.flags.c_contiguous else array.shape + array.strides
+        if known := self._known.get(key := (host, nbytes, array.dtype, extents)):
             return known
-        if not (array.flags.c_contiguous and array.dtype.isnative):
-            array = self._packed(array, name)
-        host = host_address(array)
-        for known in self.tensors:  # a view that is made anew for each phase stays one tensor
-            if known.host == host and _looks(known.array) == _looks(array):
-                return known
-        self._require_dtype(array.dtype, name)
-        return self._add(array, host, *self._inside_known(host, array.nbytes) or self._find_room(host, array, name))
-
-    def create(self, shape: tuple[int, ...], dtype: np.dtype[Any], name: str, spare: Any = None) -> NDArray[Any]:
-        """A new array, already placed. It is `spare` if that is such an array."""
-        self._require_dtype(dtype, name)
-        address = self.allocator.allocate(nbytes := tensor_bytes(shape, dtype, name), name)
-        require_tensor_limit(nbytes, name)
-        try:
-            fits = spare is not None and (spare.shape, spare.dtype, spare.flags.writeable) == (shape, dtype, True)
-            array = spare if fits else np.empty(shape, dtype)
-        except MemoryError:
-            raise EmuError(f"The host has no memory left for {name}. Free some, or split the work.") from None
-        return self._add(array, host_address(array), name, self.allocator.region, address).array
-
-    def _add(self, array: NDArray[Any], host: int, name: str, region: str, address: int) -> Placed:
-        placement = Placement(name, region, address, array.nbytes, array.itemsize, dtypes.name_of(array.dtype))
-        self._by_identity[id(array)] = placed = Placed(len(self.tensors), placement, array, host)
+        self._require_dtype(dtype := dtypes.parse(array.dtype), name)
+        span = byte_bounds(array) if extents else (host, host + nbytes)
+        room = self.room_at(*span)
+        if room is None or (extents and nbytes > room.nbytes):
+            room = self._new_room(array, name, region, made)
+        address = room.address + (0 if extents else host - room.host)
+        placement = Placement(room.name, room.region, address, nbytes, array.itemsize, dtypes.name_of(dtype))
+        self._known[key] = placed = Placed(len(self.tensors), placement, room, host, extents, span)
         self.tensors.append(placed)
+        room.keys.append(key)
         return placed
+
+    def room_at(self, start: int, stop: int) -> Room | None:
+        """The one that holds these host addresses."""
+        place = bisect.bisect_right(self._starts, start) - 1
+        return self._rooms[place] if place >= 0 and stop <= self._starts[place] + self._rooms[place].nbytes else None
+
+    def overlapping(self, start: int, stop: int) -> Room | None:
+        self._sweep()
+        return next((room for room in self._rooms if room.host < stop and start < room.host + room.nbytes), None)
+
+    def _new_room(self, array: NDArray[Any], name: str, region: str | None, made: bool) -> Room:
+        host, nbytes, packed = host_address(array), array.nbytes, array.flags.c_contiguous
+        if packed and (located := self._memory.locate(host)):
+            bank, address = located
+            if bank.core != self._core:
+                raise EmuError(f"{name} at {address:#x} lies in {_describe(bank)}, but {self._expected()}.")
+            (allocator := self.allocator(bank.region)).claim(address, nbytes, name)
+        else:
+            if region is None and self._core is None:
+                region = self._memory.region_of(array)
+            self.require(array.shape, dtypes.parse(array.dtype), name, region)
+            address = (allocator := self.allocator(region)).allocate(nbytes, name)
+        room, dead = Room(name, allocator.region, address, nbytes, host, made), self._dead
+        room.watch = weakref.ref(owner_of(array), lambda _: dead.append(room))
+        self.total_bytes += nbytes
+        if packed and nbytes:
+            first = stop = bisect.bisect_left(self._starts, host)
+            while stop < len(self._rooms) and self._starts[stop] + self._rooms[stop].nbytes <= host + nbytes:
+                stop += 1
+            self._starts[first:stop], self._rooms[first:stop] = [host], [room]
+        return room
+
+    def _sweep(self) -> None:
+        """Comes before each look-up, since the host gives a dead array's addresses to a new one."""
+        while self._dead:
+            room = self._dead.pop()
+            self.allocators[room.region].free(room.address, room.nbytes)
+            for key in room.keys:
+                del self._known[key]
+            if self._rooms[(place := bisect.bisect_left(self._starts, room.host)) :][:1] == [room]:
+                del self._starts[place], self._rooms[place]
+
+    def close(self) -> None:
+        """Lets go of the arrays' watches, each of which refers to its own room."""
+        for tensor in self.tensors:
+            tensor.room.watch = None
 
     def _require_dtype(self, dtype: np.dtype[Any], name: str) -> None:
         if dtype in dtypes.NAMES:
@@ -71,58 +162,10 @@ class Operands:
         elif dtype.kind not in "biu":
             raise EmuError(f"{name} is {dtype}, which no chip has. Use one of {', '.join(self._chip.dtypes)}.")
 
-    def refresh_copies(self) -> None:
-        """Before a phase: the host may have changed an array that had to be copied."""
-        for original, copy in self._copies.values():
-            if copy.flags.writeable:
-                copy[...] = original
-
-    def write_back(self, stored: set[int]) -> None:
-        """After a phase: the copies that were stored to, named by tensor index, go back to their arrays."""
-        targets = {id(self.tensors[index].array) for index in stored}
-        for original, copy in self._copies.values():
-            if id(copy) in targets:
-                original[...] = copy
-
-    @property
-    def has_copies(self) -> bool:
-        return bool(self._copies) and any(copy.flags.writeable for _, copy in self._copies.values())
-
-    def _packed(self, array: NDArray[Any], name: str) -> NDArray[Any]:
-        """The device holds the logical array: row-major, in its own byte order."""
-        if id(array) not in self._copies:
-            self.require(array.shape, array.dtype, name)
-            copy = np.array(array, array.dtype.newbyteorder("="), order="C")
-            copy.flags.writeable = array.flags.writeable
-            self._copies[id(array)] = array, copy
-        return self._copies[id(array)][1]
-
-    def _inside_known(self, host: int, nbytes: int) -> tuple[str, str, int] | None:
-        for _, placement, _, start in self.tensors:
-            if placement.nbytes and start <= host and host + nbytes <= start + placement.nbytes:
-                return placement.name, placement.region, placement.address + host - start
-        return None
-
-    def _find_room(self, host: int, array: NDArray[Any], name: str) -> tuple[str, str, int]:
-        home = self.allocator.region
-        located = self._memory.locate(host)
-        if located is None:
-            return name, home, self.allocator.allocate(self.require(array.shape, array.dtype, name), name)
-        bank, address = located
-        if bank.core != self._core:
-            raise EmuError(f"{name} at {address:#x} lies in {_describe(bank)}, but {self._expected()}.")
-        if bank.region == home:
-            self.allocator.claim(address, array.nbytes, name)
-        return name, bank.region, address
-
     def _expected(self) -> str:
         if self._core is None:
             return "the shared form takes operands in DDR or SMC. Move it, or use the private form"
         return f"the private form takes operands in core {self._core}'s L2. Move it, or use the shared form"
-
-
-def _looks(array: NDArray[Any]) -> tuple[int, np.dtype[Any], bool]:
-    return array.nbytes, array.dtype, array.flags.writeable
 
 
 def _describe(bank: Bank) -> str:

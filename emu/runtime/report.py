@@ -51,6 +51,9 @@ class Report(Displayable):
     floor_cycles: int
     ddr_read_bytes: int
     ddr_write_bytes: int
+    smc_read_bytes: int
+    smc_write_bytes: int
+    peak_bytes: dict[str, int]
     bandwidth_gbps: float
     peak_bandwidth_gbps: float
     effective_gbps: float
@@ -67,6 +70,7 @@ class Report(Displayable):
     assumed: list[str]
     warnings: list[str]
     cores: list[CoreReport]
+    stages: list[dict[str, Any]]
 
     def to_dict(self) -> dict[str, Any]:
         """As `--json` prints it."""

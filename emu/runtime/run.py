@@ -11,6 +11,8 @@ from emu.chips import Chip, load_chip
 from emu.errors import EmuError
 from emu.log.events import Log
 from emu.runtime.report import PROFILE_LINES, SCHEMA, CoreReport, Report
+from emu.runtime.stages import Stage, rows, traffic
+from emu.runtime.tiling import Tiling
 from emu.timing.advice import advise
 from emu.timing.caveats import caveats
 from emu.timing.estimate import Estimate
@@ -36,6 +38,20 @@ class Subject:
     l2_peak_bytes: list[int] = field(default_factory=list)
     useful_bytes: int | None = None
     output: Any = None
+    stages: list[Stage] = field(default_factory=list)
+    peak_bytes: dict[str, int] = field(default_factory=dict)
+
+    def settle(self, phases: int, tiling: Tiling | None) -> None:
+        """At the job's end. If it was one operator's call, that operator's own phases become stages too."""
+        if self.parameters is None:
+            self.tiling = tiling and dict(vars(tiling))
+            if names := [stage.op or stage.name for stage in self.stages]:
+                self.op = " + ".join(names) if len(names) <= 3 else f"{len(names)} stages"
+            return
+        edges = [0, *(edge for stage in self.stages for edge in (stage.first_phase, stage.stop_phase)), phases]
+        own = [span for span in zip(edges[::2], edges[1::2], strict=True) if span[0] < span[1] or not self.stages]
+        self.stages += [Stage(str(self.op), self.op, a, self.core_mask, b, self.tiling, self.parameters) for a, b in own]
+        self.stages.sort(key=lambda stage: stage.first_phase)
 
 
 class Run:
@@ -98,8 +114,8 @@ def _report(subject: Subject, estimate: Estimate) -> Report:
         cycles_low=estimate.low_and_high[0],
         cycles_high=estimate.low_and_high[1],
         floor_cycles=estimate.floor_cycles,
-        ddr_read_bytes=sum(lanes["ddr_read_bytes"]),
-        ddr_write_bytes=sum(lanes["ddr_write_bytes"]),
+        **traffic(estimate),
+        peak_bytes=subject.peak_bytes,
         bandwidth_gbps=estimate.ddr_bytes / nanoseconds if cycles else 0.0,
         peak_bandwidth_gbps=chip["ddr.peak_gbps"],
         effective_gbps=(subject.useful_bytes or 0) / nanoseconds if cycles else 0.0,
@@ -116,4 +132,5 @@ def _report(subject: Subject, estimate: Estimate) -> Report:
         assumed=list(chip.assumed),
         warnings=[*dict.fromkeys(subject.warnings), *caveats(estimate)],
         cores=cores,
+        stages=list(rows(subject.stages, estimate)),
     )

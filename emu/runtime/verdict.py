@@ -17,7 +17,7 @@ from emu.log import sites
 from emu.log.events import KINDS, LOAD, STORE
 from emu.runtime.group import Group
 from emu.runtime.kernel import Kernel
-from emu.runtime.memory import Placed
+from emu.runtime.operands import Placed
 from emu.values.units import exact_bytes
 
 Span = tuple[int, int]
@@ -92,15 +92,18 @@ class Verdict:
                 f"{exact_bytes(int(state['_l2_limit']))} free. Use smaller or fewer buffers."
             )
             return self._fault("l2-overflow", ranks, site, text)
-        if fault in (FAULT.outside_tensor, FAULT.read_only, FAULT.outside_l2, FAULT.uneven_rows):
-            name, size = self.tensors[a].placement.name, self.tensors[a].array.size
+        if fault in (FAULT.outside_tensor, FAULT.read_only, FAULT.outside_l2, FAULT.uneven_rows, FAULT.wrong_rank):
+            tensor = self.tensors[a].placement
+            name, size = tensor.name, tensor.nbytes // tensor.itemsize
             text = {
                 FAULT.outside_tensor: f"a DMA reaches {name}[{b}:{c}], and {name} has {size} elements.",
                 FAULT.read_only: f"a store to {name}[{b}:{c}], which is read-only. Store to an output, or pass a copy.",
                 FAULT.outside_l2: f"the buffer of a DMA for {name}[{b}:{c}] is not in L2. Get it from core.alloc.",
                 FAULT.uneven_rows: f"a strided DMA for {name} cannot cut {b} elements into {c} equal rows.",
+                FAULT.wrong_rank: f"a block of {name} needs a corner for each of its axes, and a buffer of no more; "
+                f"the corner has {b} and the buffer {c}.",
             }[fault]
-            return self._fault("out-of-bounds", ranks, site, text, name, None if fault == FAULT.uneven_rows else (b, c))
+            return self._fault("out-of-bounds", ranks, site, text, name, None if fault >= FAULT.uneven_rows else (b, c))
         text = {
             FAULT.outside_buffer: f"the index {a} is outside a buffer of {b} elements.",
             FAULT.outside_buffers: f"an access to byte {a:,} of L2 is outside the {b:,} bytes of the core's buffers.",
@@ -117,9 +120,10 @@ class Verdict:
         dma = self.group.events(rank)[ticket - 1]
         tensor = self.tensors[dma["tensor"]].placement
         l2_offset, row_bytes, rows = int(dma["l2_offset"]), int(dma["row_bytes"]), int(dma["rows"])
-        ends = max(touched[0] - l2_offset, 0), min(touched[1] - l2_offset, rows * row_bytes) - 1
+        pitch = row_bytes + int(dma["l2_gap"])
+        ends = max(touched[0] - l2_offset, 0), min(touched[1] - l2_offset, (rows - 1) * pitch + row_bytes) - 1
         first, last = sorted(
-            int(dma["offset"] + byte // row_bytes * dma["stride"] + byte % row_bytes) // tensor.itemsize
+            int(dma["offset"] + byte // pitch * dma["stride"] + min(byte % pitch, row_bytes - 1)) // tensor.itemsize
             for byte in ends
         )
         verb = "read" if fault == FAULT.read_in_flight else "written"
@@ -133,7 +137,7 @@ class Verdict:
     def _race(self) -> KernelFault | None:
         logs = self.group.last_phase_events()
         used = {int(i) for log in logs for i in np.unique(log["tensor"][log["kind"] <= STORE])}
-        race = find_race(logs, {i: (self.tensors[i].host, self.tensors[i].placement.nbytes) for i in used})
+        race = find_race(logs, {i: self.tensors[i] for i in used})
         if race is None:
             return None
         tensor = self.tensors[race.pair[0][1]["tensor"]]

@@ -1,0 +1,209 @@
+"""One step of a core's pipeline: store what is finished, prefetch, wait, and show the kernel its blocks.
+
+A block moves only when it differs from the one before, which is all that accumulation and reuse need.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from emu.blocks.space import ABSENT, INPUT, MOST_TERMS, OUTPUT
+from emu.blocks.table import AXIS, DIMENSION, HEADER, OPERAND
+from emu.check.shadow import touch
+from emu.compiler.decorators import inlined, routine
+from emu.compiler.pointers import address_of, copy_bytes, stack_words, view
+from emu.compiler.prebuilt import Prebuilt
+from emu.core.blocks import FIRST, LAST
+from emu.core.counting import record
+from emu.core.dma import reserve, wait_for
+from emu.core.state import CORE, State
+from emu.core.tensor import tensor_at
+from emu.core.tiles import KernelTiling, share_of
+from emu.core.transfer import MOST_AXES, move_box
+from emu.log.events import LOAD, PRIMITIVE, STORE
+
+_HEADER_BYTES = HEADER.itemsize
+_LOOKED_AT = 2
+
+
+def _advance(core: State, address: int, turn: int) -> int:
+    header = view(address - _HEADER_BYTES, 1, HEADER)[0]
+    box = view(address, (2, header["axes"]), np.int64)
+    views = view(_end_of(box), header["view_words"], np.int64)
+    operands = view(_end_of(views), header["operands"], OPERAND)
+    axes = view(_end_of(operands), header["axes"], AXIS)
+    dimensions = view(_end_of(axes), header["dimensions"], DIMENSION)
+    core._site = header["site"]
+    if turn == 0:
+        _begin(core, header, operands)
+    more, double = turn < header["turns"], header["buffers"] == 2
+
+    tile = _locate(header, axes, box, turn) if more else -1
+    for operand in operands:
+        own = dimensions[operand["first"] : operand["stop"]]
+        if operand["role"] == INPUT and double and turn:
+            operand["fresh"] = operand["changes"]
+        else:
+            operand["fresh"] = not more or _look_at(header, operand, own, box) or turn == 0
+        if operand["role"] == OUTPUT and operand["fresh"] and turn:
+            _move(core, STORE, operand, own, operand["slot"], core._tile)
+    if not more:
+        wait_for(core, core._issued)
+        core._tile = -1
+        return 0
+
+    core._tile, core._tiles = tile, max(core._tiles, turn + 1)
+    for operand in operands:
+        own = dimensions[operand["first"] : operand["stop"]]
+        if operand["fresh"]:
+            operand["slot"] = (operand["slot"] + 1) % operand["slots"]
+            if operand["role"] != INPUT or not (double and turn):
+                _hold(core, operand, own, operand["slot"], tile)
+    # The queue is in order, so this also waits for the last store from each buffer that is about to be written.
+    awaited = header["loaded"] if double and turn else core._issued
+    if double and turn + 1 < header["turns"]:
+        ahead = _locate(header, axes, box, turn + 1)
+        for operand in operands:
+            own = dimensions[operand["first"] : operand["stop"]]
+            operand["changes"] = operand["role"] == INPUT and _look_at(header, operand, own, box)
+            if operand["changes"]:
+                _hold(core, operand, own, (operand["slot"] + 1) % operand["slots"], ahead)
+        _locate(header, axes, box, turn)
+    header["loaded"] = core._issued
+    wait_for(core, awaited)
+
+    for operand in operands:
+        _show(core, operand, dimensions[operand["first"] : operand["stop"]], box, views[operand["view"] :])
+    inner = turn % header["inner_steps"]
+    return 1 + FIRST * (inner == 0) + LAST * (inner == header["inner_steps"] - 1)
+
+
+ADVANCE = Prebuilt(_advance, CORE)
+
+
+@inlined
+def _end_of(array: Any) -> int:
+    return address_of(array) + array.size * array.itemsize
+
+
+@routine
+def _begin(core: State, header: Any, operands: Any) -> None:
+    share = share_of(core, header["outer_steps"], 1, KernelTiling(1, header["buffers"], header["cyclic"]))
+    header["first"], header["stride"], header["turns"] = share.first, share.step, share.turns * header["inner_steps"]
+    for operand in operands[: len(operands) * (share.turns > 0)]:
+        operand["l2"] = reserve(core, float(operand["slots"] * operand["slot_bytes"]), 0)
+        operand["stretched"] = reserve(core, float(operand["stretched_bytes"]), 0)
+        operand["slot"] = operand["slots"] - 1
+
+
+@routine
+def _locate(header: Any, axes: Any, box: Any, turn: int) -> int:
+    """Sets each axis's start and size for one of this core's steps, and returns its number among all cores' steps."""
+    inner_steps = header["inner_steps"]
+    tile = rest = (header["first"] + turn // inner_steps * header["stride"]) * inner_steps + turn % inner_steps
+    for place in range(len(axes) - 1, -1, -1):
+        axis = axes[place]
+        start, rest = rest % axis["pieces"] * axis["size"], rest // axis["pieces"]
+        box[0, axis["axis"]], box[1, axis["axis"]] = start, min(axis["size"], axis["extent"] - start)
+    return tile
+
+
+@routine
+def _look_at(header: Any, operand: Any, own: Any, box: Any) -> bool:
+    """Works out the operand's block at the located step, and tells whether it differs from the one in use."""
+    differs = False
+    for each in own:
+        start, size = each["constant"], 1
+        for term in range(0 if each["stretched"] else MOST_TERMS):
+            factor = each["factors"][term]
+            if factor:
+                first, count = box[0, each["axes"][term]], box[1, each["axes"][term]]
+                start += factor * (first if factor > 0 else first + count - 1)
+                size = size + abs(factor) * (count - 1) if size and count else 0
+        if not header["padded"] or operand["role"] != INPUT:
+            start, size = max(start, 0), max(min(start + size, each["extent"]) - max(start, 0), 0)
+        each["start"][_LOOKED_AT], each["size"][_LOOKED_AT] = start, size
+        differs |= start != each["start"][operand["slot"]] or size != each["size"][operand["slot"]]
+    return differs
+
+
+@routine
+def _hold(core: State, operand: Any, own: Any, slot: int, tile: int) -> None:
+    """Gives a slot the block last looked at, and starts its load if it is an input's."""
+    for each in own:
+        each["start"][slot], each["size"][slot] = each["start"][_LOOKED_AT], each["size"][_LOOKED_AT]
+    if operand["role"] == INPUT:
+        _move(core, LOAD, operand, own, slot, tile)
+
+
+@routine
+def _move(core: State, kind: int, operand: Any, own: Any, slot: int, tile: int) -> None:
+    buffer, itemsize = operand["l2"] + slot * operand["slot_bytes"], operand["itemsize"]
+    box, skipped, start, held, inside = stack_words(MOST_AXES, 3), 0, 0, 1, 1
+    for place in range(len(own) - 1, -1, -1):
+        each = own[place]
+        corner, size = each["start"][slot], each["size"][slot]
+        first, stop = max(corner, 0), min(corner + size, each["extent"])
+        box[place, 0], box[place, 1], box[place, 2] = stop - first, held, each["stride"]
+        skipped, start = skipped + (first - corner) * held, start + first * each["stride"]
+        held, inside = held * size, inside * max(stop - first, 0)
+    if inside < held:
+        _log_write(core, PRIMITIVE.fill, buffer, held * itemsize, 0)
+        copy_bytes(buffer, address_of(operand["pad"]), itemsize)
+        _repeat(buffer, itemsize, held)
+    tensor = tensor_at(address_of(operand["tensor"]))
+    move_box(core, kind, buffer + skipped * itemsize, tensor, start, box[: len(own)], tile)
+
+
+@routine
+def _show(core: State, operand: Any, own: Any, box: Any, shown: Any) -> None:
+    """Writes the address and the extents of the kernel's buffer."""
+    slot, stale, held, count = operand["slot"], operand["fresh"] != 0, 1, 1
+    shown[0] = buffer = operand["l2"] + slot * operand["slot_bytes"]
+    for axis in range(operand["rank"]):
+        shown[1 + axis] = operand["role"] != ABSENT
+    for each in own:
+        size = box[1, each["axes"][0]] if each["stretched"] else each["size"][slot]
+        shown[1 + each["seen_as"]] *= size
+        held, count = held * each["size"][slot], count * size
+        stale, each["shown"] = stale or each["shown"] != size, size
+    if count > held:
+        shown[0] = operand["stretched"]
+        if stale:
+            _log_write(core, PRIMITIVE.copy, shown[0], count * operand["itemsize"], held * operand["itemsize"])
+            _stretch(shown[0], buffer, held, operand["itemsize"], own, slot)
+
+
+@routine
+def _stretch(target: int, source: int, held: int, itemsize: int, own: Any, slot: int) -> None:
+    """Repeats the block along each broadcast axis, from the innermost outwards and from the end backwards."""
+    copy_bytes(target, source, held * itemsize)
+    run_bytes, runs = itemsize, held
+    for place in range(len(own) - 1, -1, -1):
+        each = own[place]
+        if not each["stretched"]:
+            run_bytes, runs = run_bytes * each["size"][slot], runs // each["size"][slot]
+        else:
+            copies = each["shown"]
+            for run in range(runs - 1, -1, -1):
+                if run and copies > 1:
+                    copy_bytes(target + run * copies * run_bytes, target + run * run_bytes, run_bytes)
+                _repeat(target + run * copies * run_bytes, run_bytes, copies)
+            run_bytes *= copies
+
+
+@inlined
+def _repeat(address: int, nbytes: int, copies: int) -> None:
+    done = nbytes
+    while done < nbytes * copies:
+        copy_bytes(address + done, address, min(done, nbytes * copies - done))
+        done *= 2
+
+
+@inlined
+def _log_write(core: State, primitive: int, address: int, nbytes: int, read_bytes: int) -> None:
+    record(core, primitive, read_bytes, nbytes, 0)
+    if core._shadow:
+        touch(core, address, nbytes, 1, 0)

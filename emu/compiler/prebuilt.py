@@ -1,0 +1,47 @@
+"""Routines that are made into machine code once, and that kernels call by address instead of taking in their IR."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+from numba.core import types
+
+from emu.compiler.decorators import DISABLED, compiled, twin_of
+
+_plain: list[Callable[..., Any]] = []
+"""With the JIT off, an address is a place here."""
+
+
+class Prebuilt:
+    """A function of the core and of integers, which returns an integer. The checker does not see into it."""
+
+    def __init__(self, function: Callable[..., int], core: Any) -> None:
+        self._function: Any = compiled(function)
+        self._signature = (core, *[types.int64] * (function.__code__.co_argcount - 1))
+
+    @cached_property
+    def address(self) -> int:
+        if DISABLED:
+            _plain.append(self._function)
+            return len(_plain) - 1
+        self._function.compile(self._signature)
+        result = self._function.overloads[self._signature]
+        return result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
+
+
+@twin_of(lambda address, core, numbers: _plain[address](core, *numbers))
+def call_at(typingctx: Any, address: Any, core: Any, numbers: Any) -> Any:
+    kinds = (core, *[types.int64] * len(numbers))
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        convention = context.call_conv
+        function = builder.inttoptr(args[0], convention.get_function_type(types.int64, kinds).as_pointer())
+        values = [args[1], *(builder.extract_value(args[2], place) for place in range(len(numbers)))]
+        status, result = convention.call_function(builder, function, types.int64, kinds, values)
+        with builder.if_then(status.is_error, likely=False):
+            convention.return_status_propagate(builder, status)
+        return result
+
+    return types.int64(types.int64, core, types.UniTuple(types.int64, len(numbers))), lower

@@ -1,0 +1,128 @@
+"""What a DMA does: it checks its ends, moves its bytes, and logs an event."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from emu.compiler.decorators import inlined, routine
+from emu.compiler.pointers import copy_bytes, view
+from emu.compiler.vector import LINE_BYTES, fence, stream_bytes
+from emu.core.state import FAULT, State, append, fail
+from emu.core.tensor import Tensor, extents_address, host_run
+from emu.limits import MAX_RANK
+from emu.log.events import LOAD, STORE
+
+MOST_AXES = MAX_RANK
+_UNCACHED_BYTES = 2**25
+"""A tensor this large will not stay in the host's caches, so reading its lines in only to overwrite them is waste."""
+
+
+@routine
+def transfer(
+    core: State, kind: int, l2: int, size: int, tensor: Tensor, start: int, rows: int, stride: int, gap: int, tile: int
+) -> int:
+    """The bytes move at once. When they would have arrived is for the timing engine and the checker to say.
+
+    Rows start `stride` elements apart in the tensor, and have `gap` elements between them in L2.
+    """
+    if size == 0:
+        return 0
+    if rows < 1 or size % rows:
+        fail(core, FAULT.uneven_rows, tensor._index, size, rows)
+    row = size // rows
+    if rows == 1 or (stride == row and not gap):
+        rows, row, stride, gap = 1, size, size, 0
+    reach = (rows - 1) * max(-(2**34), min(stride, 2**34))  # clamped, so that it cannot wrap back inside
+    first, stop = start + min(reach, 0), min(start, 2**62) + max(reach, 0) + row
+    if start < 0 or first < 0 or stop > tensor.size:
+        fail(core, FAULT.outside_tensor, tensor._index, first, stop)
+    if kind == STORE and not tensor._writable:
+        fail(core, FAULT.read_only, tensor._index, first, stop)
+    itemsize = tensor.itemsize
+    row_bytes, l2_step = row * itemsize, (row + gap) * itemsize
+    last = l2 + (rows - 1) * l2_step
+    if min(l2, last) < core._l2 or max(l2, last) + row_bytes > core._l2 + core._l2_used:
+        fail(core, FAULT.outside_l2, tensor._index, first, stop)
+
+    streaming = kind == STORE and tensor.size * itemsize >= _UNCACHED_BYTES and row_bytes >= 4 * LINE_BYTES
+    for i in range(rows):
+        near, far = l2 + i * l2_step, tensor._host + (start + i * stride) * itemsize
+        if tensor._strided:
+            _copy_strided(kind, near, tensor, start + i * stride, row)
+        elif streaming:
+            head, tail = -far & (LINE_BYTES - 1), (far + row_bytes) & (LINE_BYTES - 1)
+            copy_bytes(far, near, head)
+            stream_bytes(far + head, near + head, row_bytes - head - tail)
+            copy_bytes(far + row_bytes - tail, near + row_bytes - tail, tail)
+        else:
+            copy_bytes(near if kind == LOAD else far, far if kind == LOAD else near, row_bytes)
+    if streaming:
+        fence()
+
+    event = log_dma(core, kind, tensor._index, tensor._region, start * itemsize, rows, row_bytes, stride * itemsize)
+    event["l2_offset"], event["l2_gap"] = l2 - core._l2, gap * itemsize
+    if tile >= 0:
+        event["tile"] = tile
+    return core._issued
+
+
+@inlined
+def log_dma(
+    core: State, kind: int, tensor: int, region: int, offset: int, rows: int, row_bytes: int, stride: int
+) -> Any:
+    event = append(core, kind)
+    event["tensor"], event["region"], event["offset"] = tensor, region, offset
+    event["rows"], event["row_bytes"], event["stride"] = rows, row_bytes, stride
+    core._issued = core._logged
+    return event
+
+
+@inlined
+def _copy_strided(kind: int, near: int, tensor: Tensor, element: int, count: int) -> None:
+    """The device holds the array in row-major order and in its own byte order, wherever the host keeps it."""
+    extents, itemsize = view(extents_address(tensor), 2 * tensor.ndim, np.int64), tensor.itemsize
+    flip, far, left = max(tensor._swapped_bytes - 1, 0), 0, 0
+    for i in range(count):
+        if not left:
+            offset, left = host_run(extents, element + i)
+            far = tensor._host + offset
+        ends = (near + i * itemsize, far) if kind == LOAD else (far, near + i * itemsize)
+        if flip:
+            for byte in range(itemsize):
+                copy_bytes(ends[0] + byte, ends[1] + (byte ^ flip), 1)
+        else:
+            copy_bytes(ends[0], ends[1], itemsize)
+        far, left = far + (extents[len(extents) - 1] if len(extents) else 0), left - 1
+
+
+@routine
+def move_box(core: State, kind: int, l2: int, tensor: Tensor, start: int, box: Any, tile: int) -> int:
+    """Moves a block by the fewest DMAs. For each axis, `box` has its size and its strides in L2 and in the tensor."""
+    rank = 0
+    for axis in range(len(box)):
+        size, near, far = box[axis, 0], box[axis, 1], box[axis, 2]
+        if size < 1:
+            return 0
+        if rank and size > 1 and box[rank - 1, 1] == size * near and box[rank - 1, 2] == size * far:
+            rank, size = rank - 1, size * box[rank - 1, 0]
+        if size > 1:
+            box[rank, 0], box[rank, 1], box[rank, 2] = size, near, far
+            rank += 1
+    row = rows = planes = 1
+    if rank and box[rank - 1, 1] == box[rank - 1, 2] == 1:
+        rank, row = rank - 1, box[rank - 1, 0]
+    longest = stride = gap = ticket = 0
+    for axis in range(rank):
+        planes *= box[axis, 0]
+        if box[axis, 0] >= rows:
+            longest, rows, gap, stride = axis, box[axis, 0], box[axis, 1] - row, box[axis, 2]
+    for plane in range(planes // rows):
+        near, far, rest = l2, start, plane
+        for axis in range(rank - 1, -1, -1):
+            if axis != longest:
+                place, rest = rest % box[axis, 0], rest // box[axis, 0]
+                near, far = near + place * box[axis, 1] * tensor.itemsize, far + place * box[axis, 2]
+        ticket = transfer(core, kind, near, rows * row, tensor, far, rows, stride, gap, tile)
+    return ticket

@@ -1,0 +1,106 @@
+"""An operator's part of a job, while it runs and as a row of the report."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from emu.runtime.options import Request
+from emu.runtime.tiling import Tiling
+from emu.timing.estimate import Estimate
+from emu.timing.rates import rates_at
+from emu.timing.timeline import time_log
+
+_READ_AS = {"tile_bytes": {"tile_bytes"}, "buffers": {"buffers", "slot"}, "schedule": {"tiles", "cyclic"}}
+"""By field of a tiling, the attributes that a kernel cannot follow it without."""
+
+
+@dataclass
+class Stage:
+    name: str
+    op: str | None
+    first_phase: int
+    core_mask: int
+    stop_phase: int = 0
+    tiling: dict[str, Any] | None = None
+    parameters: dict[str, Any] | None = None
+
+
+@dataclass
+class Call:
+    """The innermost operator's, or the job's own between operators."""
+
+    op: str | None
+    request: Request
+    core_mask: int
+    parameters: dict[str, Any] | None = None
+    declared: list[tuple[Any, Any]] = field(default_factory=list)
+    """The shapes and dtypes of the outputs that are still to be made."""
+    tiling: Tiling | None = None
+    """The first that it settled."""
+    heeded: set[str] = field(default_factory=set)
+    """The attributes that its kernels or its host code read of a tiling."""
+
+    def ignored_flags(self) -> Iterator[str]:
+        for name, attributes in _READ_AS.items():
+            value = vars(self.request.tiling)[name]
+            if value and name not in self.heeded and attributes.isdisjoint(self.heeded):
+                yield f"{self.op} ignores {Tiling(**{name: value}).flags()}: nothing in it reads the tiling's {name}."
+
+
+class Watched(Tiling):
+    """Notes which fields an operator reads on the host. To hash or compare it is to read all."""
+
+    __slots__ = ("_heeded",)
+
+    @classmethod
+    def of(cls, tiling: Tiling, heeded: set[str]) -> Watched:
+        watched = cls(**vars(tiling))
+        object.__setattr__(watched, "_heeded", heeded)
+        return watched
+
+    def __getattribute__(self, name: str) -> Any:
+        if name in _READ_AS and (heeded := getattr(self, "_heeded", None)) is not None:
+            heeded.add(name)
+        return super().__getattribute__(name)
+
+    def __eq__(self, other: object) -> bool:
+        return Tiling(self.tile_bytes, self.schedule, self.buffers, self.algorithm) == other
+
+    def __repr__(self) -> str:
+        return repr(Tiling(**vars(self)))
+
+    def __reduce__(self) -> Any:
+        return Tiling, tuple(vars(self).values())
+
+    __hash__ = Tiling.__hash__
+
+
+def rows(stages: Sequence[Stage], whole: Estimate) -> Iterator[dict[str, Any]]:
+    """A stage lasts from the end of the phase before it, so it has its barrier, and the first has the launch."""
+    log, ends = whole.log, [0, *[whole.cycles] * len(whole.log.phases)]
+    if len(stages) > 1 or any(stage.stop_phase - stage.first_phase < len(log.phases) for stage in stages):
+        ends[1:] = time_log(log, rates_at(whole.chip), whole.background_gbps).edges[:, :, 2].max(axis=1).tolist()
+    for stage in stages:
+        span = stage.first_phase, stage.stop_phase
+        cycles = ends[span[1]] - ends[span[0]]
+        own = whole if span == (0, len(log.phases)) else Estimate(log.of_phases(*span), whole.chip, whole.background_gbps)
+        yield {
+            "name": stage.name,
+            "op": stage.op,
+            "start_cycle": ends[span[0]],
+            "cycles": cycles,
+            "core_mask": stage.core_mask,
+            "tiling": stage.tiling,
+            "parameters": stage.parameters,
+            **traffic(own),
+            "gflops": own.work.gflops(cycles),
+            "bound": own.bound,
+        }
+
+
+def traffic(estimate: Estimate) -> dict[str, int]:
+    """The bytes read and written in DDR and in the SMC."""
+    found = {f"ddr_{way}_bytes": sum(estimate.lanes[f"ddr_{way}_bytes"]) for way in ("read", "write")}
+    return found | dict(zip(("smc_read_bytes", "smc_write_bytes"), estimate.log.bytes_in("smc"), strict=True))
