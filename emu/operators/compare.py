@@ -7,25 +7,27 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from emu.operators.declare import arrays_in
+from emu.operators.calling import arrays_in
 from emu.values import dtypes
 
+Tolerance = float | tuple[float, float] | None
 
-def mismatch(result: Any, expected: Any, tolerance: float | tuple[float, float] | None) -> str | None:
+
+def mismatch(result: Any, expected: Any, tolerance: Tolerance, same_dtype: bool = False) -> str | None:
     """The first difference in words, or None. Without a tolerance, the bits must be equal."""
     results, references = arrays_in(result), arrays_in(expected)
     if len(results) != len(references):
         return f"{len(results)} outputs, expected {len(references)}"
     for place, (got, wanted) in enumerate(zip(results, references, strict=True)):
-        if difference := _difference(got, wanted, tolerance):
+        if difference := _difference(got, wanted, tolerance, same_dtype):
             return difference if len(results) == 1 else f"output {place}: {difference}"
     return None
 
 
-def _difference(got: NDArray[Any], wanted: NDArray[Any], tolerance: float | tuple[float, float] | None) -> str | None:
+def _difference(got: NDArray[Any], wanted: NDArray[Any], tolerance: Tolerance, same_dtype: bool) -> str | None:
     if got.shape != wanted.shape:
         return f"shape {got.shape}, expected {wanted.shape}"
-    if tolerance is None and got.dtype != wanted.dtype:
+    if (tolerance is None or same_dtype) and got.dtype != wanted.dtype:
         return f"dtype {dtypes.name_of(got.dtype)}, expected {dtypes.name_of(wanted.dtype)}"
     for (place, ours), (_, theirs) in zip(dtypes.blocks(got), dtypes.blocks(wanted), strict=True):
         if tolerance is None:

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import inspect
-import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
@@ -15,21 +13,27 @@ from numpy.typing import NDArray
 
 from emu.chips import Chip
 from emu.errors import EmuError
-from emu.limits import MAX_RANK
+from emu.operators import examples
+from emu.operators.calling import arrays_in, call_naming
+from emu.operators.compare import Tolerance, mismatch
 from emu.operators.hooks import CaseHooks
-from emu.operators.inputs import normal_example, to_chip_dtype
+from emu.operators.inputs import require_kind, shared_dtype, to_chip_dtype
 from emu.runtime.device import Device
-from emu.runtime.job import Job, Rehearsed
+from emu.runtime.job import Job
 from emu.runtime.memory import require_tensor_limit, tensor_bytes
+from emu.runtime.options import Options, Request
 from emu.runtime.pickling import importable_name
+from emu.runtime.rehearsal import Rehearsal
 from emu.runtime.report import plain
 from emu.runtime.run import Run
+from emu.runtime.stages import Call
 from emu.runtime.tiling import Tiling
 from emu.values import dtypes
-from emu.values.units import whole
-from emu.values.untyped import as_array
+from emu.values.units import as_shape, whole
+from emu.values.untyped import Untyped, as_array
 
-RUN_OPTIONS = ("core_mask", "memory", "check", "tiling", "background_gbps", "output_address")
+RUN_OPTIONS = tuple(dict.fromkeys((*Options.__dataclass_fields__, *Request._fields)))
+_NO_WISHES = Tiling()
 
 
 @dataclass(eq=False, repr=False)
@@ -40,12 +44,18 @@ class Operator:
     """The names of the function's array arguments. One that defaults to None is optional."""
     reference: Callable[..., Any]
     """The right result, by NumPy. It takes the inputs, and those parameters that it names."""
-    tolerance: float | tuple[float, float] | None = None
-    """Relative and absolute, or one number for both. Without it, a result must match bit for bit."""
+    tolerance: Tolerance | Callable[..., Tolerance] = None
+    """Relative and absolute, or one number for both. Without it, a result must match bit for bit.
+
+    A function gives it for a call: it takes the reference's result, and then what the reference takes.
+    """
     algorithms: Sequence[str] = ()
     """What `Tiling.algorithm` may be."""
-    example: Callable[..., Any] = normal_example
-    """Makes the inputs when none is given. It may name `rng`, `shape`, `density`, `count` and any parameter."""
+    example: Callable[..., Any] = examples.normal_example
+    """Makes the inputs when none is given. It may name `rng`, `shape`, `density`, `count` and any parameter.
+
+    In a mapping by name, a shape stands for seeded values.
+    """
     prepare: Callable[[Chip, NDArray[Any], str, Any], NDArray[Any]] = to_chip_dtype
     """Turns an input into what the device holds, given the chip, the array, its name and the call's `dtype`."""
     lists: Sequence[str] = ()
@@ -54,6 +64,19 @@ class Operator:
     """Command-line flags for parameters, where the name with dashes will not do."""
     cases: CaseHooks | None = None
     """What white-box case suites need to know beyond this."""
+    output: Callable[..., Any] | None = None
+    """The result's shape and dtype, or a list of such pairs. It takes what the reference takes, reads only shapes
+    and dtypes, and raises for a bad call."""
+    kinds: str | None = None
+    """The dtypes that mean something to it, in NumPy's letters `bifc`. Its inputs then share one dtype."""
+    indices: Sequence[str] | None = None
+    """The inputs that hold indices or masks, which `dtype` leaves alone. By default the example shows which."""
+    knobs: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    """For each parameter that cannot change the result, the values that a search tries."""
+    onnx: str | Mapping[str, Callable[..., Any] | None] | None = None
+    """The ONNX operators that it serves. emu.graph says what an adapter is; with none, names match."""
+    c: Sequence[Any] = ()
+    """The vendor's C functions that call it."""
 
     def __post_init__(self) -> None:
         functools.update_wrapper(self, self.function, updated=())
@@ -61,7 +84,7 @@ class Operator:
         self.inputs = (self.inputs,) if isinstance(self.inputs, str) else tuple(self.inputs)
         arguments = list(inspect.signature(self.function).parameters.values())[1:]
         names = [argument.name for argument in arguments]
-        if not self.inputs or tuple(names[: len(self.inputs)]) != self.inputs:
+        if tuple(names[: len(self.inputs)]) != self.inputs:
             raise EmuError(f"The operator {self.name} must take a job, then its inputs {self.inputs}, then parameters.")
         if taken := set(names) & set(RUN_OPTIONS):
             raise EmuError(f"Every operator has the option {min(taken)}. Give {self.name}'s parameter another name.")
@@ -71,6 +94,10 @@ class Operator:
         self._defaults = {argument.name: argument.default for argument in arguments}
         self._valid_calls: set[tuple[Any, ...]] = set()
         self.parameters = {argument.name: argument for argument in arguments[len(self.inputs) :]}
+        self.knobs = {name: tuple(values) for name, values in self.knobs.items()}
+        for name, values in self.knobs.items():
+            if name not in self.parameters or name in vars(_NO_WISHES) or not values:
+                raise EmuError(f"The knob {name} must be a parameter of {self.name}'s own, with values to try.")
 
     def __repr__(self) -> str:
         return f"<Operator {self.name}{self._signature}>"
@@ -80,7 +107,7 @@ class Operator:
 
     def __call__(
         self,
-        device: Device,
+        device: Device | Job,
         *args: Any,
         core_mask: int | None = None,
         memory: str = "shared",
@@ -88,32 +115,82 @@ class Operator:
         tiling: Tiling | None = None,
         background_gbps: float = 0.0,
         output_address: int | None = None,
+        output_region: str | None = None,
         **kwargs: Any,
-    ) -> Run:
-        """Runs the operator. With `output_address`, the result is written to the device's memory there."""
-        if not isinstance(device, Device):
+    ) -> Any:
+        """On a device it gives a `Run`. Given a job, it runs as a stage of that job, and gives its arrays.
+
+        With `output_address`, the result is written to the device's memory there.
+        """
+        tiling = _NO_WISHES if tiling is None else self.checked_tiling(tiling)
+        address = None if output_address is None else whole(output_address, "output_address")
+        options = Options(core_mask, memory, check, background_gbps)
+        if isinstance(device, Device):
+            return self.run(Job(device, options), Request(tiling, None, address, output_region), args, kwargs)
+        if not isinstance(device, Job):
             raise EmuError(
-                f"{self.name} takes a device first, as in {self.name}(emu.Device('{Device().chip.name}'), ...)."
+                f"{self.name} takes a device first, as in {self.name}(emu.Device('{Device().chip.name}'), ...), or a job."
             )
-        with Job(device, core_mask, memory, check, background_gbps) as job:
-            if tiling is not None:
-                job.requested = self.checked_tiling(tiling)
-            job.output_address = None if output_address is None else whole(output_address, "output_address")
-            inputs, parameters = self.bind(device.chip, *args, **kwargs)
-            placed = {name: self._each(name, value, job.input) for name, value in inputs.items()}
-            subject = job.subject
+        for name, value in vars(options).items():
+            if name != "core_mask" and value not in (getattr(Options, name), getattr(device.options, name)):
+                raise EmuError(f"{name}= is for a whole job. Give it to dev.job, not to {self.name}.")
+        with device.stage(self.name) as stage:
+            output, call = self._perform(device, Request(tiling, core_mask, address, output_region), args, kwargs)
+            if stage.op is None:
+                stage.op, stage.core_mask, stage.parameters = self.name, call.core_mask, plain(call.parameters)
+                stage.tiling = call.tiling and dict(vars(call.tiling))
+        return output
+
+    def run(self, job: Job, request: Request, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Run:
+        """Runs it as the whole of a new job."""
+        with job:
+            subject, (output, call) = job.subject, self._perform(job, request, args, kwargs)
+            results, parameters = arrays_in(output), call.parameters or {}
             subject.op, subject.parameters = self.name, plain(parameters)
-            output = self.function(job, *placed.values(), **parameters)
-            operands, results = arrays_in(tuple(placed.values())), arrays_in(output)
-            if not results:
-                raise EmuError(f"The operator {self.name} must return its result: an array from job.output.")
-            subject.useful_bytes = sum(array.nbytes for array in (*operands, *results))
+            subject.tiling = call.tiling and dict(vars(call.tiling))
+            subject.useful_bytes = sum(array.nbytes for array in (*call.inputs, *results))
             named = kwargs.get("dtype") or parameters.get("dtype")
-            subject.dtype = dtypes.name_of(dtypes.parse(named) if named else (operands or results)[0].dtype)
+            typical = call.inputs[len(call.inputs) > 1 and self.inputs[0] in (self.indices or ()) :]
+            subject.dtype = dtypes.name_of(dtypes.parse(named) if named else (*typical, *results)[0].dtype)
             if "dtype" in parameters:
                 subject.parameters["dtype"] = subject.dtype
-            subject.output = output.copy() if output_address is not None and len(results) == 1 else output
+            subject.output = job.detached(output) if request.output_address is not None and len(results) == 1 else output
         return job.run
+
+    def _perform(self, job: Job, request: Request, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Call]:
+        inputs, parameters = self.bind(job.chip, *args, **kwargs)
+        with job.calling(self.name, request, parameters, self._declared(job.chip, inputs, parameters)) as call:
+            placed = [self._each(name, value, job.input) for name, value in inputs.items()]
+            call.inputs = arrays_in(placed)
+            output = self.function(job, *placed, **parameters)
+        if not arrays_in(output):
+            raise EmuError(f"The operator {self.name} must return its result: an array from job.output.")
+        return output, call
+
+    def _declared(self, chip: Chip, inputs: dict[str, Any], parameters: dict[str, Any]) -> list[tuple[Any, Any]]:
+        if self.output is None:
+            return []
+        try:
+            pairs = call_naming(self.output, *inputs.values(), **parameters)
+        except EmuError as error:
+            raise type(error)(f"{self.name}: {error}") from None
+        found = [(as_shape(shape), dtypes.parse(dtype)) for shape, dtype in (pairs if type(pairs) is list else [pairs])]
+        for shape, dtype in found:
+            require_tensor_limit(tensor_bytes(shape, chip.require(dtype) if dtype in dtypes.NAMES else dtype, "output"), "output")
+        return found
+
+    def plan(self, chip: Chip | Device, *args: Any, **kwargs: Any) -> Any:
+        """Stand-ins for the results, with their shapes and dtypes, that a later `plan` can take. Nothing runs.
+
+        Without a declared `output`, it rehearses the call, and a shape that depends on values is that for zeros.
+        """
+        device = chip if isinstance(chip, Device) else Device(chip)
+        if self.output is None:
+            with Rehearsal(device, Options()) as job:
+                return self(job, *args, **kwargs)
+        inputs, parameters = self.bind(device.chip, *args, **kwargs)
+        found = [np.broadcast_to(np.zeros((), dtype), shape) for shape, dtype in self._declared(device.chip, inputs, parameters)]
+        return found[0] if len(found) == 1 else tuple(found)
 
     def bind(self, chip: Chip, *args: Any, **kwargs: Any) -> tuple[dict[str, Any], dict[str, Any]]:
         """A call's inputs, as the device would hold them, and its parameters with their defaults."""
@@ -126,13 +203,24 @@ class Operator:
             self._valid_calls.add(call)
         parameters = self._defaults | dict(zip(self._defaults, args, strict=False)) | kwargs
         dtype = parameters.get("dtype", dtype)
+        given = {name: self._each(name, parameters.pop(name), as_array) for name in self.inputs}
+        apart = self._indices(parameters) if dtype is not None or self.kinds else ()
+        values = arrays_in([value for name, value in given.items() if name not in apart], keep_class=True)
+        shared = shared_dtype(chip, values, self.kinds) if self.kinds and dtype is None else None
 
-        def prepare(value: Any, name: str) -> NDArray[Any]:
-            array = as_array(value, name)
+        def prepare(array: NDArray[Any], name: str) -> NDArray[Any]:
             require_tensor_limit(array.size, name)  # before a conversion allocates it: it may be a broadcast
-            return self.prepare(chip, array, name, dtype)
+            if name in apart:
+                return self.prepare(chip, array, name, None)
+            array = self.prepare(chip, array, name, shared if dtype is None and isinstance(array, Untyped) else dtype)
+            return require_kind(chip, array, f"{self.name}'s {name}", self.kinds) if self.kinds else array
 
-        return {name: self._each(name, parameters.pop(name), prepare) for name in self.inputs}, parameters
+        return {name: self._each(name, value, prepare) for name, value in given.items()}, parameters
+
+    def _indices(self, parameters: dict[str, Any]) -> Sequence[str]:
+        if self.indices is not None or self.kinds or len(self.inputs) < 2 or self.prepare is not to_chip_dtype:
+            return self.indices or ()
+        return examples.integers_among_floats(self, parameters)
 
     def expected(self, chip: Chip, *args: Any, **kwargs: Any) -> Any:
         """The reference's result for a call."""
@@ -140,48 +228,19 @@ class Operator:
         with np.errstate(all="ignore"):
             return call_naming(self.reference, *inputs.values(), **parameters)
 
-    def rehearse(self, device: Device, shape: tuple[int, ...], **kwargs: Any) -> None:
-        """Raises what a call on seeded inputs of this shape would be refused for, without the wait to make them.
+    def judge(self, chip: Chip, *args: Any, **kwargs: Any) -> Callable[[Any], str | None]:
+        """For a call, the function that puts into words the first difference of a result from the reference's."""
+        expected, tolerance = self.expected(chip, *args, **kwargs), self.tolerance
+        if not callable(tolerance):
+            return lambda result: mismatch(result, expected, tolerance)
+        inputs, parameters = self.bind(chip, *args, **kwargs)
+        with np.errstate(all="ignore"):
+            own = call_naming(tolerance, expected, *inputs.values(), **parameters)
+        return lambda result: mismatch(result, expected, own, same_dtype=True)
 
-        Zeros stand in for the inputs, which cost the host nothing until they are read.
-        """
-
-        @functools.wraps(self.function)
-        def up_to_first_phase(job: Job, *args: Any, **parameters: Any) -> Any:
-            job.rehearsal = True
-            return self.function(job, *args, **parameters)
-
-        parameters = {name: value for name, value in kwargs.items() if name not in RUN_OPTIONS}
-        samples = self._samples(shape, parameters)
-        if all(getattr(sample, "shape", None) == (1,) * len(shape) for sample in samples.values()):
-            zeros: dict[str, Any] = {name: np.zeros(shape, sample.dtype) for name, sample in samples.items()}
-            with contextlib.suppress(Rehearsed):
-                replace(self, function=up_to_first_phase)(device, **zeros, **kwargs)
-
-    def _samples(self, shape: tuple[int, ...], parameters: dict[str, Any]) -> dict[str, Any]:
-        """The inputs with one element, which show whether inputs of `shape` would pass emu's limits."""
-        samples = self.make_inputs((1,) * min(len(shape), MAX_RANK), **parameters)
-        for array in arrays_in(tuple(samples.values())):
-            require_tensor_limit(tensor_bytes(shape, array.dtype, "The input"), "The input")
-        return samples
-
-    def make_inputs(
-        self, shape: tuple[int, ...] | None = None, density: float | None = None, seed: int = 0, **parameters: Any
-    ) -> dict[str, Any]:
-        """Seeded inputs, by name."""
-        if density is not None and not 0 <= density <= 1:
-            raise EmuError(f"density is {density}. Use a share from 0 to 1, as in 0.05.")
-        if seed < 0:
-            raise EmuError(f"seed is {seed}. Use 0 or more.")
-        if shape is not None and (len(shape) > MAX_RANK or math.prod(filter(None, shape)) > 2**20):
-            self._samples(shape, parameters)
-        defaults = {name: p.default for name, p in self.parameters.items() if p.default is not p.empty}
-        given = {name: value for name, value in (("shape", shape), ("density", density)) if value is not None}
-        offered = defaults | parameters | given | {"rng": np.random.default_rng(seed), "count": len(self.inputs)}
-        made = call_naming(self.example, **offered)
-        if isinstance(made, Mapping):
-            return dict(made)
-        return dict(zip(self.inputs, [made] if isinstance(made, np.ndarray) else made, strict=False))
+    def make_inputs(self, shape: Any = None, density: float | None = None, seed: int = 0, **parameters: Any) -> Any:
+        """Seeded inputs, by name. `shape` is one for the example, or a mapping with a shape for some inputs."""
+        return examples.make_inputs(self, shape, density, seed, parameters)
 
     def _each(self, name: str, value: Any, change: Callable[[Any, str], Any]) -> Any:
         if value is None and self._defaults[name] is None:
@@ -208,20 +267,3 @@ def operator(
 ) -> Callable[[Callable[..., Any]], Operator]:
     """Declares an operator. `declarations` are the other fields of `Operator`."""
     return lambda function: Operator(function, inputs, reference, **declarations)
-
-
-def arrays_in(value: Any) -> list[NDArray[Any]]:
-    """The arrays in a result or in inputs, however they are nested in tuples and lists."""
-    if isinstance(value, list | tuple):
-        return [array for member in value for array in arrays_in(member)]
-    return [np.asarray(value)] if isinstance(value, np.ndarray | np.generic) else []
-
-
-def call_naming(function: Callable[..., Any], *args: Any, **offered: Any) -> Any:
-    """Calls `function` with those of the offered keywords that it names."""
-    if not inspect.isfunction(function):  # NumPy's own, whose keywords mean other things
-        return function(*args)
-    takes = inspect.signature(function).parameters
-    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in takes.values()):
-        return function(*args, **offered)
-    return function(*args, **{name: value for name, value in offered.items() if name in takes})

@@ -169,6 +169,13 @@ class Job:
         self._operands.place(array := data.view(dtype).reshape(extents), name, made=True)
         return array
 
+    def detached(self, output: NDArray[Any]) -> NDArray[Any]:
+        """A copy of a result at a device address, which later runs leave alone. One in the SMC still counts as there."""
+        copy, located = output.copy(), self._device.memory.locate(host_address(output))
+        if located and located[0].region == "smc":
+            self._device.memory.keep_in_smc(copy)
+        return copy
+
     def scratch(self, shape: Shape, dtype: Any, name: str = "scratch", *, region: str | None = None) -> NDArray[Any]:
         """A new tensor for what one phase leaves to the next."""
         return self._create(as_shape(shape), dtypes.parse(dtype), name, region, is_output=False)

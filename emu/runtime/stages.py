@@ -37,6 +37,7 @@ class Call:
     parameters: dict[str, Any] | None = None
     declared: list[tuple[Any, Any]] = field(default_factory=list)
     """The shapes and dtypes of the outputs that are still to be made."""
+    inputs: list[Any] = field(default_factory=list)
     tiling: Tiling | None = None
     """The first that it settled."""
     heeded: set[str] = field(default_factory=set)

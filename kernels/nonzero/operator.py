@@ -84,19 +84,20 @@ def where(job: emu.Job, condition: NDArray[Any], index_dtype: Any = "int64") -> 
     offsets = job.scratch(counts.size + 1, np.int64, "offsets")
     spill = job.scratch(2 * sizes.spill_marks * len(job.cores), np.uint32, "spill")
 
+    flat = condition.reshape(-1)
     buffer_bytes = aligned(8 * sizes.kept_marks, problem.l2_bytes(tiling))
     job.require_l2(buffer_bytes)
     if tiling.algorithm == "two_pass":
-        job.phase(two_pass.count, condition, counts, sizes, tiling)
+        job.phase(two_pass.count, flat, counts, sizes, tiling)
     else:
-        job.phase(one_pass.mark, condition, counts, spill, sizes, tiling)
+        job.phase(one_pass.mark, flat, counts, spill, sizes, tiling)
     job.phase(scan, counts, offsets, sizes)
 
-    output = job.output((int(offsets[-1]), rank), index_dtype, interleaved=tiling.schedule == "cyclic")
+    output = job.output((int(offsets[-1]), rank), index_dtype)
     if output.size:
         job.require_l2(buffer_bytes)
         if tiling.algorithm == "two_pass":
-            job.phase(two_pass.write, condition, offsets, extents, output, sizes, tiling)
+            job.phase(two_pass.write, flat, offsets, extents, output, sizes, tiling)
         else:
             job.phase(one_pass.place, condition.size, spill, offsets, extents, output, sizes, tiling)
     return output

@@ -87,7 +87,7 @@ def one_hot(
 
     axis %= indices.ndim + 1
     before, after = indices.shape[:axis], indices.shape[axis:]
-    output = job.output((*before, depth, *after), dtype, interleaved=math.prod(before) < len(job.cores))
+    output = job.output((*before, depth, *after), dtype)
     if depth > _INT32.max:
         raise emu.EmuError(f"depth is {depth}, but the device's indices are int32. Use at most {_INT32.max}.")
     if not output.size:
@@ -98,7 +98,7 @@ def one_hot(
     problem = Problem(slabs, dtype.itemsize, bool(support_neg_index), len(job.cores))
     default = problem.default(job.chip, job.requested.algorithm)
     tiling = job.tiling(default, l2_bytes=problem.l2_bytes, events=problem.events, element_bytes=dtype.itemsize)
-    layout, target = problem.layout(tiling), output.view(bits)
+    layout, indices, target = problem.layout(tiling), indices.reshape(-1), output.reshape(-1).view(bits)
     if tiling.algorithm == "patch":
         job.phase(stream, target, off, tiling)
         job.phase(patch, indices, target, layout, on, tiling)
