@@ -130,7 +130,9 @@ def aligned(nbytes: int) -> int:
 def plan_for(cut: Cut, tile_bytes: int) -> Plan:
     """Open axes grow while no block passes `tile_bytes`: first the one that lengthens the shortest row of a DMA."""
     space, fixed = cut.space, dict(cut.fixed)
-    most = [max(min(fixed.get(name, extent), extent), 1) for name, extent in zip(space.names, space.extents, strict=True)]
+    most = [
+        max(min(fixed.get(name, extent), extent), 1) for name, extent in zip(space.names, space.extents, strict=True)
+    ]
     sizes = [size if name in fixed else 1 for name, size in zip(space.names, most, strict=True)]
     tile_bytes = max(tile_bytes, Plan(cut, tuple(sizes)).tile_bytes)
 
@@ -142,7 +144,9 @@ def plan_for(cut: Cut, tile_bytes: int) -> Plan:
         wanted = min(2 * sizes[axis], most[axis])
         if too_large(axis, wanted):
             between = range(sizes[axis] + 1, wanted)
-            wanted = most[axis] = sizes[axis] + bisect.bisect_left(between, True, key=lambda size: too_large(axis, size))  # noqa: B023
+            wanted = most[axis] = sizes[axis] + bisect.bisect_left(
+                between, True, key=lambda size: too_large(axis, size)
+            )
         sizes[axis] = wanted
     return Plan(cut, tuple(sizes))
 

@@ -109,7 +109,9 @@ def _parse(word: str) -> tuple[tuple[tuple[str, int], ...], int]:
 Words = list[list[tuple[str, int]]]
 
 
-def _expanded(text: str, words: Words, shapes: list[Shape | None], names: list[str]) -> tuple[Words, list[Shape | None]]:
+def _expanded(
+    text: str, words: Words, shapes: list[Shape | None], names: list[str]
+) -> tuple[Words, list[Shape | None]]:
     """With `...` written out as the fewest axes: neighbours that all operands broadcast alike are one."""
     starts = [next((place for place, (word, _) in enumerate(line) if word == _REST), None) for line in words]
     rests: dict[int, Shape] = {}

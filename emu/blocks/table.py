@@ -28,8 +28,10 @@ OPERAND = _record(
     pad=2,
     tensor=len(Tensor.FIELDS),
 )
-DIMENSION = _record("extent stride constant seen_as stretched shown", axes=MOST_TERMS, factors=MOST_TERMS, start=3, size=3)
-"""`start` and `size` are of the block in each slot, and of the one looked at. `shown` is the size that the kernel saw."""
+DIMENSION = _record(
+    "extent stride constant seen_as stretched shown", axes=MOST_TERMS, factors=MOST_TERMS, start=3, size=3
+)
+"""`start` and `size` are of the block in each slot, and of the one looked at. The kernel last saw `shown`."""
 
 
 @lru_cache(maxsize=1024)

@@ -16,7 +16,8 @@ from emu.cases.values import make_values, seeded
 from emu.chips import Chip
 from emu.chips.masks import parse_mask
 from emu.errors import EmuError, Unsupported
-from emu.operators.declare import Operator, arrays_in
+from emu.operators.calling import arrays_in
+from emu.operators.declare import Operator
 from emu.operators.hooks import Case, CaseHooks
 from emu.runtime.memory import Allocator, require_tensor_limit, tensor_bytes
 from emu.runtime.tiling import Tiling

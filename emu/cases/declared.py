@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from emu.cases.layout import EMPTY_ENDING, TensorFields, input_shapes, inputs_of, members, outputs_of
 from emu.errors import EmuError
-from emu.operators.declare import Operator, arrays_in
+from emu.operators.calling import arrays_in
+from emu.operators.declare import Operator
 from emu.operators.hooks import Case, CaseHooks
 from emu.runtime.tiling import Tiling
 from emu.values import dtypes

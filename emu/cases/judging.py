@@ -13,7 +13,6 @@ from emu.cases.layout import inputs_of, members
 from emu.cases.results import Outcome
 from emu.chips import Chip, masks
 from emu.errors import EmuError, KernelFault, Unsupported
-from emu.operators.compare import mismatch
 from emu.operators.declare import Operator
 from emu.operators.hooks import Case
 from emu.runtime.device import Device
@@ -53,7 +52,7 @@ def try_case(setup: SuiteSetup, masked: MaskedCase) -> Outcome:
         options = {"core_mask": case_mask(*masked), "memory": call.memory, "tiling": call.tiling, "check": setup.check}
         run = operator(setup.device, **arguments, **options)
         culprit = "the reference: "
-        difference = mismatch(run.output, operator.expected(chip, **arguments), operator.tolerance)
+        difference = operator.judge(chip, **arguments)(run.output)
     except Unsupported as error:
         return outcome("unsupported", reason=str(error))
     except Exception as error:

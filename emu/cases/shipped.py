@@ -1,4 +1,4 @@
-"""Writes out the suite that an operator ships."""
+"""Writes out the suite that an operator ships, or one to start from."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import emu.cases.layout as layout
+from emu.cases.starting import starting_suite
 from emu.cases.writing import write_suite
 from emu.errors import EmuError
 from emu.files.output import write_text
@@ -20,10 +21,7 @@ if TYPE_CHECKING:
 def init(op: str | Operator, folder: StrPath, *, force: bool = False) -> list[Path]:
     """Writes the path cases, the network cases and the model, and returns the files. `force` replaces any."""
     operator, folder = find_operator(op), Path(usable_path(folder))
-    if not (operator.cases and operator.cases.suite):
-        raise EmuError(
-            f"{operator.name} ships no suite. Write {layout.PATH_FILE} yourself, or declare cases=CaseHooks(suite=...)."
-        )
+    suite = operator.cases.suite() if operator.cases and operator.cases.suite else starting_suite(operator)
     files = [folder / name for name in (layout.PATH_FILE, layout.NETWORK_FILE, layout.MODEL_FILE)]
     if not force and (taken := [file for file in files if file.exists()]):
         raise EmuError(f"{taken[0]} exists. Choose another folder, or replace it with --force.")
@@ -32,7 +30,6 @@ def init(op: str | Operator, folder: StrPath, *, force: bool = False) -> list[Pa
     except OSError as error:
         raise EmuError(f"Cannot make the folder {folder}: {error.strerror}. Choose another.") from None
 
-    suite = operator.cases.suite()
     network = [case | {"params": {"_group": layout.NETWORK_GROUP} | case["params"]} for case in suite.network]
     for file, prefix, cases in ((files[0], "case", suite.path), (files[1], "network", network)):
         write_suite(file, {}, ({"id": f"{prefix}{n:05d}"} | case for n, case in enumerate(cases)), indented=True)

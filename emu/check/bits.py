@@ -32,6 +32,7 @@ def set_range(bits: Any, start: int, stop: int) -> None:
 def find(bits: Any, start: int, stop: int, value: int) -> int:
     """The first place from `start` whose bit is `value`, or `stop`."""
     for word in range(start >> 6, (stop + 63) >> 6):
-        if found := (bits[word] if value else ~bits[word]) & _mask(word, start, stop):
+        found = (bits[word] if value else ~bits[word]) & _mask(word, start, stop)
+        if found:
             return 64 * word + lowest_one(found)
     return stop

@@ -12,8 +12,8 @@ from emu.compiler.ir import Function, Instruction
 from emu.compiler.marks import INDEX, TOUCH
 from emu.compiler.program import Program, is_symbol_of
 from emu.core.counting import flush
-from emu.core.transfer import move_box, transfer
 from emu.core.state import append, fail
+from emu.core.transfer import move_box, transfer
 from emu.counter import calls
 
 
@@ -26,7 +26,9 @@ def check(program: Program) -> None:
 
 def _is_checked(name: str) -> bool:
     """A DMA is checked from its event. The routines that log or fault touch no buffer, and the checks call them."""
-    return not (name.startswith("NRT_") or any(is_symbol_of(each, name) for each in (transfer, move_box, flush, append, fail)))
+    return not (
+        name.startswith("NRT_") or any(is_symbol_of(each, name) for each in (transfer, move_box, flush, append, fail))
+    )
 
 
 def _checks(program: Program, instruction: Instruction) -> Iterator[str]:

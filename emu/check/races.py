@@ -62,7 +62,9 @@ def find_race(logs: Sequence[NDArray[np.void]], tensors: Mapping[int, OnHost]) -
         (a, b) for a in runs for b in runs if a[0] == racing[0] != b[0] and STORE in (a[1], b[1])
     )
     shared = max(start, their_start), min(stop, their_stop)
-    return Race(racing, ((rank, logs[rank][mine]), (other, logs[other][theirs])), *(offset + end - start for end in shared))
+    return Race(
+        racing, ((rank, logs[rank][mine]), (other, logs[other][theirs])), *(offset + end - start for end in shared)
+    )
 
 
 def _layouts(tensors: Mapping[int, OnHost], stored: set[int]) -> tuple[Layouts, int]:

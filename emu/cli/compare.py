@@ -8,10 +8,22 @@ from typing import Annotated, Any
 
 import emu.cli.options as options
 from emu.cli.options import option
-from emu.cli.run import EventLimit, Events, Perfetto, Svg, TraceCores, TraceFlags, TraceWidth, Zoom, execute
-from emu.cli.terminal import print_json, warn
+from emu.cli.run import (
+    EventLimit,
+    Events,
+    Perfetto,
+    Svg,
+    TraceCores,
+    TraceFlags,
+    TraceWidth,
+    Zoom,
+    end_if_wrong,
+    execute,
+)
+from emu.cli.terminal import keeping_stdout, print_json, warn
 from emu.cli.workload import Workload, operator_command
 from emu.errors import EmuError
+from emu.runtime.options import Options, Request
 from emu.runtime.tiling import Tiling
 from emu.values.units import parse_size
 
@@ -44,15 +56,17 @@ def compare(
         chip=chip, dtype=workload.dtype, mask=mask, memory=memory, tile_bytes=tile_bytes, schedule=schedule,
         buffers=buffers, algorithm=algorithm, background_gbps=background_gbps,
     )  # fmt: skip
-    plans = [(replace(workload, dtype=c.get("dtype")), Device(c.get("chip")), _settings(c)) for c in choices]
+    plans = [(replace(workload, dtype=c.get("dtype")), Device(c.get("chip")), *_settings(c, check)) for c in choices]
     flags = TraceFlags(True, zoom, trace_cores, trace_width, events, event_limit, perfetto, svg)
     inputs = workload.inputs() if workload.sources else None  # a pipe can be read only once
-    runs = [execute(work, device, as_json, inputs, check=check, **settings) for work, device, settings in plans]
+    with keeping_stdout(as_json):
+        runs, differences = zip(*(execute(*plan, inputs) for plan in plans), strict=True)
     view = flags.export(trace.compare(*runs, labels=labels))
     warn(dict.fromkeys(warning for run in runs for warning in run.report.warnings))
     if as_json:
         print_json([run.report.to_dict() for run in runs])
     flags.show(view, as_json, labels)
+    end_if_wrong(next(filter(None, differences), None))
 
 
 def _deal(**flags: str | None) -> tuple[list[str], list[dict[str, str]]]:
@@ -74,7 +88,7 @@ def _deal(**flags: str | None) -> tuple[list[str], list[dict[str, str]]]:
     return labels, [{name: words[place % len(words)] for name, words in values.items()} for place in places]
 
 
-def _settings(choice: dict[str, str]) -> dict[str, Any]:
+def _settings(choice: dict[str, str], check: bool) -> tuple[Options, Request]:
     def number(name: str, kind: type, example: str) -> Any:
         try:
             return kind(choice[name]) if name in choice else None
@@ -84,12 +98,9 @@ def _settings(choice: dict[str, str]) -> dict[str, Any]:
             ) from None
 
     size = parse_size(choice["tile_bytes"]) if "tile_bytes" in choice else None
-    return {
-        "core_mask": options.core_mask(choice.get("mask"), None),
-        "memory": choice.get("memory", "shared"),
-        "tiling": Tiling(size, choice.get("schedule"), number("buffers", int, "1,2"), choice.get("algorithm")),
-        "background_gbps": number("background_gbps", float, "0,4.5") or 0.0,
-    }
+    tiling = Tiling(size, choice.get("schedule"), number("buffers", int, "1,2"), choice.get("algorithm"))
+    mask, load = options.core_mask(choice.get("mask"), None), number("background_gbps", float, "0,4.5") or 0.0
+    return Options(mask, choice.get("memory", "shared"), check, load), Request(tiling)
 
 
 command = operator_command("compare", compare, "emu compare one_hot --shape 4096 --depth 100 --mask 0x1,0xff")

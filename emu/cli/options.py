@@ -25,7 +25,7 @@ TileBytes = Annotated[str | None, option("--tile-bytes", "Upper bound on a tile,
 Schedule = Annotated[str | None, option("--schedule", "block or cyclic.", "NAME")]
 Buffers = Annotated[int | None, option("--buffers", "1, or 2 to overlap DMA with compute.", "N")]
 Algorithm = Annotated[str | None, option("--algorithm", "One of the operator's own.", "NAME")]
-Check = Annotated[bool, option("--check", "Look for missing waits, races and indices outside L2 buffers.")]
+Check = Annotated[bool, option("--check", "Look for missing waits, races, stray indices and wrong results.")]
 Scheduler = Annotated[str | None, option("--scheduler", "Run on the Dask cluster there.", "ADDRESS")]
 Json = Annotated[bool, option("--json", "Print one JSON value and nothing else.")]
 

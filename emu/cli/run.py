@@ -7,13 +7,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
+import typer
+
 import emu.cli.options as options
 from emu.chips.masks import cores_of, parse_cores
 from emu.cli.options import option
-from emu.cli.terminal import console, keeping_stdout, notify, print_json, warn
+from emu.cli.terminal import FAILED, console, keeping_stdout, notify, print_json, warn
 from emu.cli.workload import Workload, operator_command
 from emu.errors import EmuError
 from emu.render.window import EVENT_LIMIT, SVG_COLUMNS, check_columns, check_limit, parse_window
+from emu.runtime.options import Options, Request
 from emu.runtime.tiling import Tiling
 from emu.values.units import parse_size
 
@@ -73,14 +76,23 @@ class TraceFlags:
 
 
 def execute(
-    workload: Workload, device: Device, as_json: bool, inputs: dict[str, Any] | None = None, **settings: Any
-) -> Run:
-    """Without `inputs`, the workload's are read or seeded."""
-    with keeping_stdout(as_json):
-        dtype: dict[str, Any] = {"dtype": workload.dtype} if workload.dtype else {}
-        if shape := workload.large_seeded_shape():
-            workload.operator.rehearse(device, shape, **workload.parameters, **dtype, **settings)
-        return workload.operator(device, **inputs or workload.inputs(), **workload.parameters, **dtype, **settings)
+    workload: Workload, device: Device, settings: Options, request: Request, inputs: dict[str, Any] | None = None
+) -> tuple[Run, str | None]:
+    """Without `inputs`, the workload's are read or seeded. Under the checker, it also gives any wrong value."""
+    from emu.runtime.job import Job
+
+    operator, keywords = workload.operator, workload.parameters | ({"dtype": workload.dtype} if workload.dtype else {})
+    operator.checked_tiling(request.tiling)
+    workload.rehearse(device, settings, request, keywords)
+    keywords |= inputs or workload.inputs()
+    result = operator.run(Job(device, settings), request, (), keywords)
+    return result, operator.judge(device.chip, **keywords)(result.output) if settings.check else None
+
+
+def end_if_wrong(difference: str | None) -> None:
+    if difference:
+        notify(f"failed: The output differs from the reference: {difference}.")
+        raise typer.Exit(FAILED)
 
 
 def run(
@@ -96,6 +108,7 @@ def run(
     background_gbps: options.Background = 0.0,
     check: options.Check = False,
     output: Annotated[Path | None, option("--output", "Write the result as .npy, .csv, .json or .bin.", "FILE")] = None,
+    output_region: Annotated[str | None, option("--output-region", "ddr (the default) or smc.", "NAME")] = None,
     as_json: options.Json = False,
     trace: Annotated[bool, option("--trace", "Draw what each core did; with --json, on standard error.")] = False,
     profile: Annotated[
@@ -111,7 +124,7 @@ def run(
 ) -> None:
     """Run an operator, and show its result, its report and, if asked, its trace."""
     from emu.files.output import check_array_path, write_array
-    from emu.operators.declare import arrays_in
+    from emu.operators.calling import arrays_in
     from emu.runtime.device import Device
 
     device = Device(chip)
@@ -119,16 +132,9 @@ def run(
     if output:
         check_array_path(output)
     flags = TraceFlags(trace, zoom, trace_cores, trace_width, events, event_limit, perfetto, svg, output)
-    result = execute(
-        workload,
-        device,
-        as_json,
-        core_mask=options.core_mask(mask, cores),
-        memory=memory,
-        check=check,
-        tiling=tiling,
-        background_gbps=background_gbps,
-    )
+    settings = Options(options.core_mask(mask, cores), memory, check, background_gbps)
+    with keeping_stdout(as_json):
+        result, difference = execute(workload, device, settings, Request(tiling, output_region=output_region))
     arrays = arrays_in(result.output)
     if output:
         for place, array in enumerate(arrays):
@@ -147,6 +153,7 @@ def run(
         console(stderr=as_json).print(*[""] * (not flags.drawn), result.profile, *[""] * flags.drawn)
     if view:
         flags.show(view, stderr=as_json)
+    end_if_wrong(difference)
 
 
 command = operator_command(

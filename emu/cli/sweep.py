@@ -15,6 +15,7 @@ from emu.cli.supervisor import isolating_runs
 from emu.cli.terminal import FAILED, console, keeping_stdout, notify, print_json, warn
 from emu.cli.workload import Workload, operator_command
 from emu.errors import EmuError
+from emu.runtime.options import Options
 
 if TYPE_CHECKING:
     from emu.explore.sweep import Sweep
@@ -38,12 +39,12 @@ def sweep(
 ) -> None:
     """Run every combination of the comma lists, check each output, and rank them.
 
-    --dtype takes a list too. With no list, it tries core counts, algorithms and three tile sizes.
+    --dtype and the operator's knobs take lists too. With none, it tries core counts, algorithms, tiles and knobs.
     """
     from emu.explore.executor import open_executor
-    from emu.explore.grid import candidates, dtypes_in
+    from emu.explore.grid import candidates, dtypes_in, take_knobs
     from emu.explore.study import Study
-    from emu.explore.sweep import COLUMNS, run_grid
+    from emu.explore.sweep import run_grid
     from emu.files.output import check_path, write_csv
 
     if csv:
@@ -51,15 +52,16 @@ def sweep(
     masks = [options.core_mask(mask[0] if mask else None, text) for text in cores] if cores else lists.split(mask)
     dtypes = dtypes_in(lists.split(None if workload.dtype is None else [workload.dtype]))
     choices = lists.choices(workload.operator, tile_bytes, schedule, buffers, algorithm)
+    knobs = take_knobs(workload.operator, workload.parameters)
     with keeping_stdout(as_json):
         inputs = _inputs(workload, dtypes)
-        study = Study(workload.operator, (), workload.parameters, memory, background_gbps, check, inputs)
-        grid = candidates(study, lists.split(chip), dtypes, masks, choices)
+        study = Study(workload.operator, (), workload.parameters, Options(None, memory, check, background_gbps), inputs)
+        grid = candidates(study, lists.split(chip), dtypes, masks, choices, knobs)
         with open_executor(scheduler, isolating_runs.get()) as executor, lists.progress_bar("Sweeping") as progress:
             result = run_grid(study, grid, executor, progress)
     try:
         if csv:
-            write_csv(csv, COLUMNS, (list(record.values()) for record in result.records()))
+            write_csv(csv, result.columns, (list(record.values()) for record in result.records()))
     finally:
         _show(result, as_json)
     _end(result)

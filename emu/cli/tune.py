@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Iterator
 from typing import Annotated, Any
 
 import typer
@@ -13,6 +12,7 @@ import emu.cli.options as options
 from emu.cli.options import option
 from emu.cli.terminal import FAILED, console, keeping_stdout, notify, print_json, warn
 from emu.cli.workload import Workload, operator_command
+from emu.runtime.options import Options
 
 
 def tune(
@@ -40,7 +40,12 @@ def tune(
     core_mask = options.core_mask(mask, cores)
     choices = lists.choices(workload.operator, tile_bytes, schedule, buffers, algorithm)
     with keeping_stdout(as_json):
-        study = Study(workload.operator, (), workload.inputs() | workload.parameters, memory, background_gbps, check)
+        study = Study(
+            workload.operator,
+            (),
+            workload.inputs() | workload.parameters,
+            Options(None, memory, check, background_gbps),
+        )
         try:
             with lists.progress_bar("Tuning") as progress:
                 tuning = tune_study(study, chip, workload.dtype, core_mask, choices, exhaustive, progress)
@@ -48,7 +53,7 @@ def tune(
             notify(f"failed: {error}")
             raise typer.Exit(FAILED) from None
     setting = {"--chip": chip, "--memory": None if memory == "shared" else memory}
-    words = [*_words(workload), *_flags(setting | {"--background-gbps": background_gbps or None})]
+    words = [*workload.words(), *_flags(setting | {"--background-gbps": background_gbps or None})]
     again = f"emu run {shlex.join(words)} {flags(tuning.best)}"
     if as_json:
         warn(tuning.best.warnings)
@@ -56,21 +61,6 @@ def tune(
     else:
         console().print(tuning)
         print(f"\n{again}")  # not wrapped, so that it can be pasted
-
-
-def _words(workload: Workload) -> Iterator[str]:
-    """The arguments that name this workload."""
-    yield workload.spec
-    for source in workload.sources:
-        yield from ("--input", source)
-    for name, value in workload.parameters.items():
-        flag = workload.operator.flag(name)
-        if isinstance(value, bool):
-            yield flag if value else f"--no-{flag[2:]}"
-        else:
-            yield from (flag, str(value))
-    origin = {"--dtype": workload.dtype, "--input-dtype": workload.input_dtype, "--shape": workload.shape}
-    yield from _flags(origin | {"--density": workload.density, "--seed": workload.seed or None})
 
 
 def _flags(values: dict[str, Any]) -> list[str]:

@@ -137,7 +137,7 @@ def _overloads_of(function: FunctionType) -> Iterator[FunctionType]:
 
 def _python_function(value: Any) -> FunctionType | None:
     """The function behind a kernel, a dispatcher, an intrinsic or a vectorized function."""
-    value = getattr(value, "_dispatcher", value)
+    value = value if hasattr(value, "py_func") else getattr(value, "_dispatcher", value)
     inner = getattr(value, "py_func", None) or getattr(value, "_defn", value)
     return inner if isinstance(inner, FunctionType) else None
 

@@ -115,7 +115,9 @@ class _Lower(lowering.Lower):
     def _mark_index(self, context: Any, builder: Any, index: Any, extent: Any, axis: Any = None) -> None:
         """The mark is in checked and unchecked kernels alike, so that both are cleaned up into the same counts."""
         if builder.module is self.module:
-            marks.call(builder, marks.INDEX, llvm_ir.VoidType(), marks.ORDERED, builder.sext(index, extent.type), extent)
+            marks.call(
+                builder, marks.INDEX, llvm_ir.VoidType(), marks.ORDERED, builder.sext(index, extent.type), extent
+            )
         if config.BOUNDSCHECK or targetconfig.ConfigStack().top().boundscheck:
             _numbas_boundscheck(context, builder, index, extent, axis)
 

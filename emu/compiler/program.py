@@ -19,7 +19,6 @@ from emu.compiler import ir, marks
 from emu.compiler.entry import CORE_KEY
 from emu.compiler.structs import StructType
 
-
 _LINKAGE = r"\b(?:linkonce_odr|weak_odr|internal|private|dso_local|hidden) "
 _JUMP_BYTES = 512
 

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
+
+import numpy as np
 
 from emu.chips import Chip, load_chip, masks
 from emu.errors import EmuError
-from emu.explore.study import Candidate, Study
+from emu.explore.study import Candidate, Knobs, Study
 from emu.limits import MAX_CANDIDATES
 from emu.operators.declare import Operator
 from emu.runtime.device import Device
+from emu.runtime.options import Options
 from emu.runtime.tiling import Tiling
 from emu.values import dtypes
 from emu.values.units import whole
@@ -79,25 +82,56 @@ class Choices:
         return list(itertools.starmap(Tiling, itertools.product(*vars(self).values())))
 
 
-def candidates(study: Study, chip: Any, dtype: Any, core_mask: Any, choices: Choices) -> list[Candidate]:
-    """The product of the lists. With none, core counts that double, by algorithms and three tile sizes."""
+def take_knobs(operator: Operator, parameters: dict[str, Any]) -> dict[str, list[Any]]:
+    """Removes the knobs from `parameters`, and gives the values that each lists."""
+    given = {name: parameters.pop(name) for name in operator.knobs if name in parameters}
+    return {
+        name: [value]
+        if isinstance(value, tuple) and value in operator.knobs[name]
+        else listed(value, name, plain_number)
+        for name, value in given.items()
+    }
+
+
+def plain_number(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def combinations(values: Mapping[str, Sequence[Any]]) -> list[Knobs]:
+    _require_few(math.prod(map(len, values.values())))
+    return [tuple(zip(values, chosen, strict=True)) for chosen in itertools.product(*values.values())]
+
+
+def candidates(
+    study: Study, chip: Any, dtype: Any, core_mask: Any, choices: Choices, knobs: Mapping[str, list[Any]]
+) -> list[Candidate]:
+    """The product of the lists. With none, core counts that double, by algorithms and three tile sizes; and
+    on all cores, the declared values of the knobs.
+    """
     chips, names, asked, tilings = chips_in(chip), dtypes_in(dtype), masks_in(core_mask), choices.tilings()
-    if len(chips) == len(names) == 1 and core_mask is None and tilings == [Tiling()]:
+    settings, more = combinations(knobs), []
+    if len(chips) == len(names) == len(settings) == 1 and core_mask is None and tilings == [Tiling()]:
+        if open_knobs := {name: values for name, values in study.operator.knobs.items() if name not in knobs}:
+            every = study.options.mask_on(chips[0])[0]
+            more = [
+                Candidate(chips[0], names[0], every, Tiling(), each) for each in combinations(open_knobs | dict(knobs))
+            ]
         algorithms: list[Any] = list(study.operator.algorithms) or [None]
         tilings += Choices(list(_USUAL_TILE_BYTES), [None], [None], algorithms).tilings()
-        if study.memory == "shared":
+        if study.options.memory == "shared":
             asked = [*((1 << (1 << n)) - 1 for n in range((chips[0].cores - 1).bit_length())), None]
-    targets = [(chip, _distinct(chip, asked, study.memory)) for chip in chips]
-    _require_few(sum(len(found) for _, found in targets) * len(names) * len(tilings))
-    return [Candidate(chip, *rest) for chip, found in targets for rest in itertools.product(names, found, tilings)]
+    targets = [(chip, _distinct(chip, asked, study.options)) for chip in chips]
+    _require_few(sum(len(found) for _, found in targets) * len(names) * len(tilings) * len(settings))
+    rests = ((chip, *rest) for chip, found in targets for rest in itertools.product(names, found, tilings, settings))
+    return [*itertools.starmap(Candidate, rests), *more]
 
 
-def _distinct(chip: Chip, asked: list[int | None], memory: str) -> list[int]:
+def _distinct(chip: Chip, asked: list[int | None], options: Options) -> list[int]:
     """The first of the masks that clip to the same cores, unclipped, so that its report has the warning."""
     found: dict[int | None, int] = {}
     for mask in asked:
         try:
-            clipped = masks.resolve(chip, mask, memory)[0]
+            clipped = replace(options, core_mask=mask).mask_on(chip)[0]
         except EmuError:  # its rows will say why
             found[mask] = mask or 0
         else:

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from emu.errors import EmuError, KernelFault
+from emu.explore.frugal import FrugalJob, Thrift
 from emu.explore.grid import Choices
 from emu.explore.study import Bench
-from emu.limits import MAX_EVENTS
-from emu.operators.declare import Operator
-from emu.runtime.job import Job
 from emu.runtime.report import Report
 from emu.runtime.tiling import SCHEDULES, Tiling
 
@@ -62,9 +60,7 @@ class Search:
         self._bench, self._core_mask, self._meter = bench, core_mask, meter
         self._seen: dict[Tiling, Trial | None] = {}
         self._expanded: set[Tiling] = set()
-        self._most_events = MAX_EVENTS
-        self._declared_events = 0
-        self._operator = self._frugal(bench.operator)
+        self._thrift = Thrift(bench.spare_arrays)
         self._given_sizes = sorted(filter(None, choices.tile_bytes))
         self._open = Choices(
             choices.tile_bytes,
@@ -84,7 +80,7 @@ class Search:
         if tiling not in self._seen:
             self._seen[tiling] = None
             try:
-                run = self._bench.run(self._core_mask, tiling, self._operator)
+                run = self._bench.run(self._core_mask, tiling, partial(FrugalJob, self._thrift))
             except KernelFault:
                 raise
             except EmuError as error:
@@ -100,7 +96,7 @@ class Search:
     def explore(self, budget: float) -> None:
         """With a budget of infinity, it tries every tiling of the grid."""
         if self.attempt(self._start) and budget < math.inf:
-            self._most_events = min(self._most_events, _MOST_EVENTS + 2 * self._declared_events)
+            self._thrift.most_events = min(self._thrift.most_events, _MOST_EVENTS + 2 * self._thrift.declared_events)
         if self.trials and self.best.report.tiling is None:
             return  # the operator takes no tiling
         for algorithm in self._open.algorithm:
@@ -153,21 +149,6 @@ class Search:
         sizes = (low + low * step // per_octave for low, step in itertools.product(octaves, range(per_octave)))
         moved = max((_moved_bytes(trial.report) for trial in self.trials.values()), default=math.inf)
         return [size for size in sizes if size <= min(self._bench.chip.l2_free_bytes, 2 * max(moved, 64))]
-
-    def _frugal(self, operator: Operator) -> Operator:
-        """The operator, but it writes over its last output, and refuses a tiling whose log would use up the budget.
-
-        Such a tiling does far more DMAs than the default, and their set-up keeps it from winning.
-        """
-
-        @functools.wraps(operator.function)
-        def function(job: Job, *args: Any, **kwargs: Any) -> Any:
-            job.most_events, job.spare_outputs = self._most_events, self._bench.spare_outputs
-            output = operator.function(job, *args, **kwargs)
-            self._declared_events, self._bench.spare_outputs = job.declared_events, job.outputs
-            return output
-
-        return replace(operator, function=function)
 
 
 def _or_else(given: list[Any], everything: Any) -> list[Any]:

@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import copy
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property
+from functools import cache
 from typing import Any
 
 from emu.chips import Chip
-from emu.chips.masks import require_memory_form
 from emu.errors import EmuError, KernelFault
-from emu.operators.compare import mismatch
 from emu.operators.declare import RUN_OPTIONS, Operator
 from emu.runtime.device import Device
-from emu.runtime.report import Report
+from emu.runtime.job import Job
+from emu.runtime.options import Options, Request
+from emu.runtime.report import Report, plain
 from emu.runtime.run import Run
 from emu.runtime.tiling import Tiling
+
+Knobs = tuple[tuple[str, Any], ...]
+"""Values for some of an operator's knobs, by name."""
 
 
 class WrongOutput(EmuError):
@@ -29,6 +33,7 @@ class Candidate:
     core_mask: int
     tiling: Tiling
     """As it was asked for. The report has the fields that the operator chose."""
+    knobs: Knobs = ()
 
 
 @dataclass(frozen=True)
@@ -52,6 +57,7 @@ class Row:
             "dtype": asked.dtype,
             "core_mask": asked.core_mask,
             "tiling": asdict(asked.tiling),
+            **({"parameters": plain(dict(asked.knobs))} if asked.knobs else {}),
         }
 
 
@@ -62,15 +68,12 @@ class Study:
     operator: Operator
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
-    memory: str = "shared"
-    background_gbps: float = 0.0
-    check: bool = False
+    options: Options = field(default_factory=Options)
     inputs_by_dtype: Mapping[str | None, dict[str, Any]] = field(default_factory=dict)
     """More keywords, where each dtype has inputs of its own."""
     _bench: Bench | None = field(default=None, init=False, repr=False)
 
     def __post_init__(self) -> None:
-        require_memory_form(self.memory)
         if any(isinstance(arg, Device) for arg in self.args):
             raise EmuError("The inputs come right after the operator. Name the device with chip=.")
         if taken := set(self.kwargs) & set(RUN_OPTIONS):
@@ -88,7 +91,7 @@ class Study:
 
     def row(self, candidate: Candidate) -> Row:
         try:
-            bench = self.bench(candidate.chip, candidate.dtype)
+            bench = self.bench(candidate.chip, candidate.dtype).turned(candidate.knobs)
             return Row(candidate, bench.verified(candidate.core_mask, candidate.tiling).report)
         except EmuError as error:
             return Row(candidate, None, str(error), isinstance(error, KernelFault | WrongOutput))
@@ -98,14 +101,14 @@ class Bench:
     """A study on one chip in one dtype. The inputs are converted once, and the reference runs once."""
 
     def __init__(self, study: Study, chip: Chip, dtype: str | None) -> None:
-        self.key, self.chip = (chip.name, chip.digest, dtype), chip
+        self.key, self.chip, self.options = (chip.name, chip.digest, dtype), chip, study.options
+        self.knobs: Knobs = ()
         self._args = study.args
         self._kwargs: dict[str, Any] = (
             study.kwargs | study.inputs_by_dtype.get(dtype, {}) | ({"dtype": dtype} if dtype else {})
         )
-        self._options: dict[str, Any] = {name: getattr(study, name) for name in ("memory", "check", "background_gbps")}
         self._devices = {poison: Device(chip, poison=poison) for poison in (False, True)}
-        self.spare_outputs: list[Any] = []
+        self.spare_arrays: list[Any] = []
         """Of the last run that was only timed."""
         prepared: dict[str, Any] = {}
 
@@ -114,22 +117,24 @@ class Bench:
                 prepared[name] = study.operator.prepare(chip, array, name, dtype)
             return prepared[name]
 
-        self.operator = replace(study.operator, prepare=prepare_once)
+        self.operator = replace(study.operator, prepare=prepare_once, indices=study.operator.index_inputs(self._kwargs))
+        self._judge = cache(lambda: self.operator.judge(chip, *self._args, **self._kwargs))
 
-    def run(self, core_mask: int, tiling: Tiling, operator: Operator | None = None, poison: bool = False) -> Run:
-        options: dict[str, Any] = self._options | {"core_mask": core_mask, "tiling": tiling}
-        return (operator or self.operator)(self._devices[poison], *self._args, **self._kwargs, **options)
+    def turned(self, knobs: Knobs) -> Bench:
+        """The same, with those values for knobs."""
+        bench = copy.copy(self)
+        bench.knobs = knobs
+        return bench
+
+    def run(self, core_mask: int, tiling: Tiling, new_job: Callable[..., Job] = Job, poison: bool = False) -> Run:
+        job = new_job(self._devices[poison], replace(self.options, core_mask=core_mask))
+        return self.operator.run(job, Request(tiling), self._args, self._kwargs | dict(self.knobs))
 
     def verified(self, core_mask: int, tiling: Tiling) -> Run:
         """The run comes first: it refuses a result that is too large before the reference would allocate it."""
-        self.spare_outputs = []
+        self.spare_arrays.clear()
         run = self.run(core_mask, tiling, poison=True)
-        if difference := mismatch(run.output, self._expected, self.operator.tolerance):
-            ran = Tiling(**run.report.tiling or {}).flags()
-            where = f"With {ran}, the" if ran else "The"
-            raise WrongOutput(f"{where} output differs from the reference: {difference}.")
+        if difference := self._judge()(run.output):
+            ran = self.operator.flags_of(run.report)
+            raise WrongOutput(f"With {ran}, the output differs from the reference: {difference}.")
         return run
-
-    @cached_property
-    def _expected(self) -> Any:
-        return self.operator.expected(self.chip, *self._args, **self._kwargs)

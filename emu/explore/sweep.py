@@ -11,10 +11,11 @@ from typing import Any
 
 from emu.errors import EmuError
 from emu.explore.executor import open_executor, run_all
-from emu.explore.grid import Choices, candidates
+from emu.explore.grid import Choices, candidates, take_knobs
 from emu.explore.study import Candidate, Row, Study
 from emu.operators.declare import Operator
 from emu.operators.registry import find_operator
+from emu.runtime.options import Options
 from emu.runtime.report import Report
 from emu.values.display import Displayable
 
@@ -37,6 +38,21 @@ class Sweep(Displayable):
     planned: int
     stopped: str | None = None
     """Why there are fewer rows than planned."""
+    operator: Operator | None = None
+
+    @property
+    def knobs(self) -> tuple[str, ...]:
+        return tuple(self.operator.knobs) if self.operator else ()
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """Of `records`."""
+        return (*COLUMNS, *(name for name in self.knobs if name not in COLUMNS))
+
+    @property
+    def flags(self) -> str | None:
+        """Those of `emu run` that ask for the best row's cores, tiling and knobs."""
+        return self.best and self.operator and self.operator.flags_of(self.best)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -77,7 +93,7 @@ class Sweep(Displayable):
             facts |= facts["tiling"] or asdict(row.candidate.tiling)
             if report := row.report:
                 facts |= {"rank": rank, "cores": len(report.cores)} | _scaling(report, peers[_apart_from_mask(row)])
-            records.append({column: facts.get(column) for column in COLUMNS})
+            records.append({column: (facts.get("parameters", {}) | facts).get(column) for column in self.columns})
         return records
 
     def __repr__(self) -> str:
@@ -86,7 +102,7 @@ class Sweep(Displayable):
 
 def _apart_from_mask(row: Row) -> tuple[Any, ...]:
     asked = row.candidate
-    return asked.chip.name, asked.chip.digest, asked.dtype, asked.tiling
+    return asked.chip.name, asked.chip.digest, asked.dtype, asked.tiling, asked.knobs
 
 
 def _scaling(report: Report, peers: list[Report]) -> dict[str, float]:
@@ -118,14 +134,16 @@ def sweep(
 ) -> Sweep:
     """Runs the product of the lists `chip` to `dtype`, and checks each output. One value stands for a list of one.
 
+    A knob of the operator's takes a list too.
     The candidates run in this process, on `executor`, or on the Dask cluster at the address `scheduler`.
     After Ctrl-C it returns the finished rows, with a warning.
     """
     if executor is not None and (scheduler is not None or not isinstance(executor, Executor)):
         raise EmuError("Give either executor=, a concurrent.futures.Executor, or scheduler=, a Dask address.")
-    study = Study(find_operator(operator), inputs, parameters, memory, background_gbps, check)
+    knobs = take_knobs(operator := find_operator(operator), parameters)
+    study = Study(operator, inputs, parameters, Options(None, memory, check, background_gbps))
     choices = Choices.of(study.operator, tile_bytes=tile_bytes, schedule=schedule, buffers=buffers, algorithm=algorithm)
-    grid = candidates(study, chip, dtype, core_mask, choices)
+    grid = candidates(study, chip, dtype, core_mask, choices, knobs)
     with contextlib.nullcontext(executor) if executor else open_executor(scheduler) as pool:
         result = run_grid(study, grid, pool, progress)
     if result.stopped:
@@ -149,7 +167,7 @@ def run_grid(study: Study, grid: list[Candidate], executor: Executor, progress: 
         if not rows:
             raise
         stopped = str(error)
-    return Sweep([rows[position] for position in sorted(rows)], len(grid), stopped)
+    return Sweep([rows[position] for position in sorted(rows)], len(grid), stopped, study.operator)
 
 
 def _crashed(candidate: Candidate, why: str) -> Row:

@@ -14,6 +14,7 @@ from emu.explore.search import Meter, Search, Trial
 from emu.explore.study import Bench, Study
 from emu.operators.declare import Operator
 from emu.operators.registry import find_operator
+from emu.runtime.options import Options
 from emu.runtime.report import Report
 from emu.runtime.tiling import Tiling
 from emu.values.display import Displayable
@@ -126,7 +127,7 @@ def tune(
 
     With `exhaustive`, it tries the whole grid, however long that takes.
     """
-    study = Study(find_operator(operator), inputs, parameters, memory, background_gbps, check)
+    study = Study(find_operator(operator), inputs, parameters, Options(None, memory, check, background_gbps))
     choices = Choices.of(study.operator, tile_bytes=tile_bytes, schedule=schedule, buffers=buffers, algorithm=algorithm)
     return tune_study(study, chip, dtype, core_mask, choices, exhaustive)
 
@@ -142,7 +143,7 @@ def tune_study(
 ) -> Tuning:
     bench = study.bench(_one(chips_in(chip), "chip"), _one(dtypes_in(dtype), "dtype"))
     asked = _one(masks_in(core_mask), "mask")
-    mask, warnings = masks.resolve(bench.chip, asked, study.memory)
+    mask, warnings = replace(study.options, core_mask=asked).mask_on(bench.chip)
     choices.tilings()  # refuses too many
     meter = Meter(progress)
 

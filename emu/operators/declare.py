@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import shlex
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
@@ -24,9 +25,9 @@ from emu.runtime.memory import require_tensor_limit, tensor_bytes
 from emu.runtime.options import Options, Request
 from emu.runtime.pickling import importable_name
 from emu.runtime.rehearsal import Rehearsal
-from emu.runtime.report import plain
+from emu.runtime.report import Report, plain
 from emu.runtime.run import Run
-from emu.runtime.stages import Call
+from emu.runtime.stages import OperatorCall
 from emu.runtime.tiling import Tiling
 from emu.values import dtypes
 from emu.values.units import as_shape, whole
@@ -73,6 +74,8 @@ class Operator:
     """The inputs that hold indices or masks, which `dtype` leaves alone. By default the example shows which."""
     knobs: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     """For each parameter that cannot change the result, the values that a search tries."""
+    example_parameters: Mapping[str, Any] = field(default_factory=dict)
+    """Values for those that have no default, for a starting suite."""
     onnx: str | Mapping[str, Callable[..., Any] | None] | None = None
     """The ONNX operators that it serves. emu.graph says what an adapter is; with none, names match."""
     c: Sequence[Any] = ()
@@ -129,7 +132,7 @@ class Operator:
             return self.run(Job(device, options), Request(tiling, None, address, output_region), args, kwargs)
         if not isinstance(device, Job):
             raise EmuError(
-                f"{self.name} takes a device first, as in {self.name}(emu.Device('{Device().chip.name}'), ...), or a job."
+                f"{self.name} takes a device first, as in {self.name}(emu.Device('{Device().chip.name}'), ...)."
             )
         for name, value in vars(options).items():
             if name != "core_mask" and value not in (getattr(Options, name), getattr(device.options, name)):
@@ -154,10 +157,14 @@ class Operator:
             subject.dtype = dtypes.name_of(dtypes.parse(named) if named else (*typical, *results)[0].dtype)
             if "dtype" in parameters:
                 subject.parameters["dtype"] = subject.dtype
-            subject.output = job.detached(output) if request.output_address is not None and len(results) == 1 else output
+            subject.output = (
+                job.detached(output) if request.output_address is not None and len(results) == 1 else output
+            )
         return job.run
 
-    def _perform(self, job: Job, request: Request, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Call]:
+    def _perform(
+        self, job: Job, request: Request, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[Any, OperatorCall]:
         inputs, parameters = self.bind(job.chip, *args, **kwargs)
         with job.calling(self.name, request, parameters, self._declared(job.chip, inputs, parameters)) as call:
             placed = [self._each(name, value, job.input) for name, value in inputs.items()]
@@ -176,7 +183,9 @@ class Operator:
             raise type(error)(f"{self.name}: {error}") from None
         found = [(as_shape(shape), dtypes.parse(dtype)) for shape, dtype in (pairs if type(pairs) is list else [pairs])]
         for shape, dtype in found:
-            require_tensor_limit(tensor_bytes(shape, chip.require(dtype) if dtype in dtypes.NAMES else dtype, "output"), "output")
+            require_tensor_limit(
+                tensor_bytes(shape, chip.require(dtype) if dtype in dtypes.NAMES else dtype, "output"), "output"
+            )
         return found
 
     def plan(self, chip: Chip | Device, *args: Any, **kwargs: Any) -> Any:
@@ -189,7 +198,10 @@ class Operator:
             with Rehearsal(device, Options()) as job:
                 return self(job, *args, **kwargs)
         inputs, parameters = self.bind(device.chip, *args, **kwargs)
-        found = [np.broadcast_to(np.zeros((), dtype), shape) for shape, dtype in self._declared(device.chip, inputs, parameters)]
+        found = [
+            np.broadcast_to(np.zeros((), dtype), shape)
+            for shape, dtype in self._declared(device.chip, inputs, parameters)
+        ]
         return found[0] if len(found) == 1 else tuple(found)
 
     def bind(self, chip: Chip, *args: Any, **kwargs: Any) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -204,7 +216,7 @@ class Operator:
         parameters = self._defaults | dict(zip(self._defaults, args, strict=False)) | kwargs
         dtype = parameters.get("dtype", dtype)
         given = {name: self._each(name, parameters.pop(name), as_array) for name in self.inputs}
-        apart = self._indices(parameters) if dtype is not None or self.kinds else ()
+        apart = self.index_inputs(parameters) if dtype is not None or self.kinds else ()
         values = arrays_in([value for name, value in given.items() if name not in apart], keep_class=True)
         shared = shared_dtype(chip, values, self.kinds) if self.kinds and dtype is None else None
 
@@ -217,7 +229,7 @@ class Operator:
 
         return {name: self._each(name, value, prepare) for name, value in given.items()}, parameters
 
-    def _indices(self, parameters: dict[str, Any]) -> Sequence[str]:
+    def index_inputs(self, parameters: dict[str, Any]) -> Sequence[str]:
         if self.indices is not None or self.kinds or len(self.inputs) < 2 or self.prepare is not to_chip_dtype:
             return self.indices or ()
         return examples.integers_among_floats(self, parameters)
@@ -250,8 +262,25 @@ class Operator:
             return [change(member, f"{name}[{i}]") for i, member in enumerate(members)]
         return change(value, name)
 
+    def needs(self, name: str) -> bool:
+        """Whether a call must give that input or parameter."""
+        return self._defaults[name] is inspect.Parameter.empty
+
     def flag(self, parameter: str) -> str:
         return self.flags.get(parameter, "--" + parameter.replace("_", "-"))
+
+    def flags_of(self, report: Report) -> str:
+        """The flags of `emu run` that ask for a report's cores, tiling and knobs."""
+        knobs = (word for name in self.knobs for word in self.words(name, (report.parameters or {}).get(name)))
+        return shlex.join(["--mask", f"{report.core_mask:#x}", *Tiling(**report.tiling or {}).flags().split(), *knobs])
+
+    def words(self, parameter: str, value: Any) -> list[str]:
+        """How a parameter is typed on the command line."""
+        flag = self.flag(parameter)
+        if value is None or isinstance(value, bool):
+            return [flag if value else f"--no-{flag[2:]}"] * (value is not None)
+        text = ",".join(map(str, value)) + "," * (len(value) < 2) if isinstance(value, list | tuple) else str(value)
+        return [flag, text]
 
     def checked_tiling(self, tiling: Tiling) -> Tiling:
         if not isinstance(tiling, Tiling):

@@ -80,7 +80,9 @@ def make_inputs(
             return value
         if isinstance(value, np.ndarray) and value.size and value.dtype.kind not in "fc":  # they may be indices
             return np.asarray(rng.choice(value.reshape(-1), wanted))
-        return seeded(rng, wanted, getattr(value, "dtype", parameters.get("dtype")), 1.0 if density is None else density)
+        return seeded(
+            rng, wanted, getattr(value, "dtype", parameters.get("dtype")), 1.0 if density is None else density
+        )
 
     return {name: filled(name, made.get(name)) for name in operator.inputs if name in made or name in own}
 

@@ -34,13 +34,22 @@ _FORMATS = _SETTINGS | _RESULTS
 _LEAST_BAR, _MOST_BAR = 5, 24
 
 
+def _format(key: str) -> tuple[str, Callable[[Any], str]]:
+    """Any other key is a knob."""
+    return _FORMATS.get(key, (f">{key}", str))
+
+
 def _cell(record: dict[str, Any], key: str) -> str:
-    return "" if record[key] is None else _FORMATS[key][1](record[key])
+    return "" if record[key] is None else _format(key)[1](record[key])
 
 
 def _described(record: dict[str, Any], keys: list[str]) -> str:
     labels = {"core_mask": "mask ", "tile_bytes": "tile ", "buffers": "buffers "}
-    return ", ".join(labels.get(key, "") + _cell(record, key) for key in keys if record[key] is not None)
+    return ", ".join(
+        labels.get(key, "" if key in _SETTINGS else f"{key} ") + _cell(record, key)
+        for key in keys
+        if record[key] is not None
+    )
 
 
 def ranking(sweep: Sweep) -> Group:
@@ -48,11 +57,12 @@ def ranking(sweep: Sweep) -> Group:
     ran = [record for record in records if record["error"] is None]
     failures = {row.error for row in sweep if row.failed}
     return Group(
-        *([_Table(ran)] if ran else ()),
+        *([_Table(ran, sweep.knobs)] if ran else ()),
+        *([Text(f"The best: {sweep.flags}")] if ran else ()),
         *(
             Text.assemble(
                 ("FAILED ", "bold red") if record["error"] in failures else ("refused ", "yellow"),
-                f"{_described(record, list(_SETTINGS))}: {record['error']}",
+                f"{_described(record, [*_SETTINGS, *sweep.knobs])}: {record['error']}",
             )
             for record in records[len(ran) :]
         ),
@@ -64,21 +74,21 @@ def ranking(sweep: Sweep) -> Group:
 class _Table:
     """What all rows share goes into the title. Where the rest is too wide, the settings share one column."""
 
-    def __init__(self, records: list[dict[str, Any]]) -> None:
-        self._records = records
+    def __init__(self, records: list[dict[str, Any]], knobs: tuple[str, ...]) -> None:
+        self._records, self._settings = records, [*_SETTINGS, *knobs]
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Any]:
         records, first = self._records, self._records[0]
-        varied = [key for key in _SETTINGS if any(record[key] != first[key] for record in records)]
+        varied = [key for key in self._settings if any(record[key] != first[key] for record in records)]
         results = [key for key in _RESULTS if any(record[key] is not None for record in records)]
-        shared = _described(first, [key for key in _SETTINGS if key not in varied])
+        shared = _described(first, [key for key in self._settings if key not in varied])
         load = f", {first['background_gbps']:g} GB/s of background load" if first["background_gbps"] else ""
         yield Text.assemble((first["op"], "bold"), f": {shared}{', ' * bool(shared)}{first['memory']} memory{load}")
 
         columns = {">#": [str(record["rank"]) for record in records]}
-        columns |= {_FORMATS[key][0]: [_cell(record, key) for record in records] for key in varied + results}
+        columns |= {_format(key)[0]: [_cell(record, key) for record in records] for key in varied + results}
         if _width(columns) + _LEAST_BAR > options.max_width and varied:
-            settings = zip(*(columns.pop(_SETTINGS[key][0]) for key in varied), strict=True)
+            settings = zip(*(columns.pop(_format(key)[0]) for key in varied), strict=True)
             columns = {">#": columns[">#"], "Candidate": [" ".join(cells) for cells in settings]} | columns
         if _width(columns) + _LEAST_BAR > options.max_width:
             del columns["Bound"]

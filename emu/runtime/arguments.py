@@ -28,7 +28,9 @@ its facts: a tensor's dtype and rank, a grid's views, or a tuple's members' form
 
 
 class Arguments:
-    def __init__(self, values: tuple[Any, ...], place: Callable[[np.ndarray[Any, Any], int], Placed], cores: int) -> None:
+    def __init__(
+        self, values: tuple[Any, ...], place: Callable[[np.ndarray[Any, Any], int], Placed], cores: int
+    ) -> None:
         """`place` maps an array into device memory. It is told the position of the argument that holds it."""
         self._place, self._cores = place, cores
         self._kept: list[Any] = [values]

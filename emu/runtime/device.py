@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike, NDArray
 from emu.chips import Chip, load_chip
 from emu.errors import EmuError
 from emu.runtime.job import Job
-from emu.runtime.memory import DeviceMemory, tensor_bytes
 from emu.runtime.kernel import Kernel
+from emu.runtime.memory import DeviceMemory, tensor_bytes
 from emu.runtime.options import Options
 from emu.runtime.run import Run
 from emu.values import dtypes

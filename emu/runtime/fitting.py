@@ -24,14 +24,14 @@ class Needs(NamedTuple):
     element_bytes: int
 
 
-class Space(NamedTuple):
+class Capacity(NamedTuple):
     chip: Chip
     l2_free_bytes: int
     memory: str
 
 
-def fit(asked: Tiling, default: Tiling, needs: Needs, space: Space) -> Tiling:
-    tiling, (l2_bytes, events, element_bytes), free = asked.over(default).over(FALLBACK), needs, space.l2_free_bytes
+def fit(asked: Tiling, default: Tiling, needs: Needs, capacity: Capacity) -> Tiling:
+    tiling, (l2_bytes, events, element_bytes), free = asked.over(default).over(FALLBACK), needs, capacity.l2_free_bytes
     assert tiling.tile_bytes is not None
     if tiling.tile_bytes < element_bytes:
         raise EmuError(
@@ -41,7 +41,7 @@ def fit(asked: Tiling, default: Tiling, needs: Needs, space: Space) -> Tiling:
         smaller = _largest_fitting(tiling, l2_bytes, free, element_bytes)
         if smaller is None or asked.tile_bytes is not None:
             single = tiling.buffers == 2 and l2_bytes(replace(tiling, buffers=1)) <= free
-            raise too_large(space, needed, smaller, single)
+            raise too_large(capacity, needed, smaller, single)
         tiling = smaller
     if events and events(tiling) > MAX_EVENTS:
         raise _too_fine(tiling, events, lambda larger: not l2_bytes or l2_bytes(larger) <= free)
@@ -56,22 +56,20 @@ def _largest_fitting(tiling: Tiling, l2_bytes: Need, free: int, element_bytes: i
     return next((candidate for candidate in smaller if l2_bytes(candidate) <= free), None)
 
 
-def too_large(space: Space, needed: int, smaller: Tiling | None, single: bool) -> Unsupported:
+def too_large(capacity: Capacity, needed: int, smaller: Tiling | None, single: bool) -> Unsupported:
     ways = [f"--tile-bytes {size_flag(smaller.tile_bytes or 0)}"] if smaller else []
-    ways += ["--buffers 1"] * single + ["--memory shared"] * (space.memory == "private")
-    operands = space.chip.l2_free_bytes - space.l2_free_bytes
+    ways += ["--buffers 1"] * single + ["--memory shared"] * (capacity.memory == "private")
+    operands = capacity.chip.l2_free_bytes - capacity.l2_free_bytes
     return Unsupported(
         f"This tiling needs {exact_bytes(needed + operands)} of L2{', operands included' * bool(operands)}; "
-        f"a core of {space.chip.name} has {exact_bytes(space.chip.l2_free_bytes)} free. "
+        f"a core of {capacity.chip.name} has {exact_bytes(capacity.chip.l2_free_bytes)} free. "
         f"Use {' or '.join(ways) or 'smaller blocks, or a chip with more L2'}."
     )
 
 
 def _too_fine(tiling: Tiling, events: Need, fits: Callable[[Tiling], bool]) -> EmuError:
     sizes = range(tiling.tile_bytes or 1, MAX_TENSOR_BYTES)
-    place = bisect.bisect_left(
-        sizes, True, key=lambda size: events(replace(tiling, tile_bytes=size)) <= MAX_EVENTS
-    )
+    place = bisect.bisect_left(sizes, True, key=lambda size: events(replace(tiling, tile_bytes=size)) <= MAX_EVENTS)
     way = "No tile is large enough for this algorithm: use another --algorithm, or split the work."
     if place < len(sizes) and fits(replace(tiling, tile_bytes=sizes[place])):
         way = f"The smallest tile that would do is --tile-bytes {size_flag(sizes[place])}."

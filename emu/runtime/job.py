@@ -16,7 +16,7 @@ from emu.compiler.pointers import host_address
 from emu.errors import EmuError
 from emu.runtime import precompile
 from emu.runtime.arguments import Arguments
-from emu.runtime.fitting import Needs, Space, fit, too_large
+from emu.runtime.fitting import Capacity, Needs, fit, too_large
 from emu.runtime.group import Group, new_l2
 from emu.runtime.kernel import Kernel, as_kernel
 from emu.runtime.memory import DeviceMemory, tensor_bytes
@@ -25,7 +25,7 @@ from emu.runtime.options import Options, Request
 from emu.runtime.pipelining import Blocks, cut_of, default_tiling
 from emu.runtime.report import Report
 from emu.runtime.run import Run, Subject
-from emu.runtime.stages import Call, Stage, Watched
+from emu.runtime.stages import OperatorCall, Stage, Watched
 from emu.runtime.tiling import FALLBACK, Tiling
 from emu.runtime.unwritten import POISON, Unwritten
 from emu.runtime.verdict import Verdict
@@ -54,7 +54,7 @@ class Job:
         self.background_gbps = background_rate(self.chip, options.background_gbps)
         mask, warnings = options.mask_on(self.chip)
         self.subject = Subject(core_mask=mask, memory=self.memory, warnings=warnings)
-        self._device, self._call = device, Call(None, Request(), mask)
+        self._device, self._call = device, OperatorCall(None, Request(), mask)
         self._operands = Operands(self.chip, device.memory, self.cores[0] if self.memory == "private" else None)
         self._unwritten = Unwritten() if self.check else None
         self._phases: list[str] = []
@@ -170,7 +170,7 @@ class Job:
         return array
 
     def detached(self, output: NDArray[Any]) -> NDArray[Any]:
-        """A copy of a result at a device address, which later runs leave alone. One in the SMC still counts as there."""
+        """A copy of a result at a device address, which later runs leave alone. One in the SMC stays there."""
         copy, located = output.copy(), self._device.memory.locate(host_address(output))
         if located and located[0].region == "smc":
             self._device.memory.keep_in_smc(copy)
@@ -220,10 +220,10 @@ class Job:
         return self._watched(self._call.tiling)
 
     def _fit(self, asked: Tiling, default: Tiling, needs: Needs) -> Tiling:
-        return fit(asked, default, needs, self._space())
+        return fit(asked, default, needs, self._capacity())
 
-    def _space(self) -> Space:
-        return Space(self.chip, self.l2_free_bytes, self.memory)
+    def _capacity(self) -> Capacity:
+        return Capacity(self.chip, self.l2_free_bytes, self.memory)
 
     def _watched(self, tiling: Tiling) -> Tiling:
         return Watched.of(tiling, self._call.heeded) if any(vars(self._call.request.tiling).values()) else tiling
@@ -265,7 +265,7 @@ class Job:
     def require_l2(self, nbytes: int) -> None:
         """Refuses to go on if private operands placed since `tiling` leave too little L2 for the next phase."""
         if nbytes > self.l2_free_bytes:
-            raise too_large(self._space(), nbytes, None, False)
+            raise too_large(self._capacity(), nbytes, None, False)
 
     def phase(self, kernel: Kernel, *args: Any, name: str | None = None) -> None:
         """Runs `kernel(core, *args)` on each masked core. Its end is a barrier."""
@@ -311,7 +311,7 @@ class Job:
         self.subject.stages.append(stage)
 
     @contextlib.contextmanager
-    def calling(self, op: str, request: Request, parameters: dict[str, Any], declared: Any) -> Iterator[Call]:
+    def calling(self, op: str, request: Request, parameters: dict[str, Any], declared: Any) -> Iterator[OperatorCall]:
         """Within it, the job's tiling, cores and outputs are those of one operator's call."""
         mask = self.core_mask
         if request.core_mask is not None:
@@ -319,7 +319,11 @@ class Job:
             if mask & ~self.core_mask:
                 raise EmuError(f"{op} is given the mask {mask:#x}, but its job has only {self.core_mask:#x}.")
             self.subject.warnings += warnings
-        outer, self._call, first_phase = self._call, Call(op, request, mask, parameters, declared), len(self._phases)
+        outer, self._call, first_phase = (
+            self._call,
+            OperatorCall(op, request, mask, parameters, declared),
+            len(self._phases),
+        )
         try:
             yield self._call
             if len(self._phases) > first_phase:

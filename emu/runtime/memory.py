@@ -90,7 +90,7 @@ class DeviceMemory:
 
     def keep_in_smc(self, array: NDArray[Any]) -> None:
         """A result that a run left there is still there for the next."""
-        self._in_smc[id(owner := owner_of(array))] = owner
+        self._in_smc[id(owner_of(array))] = owner_of(array)
 
     def region_of(self, array: NDArray[Any]) -> str | None:
         return "smc" if self._in_smc and id(owner_of(array)) in self._in_smc else None
@@ -137,7 +137,9 @@ class Allocator:
     def allocate(self, nbytes: int, name: str) -> int:
         self.require(nbytes, name)
         if (address := self._find(nbytes)) is None:
-            raise Unsupported(f"No gap of {exact_bytes(nbytes)} is left for {name}. Place the operands closer together.")
+            raise Unsupported(
+                f"No gap of {exact_bytes(nbytes)} is left for {name}. Place the operands closer together."
+            )
         self.claim(address, nbytes, name)
         if self.region != "l2":  # the rest of its last line would be a gap that nothing can use
             self._mark(address + nbytes, address + nbytes + -nbytes % ALIGN_BYTES, False)

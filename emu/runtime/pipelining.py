@@ -34,7 +34,9 @@ def cut_of(
     fixed = tuple((name, whole(size, f"The size of {name}")) for name, size in sizes.items() if size is not None)
     for name, size in fixed:
         if name not in space.names or size < 1:
-            raise EmuError(f"A block cannot be {size} long on the axis {name} of {spec!r}. Name an axis, and 1 or more.")
+            raise EmuError(
+                f"A block cannot be {size} long on the axis {name} of {spec!r}. Name an axis, and 1 or more."
+            )
     return Cut(space, fixed, padded)
 
 

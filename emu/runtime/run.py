@@ -50,7 +50,9 @@ class Subject:
             return
         edges = [0, *(edge for stage in self.stages for edge in (stage.first_phase, stage.stop_phase)), phases]
         own = [span for span in zip(edges[::2], edges[1::2], strict=True) if span[0] < span[1] or not self.stages]
-        self.stages += [Stage(str(self.op), self.op, a, self.core_mask, b, self.tiling, self.parameters) for a, b in own]
+        self.stages += [
+            Stage(str(self.op), self.op, a, self.core_mask, b, self.tiling, self.parameters) for a, b in own
+        ]
         self.stages.sort(key=lambda stage: stage.first_phase)
 
 
@@ -93,8 +95,8 @@ def _report(subject: Subject, estimate: Estimate) -> Report:
     cores = []
     for rank, core in enumerate(estimate.log.cores):
         times = lanes["compute_cycles"][rank], lanes["dma_wait_cycles"][rank], lanes["barrier_cycles"][rank]
-        traffic = lanes["ddr_read_bytes"][rank], lanes["ddr_write_bytes"][rank]
-        cores.append(CoreReport(core, tiles[rank], *times, cycles - sum(times), *traffic, subject.l2_peak_bytes[rank]))
+        moved = lanes["ddr_read_bytes"][rank], lanes["ddr_write_bytes"][rank]
+        cores.append(CoreReport(core, tiles[rank], *times, cycles - sum(times), *moved, subject.l2_peak_bytes[rank]))
     figure = estimate.most_uncertain()
     return Report(
         schema=SCHEMA,

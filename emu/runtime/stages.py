@@ -28,7 +28,7 @@ class Stage:
 
 
 @dataclass
-class Call:
+class OperatorCall:
     """The innermost operator's, or the job's own between operators."""
 
     op: str | None
@@ -86,7 +86,9 @@ def rows(stages: Sequence[Stage], whole: Estimate) -> Iterator[dict[str, Any]]:
     for stage in stages:
         span = stage.first_phase, stage.stop_phase
         cycles = ends[span[1]] - ends[span[0]]
-        own = whole if span == (0, len(log.phases)) else Estimate(log.of_phases(*span), whole.chip, whole.background_gbps)
+        own = (
+            whole if span == (0, len(log.phases)) else Estimate(log.of_phases(*span), whole.chip, whole.background_gbps)
+        )
         yield {
             "name": stage.name,
             "op": stage.op,

@@ -51,7 +51,7 @@ class Unwritten:
                     told = True
                     yield (
                         f"In phase {phase!r}, a load reads {room.name}[{element}], which nothing has written "
-                        f"(uninitialised); store to it first, or fill it on the host ({sites.decode(events[at]['site'])})."
+                        f"(uninitialised); store to it, or fill it, first ({sites.decode(events[at]['site'])})."
                     )
             if not written.gaps()[0]:
                 del self._watched[room]

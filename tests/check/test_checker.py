@@ -65,7 +65,6 @@ def early_use(core, x, y, use, faulty):
         b[:2] = a[np.array([5, 1])]
     else:
         b[0] = first_of(a)
-    core.charge(1)
     core.wait_all()
 
 
@@ -122,7 +121,6 @@ def early_reuse(core, x, y, reload, faulty):
         core.load(halves[0], x, 8)
     else:
         halves[0, -1] = 0
-    core.charge(1)
     core.wait_all()
 
 
@@ -145,7 +143,6 @@ def past_the_end(core, x, y, which, faulty):
         core.fill(a[3 + faulty], 1.0)
     else:
         a[..., 3 + faulty] = 1
-    core.charge(1)
 
 
 @pytest.mark.parametrize("which", range(4))
@@ -192,8 +189,6 @@ def test_a_barrier_separates_what_would_race(dev):
 def doubtful(core, y, doubt):
     a = core.alloc(8, np.float32)
     a[: 7 if doubt == 1 else 8] = 1
-    if doubt != 2:
-        core.charge(2)
     ticket = core.store(y, 8 * core.rank, a)
     if doubt != 3:
         core.wait(ticket)
@@ -202,8 +197,7 @@ def doubtful(core, y, doubt):
 @pytest.mark.parametrize(
     ("doubt", "words", "line"),
     [
-        (1, "nothing has written", "core.store"),
-        (2, "no cycles charged", "a[: 7"),
+        (1, "nothing in this job has written", "core.store"),
         (3, "never waited for", "core.store"),
     ],
 )
