@@ -23,6 +23,10 @@ INTERNAL = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 """Options of a function that only compiled code calls."""
 
 
+_NOT_INHERITED = {"nopython": True, "forceinline": False, "fastmath": False}
+"""Numba would take these from whichever function first calls it."""
+
+
 class Misuse(errors.TypingError):
     """A mistake in a kernel that its types show. The marks let the message be found inside Numba's."""
 
@@ -63,7 +67,7 @@ class Dispatcher(CPUDispatcher):
 
 def dispatcher(function: Any, identity: str | None, pipeline_class: Any = Compiler, **options: Any) -> Any:
     """`function` compiled on demand, and cached on disk under `identity` if it has one."""
-    result = Dispatcher(function, targetoptions={"nopython": True, **options}, pipeline_class=pipeline_class)
+    result = Dispatcher(function, targetoptions=_NOT_INHERITED | options, pipeline_class=pipeline_class)
     if identity:
         result._cache = DiskCache(function.__name__, identity)
     return result
