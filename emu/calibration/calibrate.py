@@ -12,6 +12,7 @@ from emu.calibration.transfers import Transfer, predict, read_transfers
 from emu.calibration.validate import Validation, score
 from emu.chips import Chip, Figure, load_chip
 from emu.errors import EmuError
+from emu.files.claims import protecting_inputs
 from emu.files.output import check_path, write_text
 from emu.values.display import Displayable
 
@@ -59,12 +60,13 @@ def calibrate(
     """Fits the figures that the table determines, and writes the chip file to `output` if one is named."""
     from emu.chips.file import to_toml, validate
 
-    chip = load_chip(chip)
+    with protecting_inputs():  # apart from the command's own: a chip file may be fitted again in place
+        chip = load_chip(chip)
     transfers = read_transfers(table, chip)
     if output is not None:
-        check_path(output)
         if os.path.exists(output) and os.path.samefile(output, table):
             raise EmuError(f"{os.fspath(output)} is the table itself. Name another file, such as board.toml.")
+        check_path(output)
 
     fit = Fit(chip, transfers)
     # A file's name may hold bytes that TOML cannot.
