@@ -21,6 +21,7 @@ __all__ = [
     "Tensor",
     "Tiling",
     "calibrate",
+    "collides",
     "compare",
     "kernel",
     "operator",
@@ -45,6 +46,7 @@ if TYPE_CHECKING:
     from emu.runtime.kernel import kernel, primitive
     from emu.runtime.report import Report
     from emu.runtime.run import Run
+    from emu.timing.distances import collides
 
 # Numba takes longer to import than most commands take to run, so each name is imported when first used.
 _HOMES = {
@@ -56,6 +58,7 @@ _HOMES = {
     "Run": "runtime.run",
     "Tensor": "core.tensor",
     "calibrate": "calibration.calibrate",
+    "collides": "timing.distances",
     "compare": "render.trace",
     "sweep": "explore.sweep",
     "tune": "explore.tune",

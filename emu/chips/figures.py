@@ -64,6 +64,7 @@ SPECS = {
     "ddr.banks": Spec("banks", "", 1, 256, "count"),
     "ddr.queue_bursts": Spec("bursts that the controller looks ahead", "", 1, 2**12, "count"),
     "ddr.page_run_bursts": Spec("bursts that a page serves while another waits", "", 1, 2**12, "count"),
+    "ddr.turn_bytes": Spec("served to one core at a turn", "bytes", 1, 2**20, "rate", optional=True),
     "ddr.write_batch_bursts": Spec("writes between turns of the bus", "", 1, 2**12, "rate"),
     "ddr.collision_share": Spec("bus time lost when long rows meet in a bank", "", 0, 10, "delay"),
     "ddr.t_cl_ns": _ns("read to data"),

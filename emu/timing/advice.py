@@ -1,23 +1,28 @@
 """One line of advice, drawn from an estimate's own numbers.
 
-Each rule works out the cycles that its change could save. The log, not the tiling, shows what the run already
+Each rule gives the cycles that it expects its change to save. The log, not the tiling, shows what the run already
 does, so the rules serve a user's own kernel too.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
 from emu.log.events import STORE
 from emu.timing.compute_advice import costliest_line, stray_fp64
+from emu.timing.ddr_advice import longer_rows, other_banks
 from emu.timing.estimate import Estimate
+from emu.timing.lane import APART
+from emu.timing.remedy import Remedy
 
-_WORTH_SAYING = 0.15
-"""The share of the run's cycles that a change must promise to save."""
+_WORTH_A_LOOK = 0.15
+"""The share of the run's cycles that a cost must take before a change is sought."""
+_WORTH_SAYING = 0.05
+"""The share that the change must then be expected to save."""
 _WORTH_A_WORD = 0.01
 """The same, for a slip that one word mends."""
 _SEVERAL = 4
@@ -25,25 +30,41 @@ _SEVERAL = 4
 
 
 def advise(estimate: Estimate) -> str | None:
-    """The change that promises most. Failing that, whether more cores would help."""
+    """A change for the largest cost that has one. Failing that, whether more cores would help."""
     if not estimate.cycles or not len(estimate.log.events):
         return None
-    core = _Busiest(estimate)
-    saved_in_fp32, use_fp32 = stray_fp64(estimate)
-    rules = (
-        (saved_in_fp32, lambda _: use_fp32),
-        (estimate.losses[0], _pattern),
-        (_saved_by_fewer_cores(core), _sync),
-        (min(core.setup_cycles, core.wait_cycles, core.slack_cycles), _setup),
-        (min(core.busy_cycles - core.mean_busy_cycles, core.slack_cycles), _balance),
-        (min(core.compute_cycles, core.wait_cycles, core.slack_cycles), _overlap),
+    remedy = _remedy(estimate)
+    return remedy.line(estimate.cycles) if remedy else None
+
+
+def _remedy(estimate: Estimate) -> Remedy | None:
+    core, cycles, in_fp32 = _Busiest(estimate), estimate.cycles, stray_fp64(estimate)
+    collided, fewer = _collision_cycles(estimate), _fewer_cores(core)
+    wasted = estimate.losses[0] - collided
+    rules: tuple[tuple[float, Callable[[], Remedy | None]], ...] = (
+        (in_fp32.saved_cycles, lambda: in_fp32),
+        (collided, lambda: other_banks(estimate, collided)),
+        (wasted, lambda: longer_rows(estimate, wasted)),
+        (fewer.saved_cycles, lambda: fewer),
+        (min(core.setup_cycles, core.wait_cycles, core.slack_cycles), lambda: _setup(core)),
+        (min(core.busy_cycles - core.mean_busy_cycles, core.slack_cycles), lambda: _balance(core)),
+        (min(core.compute_cycles, core.wait_cycles, core.slack_cycles), lambda: _overlap(core)),
     )
-    for saving, rule in sorted(rules, key=lambda pair: -pair[0]):
-        if saving > _WORTH_SAYING * estimate.cycles and (line := rule(core)):
-            return line
-    if saved_in_fp32 >= _WORTH_A_WORD * estimate.cycles:
-        return use_fp32
+    for cost, rule in sorted(rules, key=lambda pair: -pair[0]):
+        if cost > _WORTH_A_LOOK * cycles and (remedy := rule()) and remedy.saved_cycles > _WORTH_SAYING * cycles:
+            return remedy
+    if collided > _WORTH_SAYING * cycles:
+        return other_banks(estimate, collided)
+    if in_fp32.saved_cycles >= _WORTH_A_WORD * cycles:
+        return in_fp32
     return _cores(core) or (costliest_line(estimate) if estimate.bound == "compute" else None)
+
+
+def _collision_cycles(estimate: Estimate) -> int:
+    """They are a part of the inefficiency, so a run with little of that is not timed again."""
+    if estimate.losses[0] <= _WORTH_SAYING * estimate.cycles or not any(estimate.lanes["worst_clash"]):
+        return 0
+    return estimate.saved_by({}, APART)
 
 
 class _Busiest:
@@ -61,9 +82,6 @@ class _Busiest:
         self.slack_cycles = estimate.cycles - limits["sync"] - limits["ddr"]
         """No change of tiling saves more than the time for which DDR is idle."""
 
-    def share(self, cycles: float) -> str:
-        return f"{cycles / self.estimate.cycles:.0%} of the run"
-
     def dmas(self) -> Iterator[NDArray[np.void]]:
         """Its DMA events, phase by phase."""
         log = self.estimate.log
@@ -77,69 +95,58 @@ class _Busiest:
         return np.unique(tiles[tiles >= 0])
 
 
-def _pattern(core: _Busiest) -> str:
-    estimate = core.estimate
-    chip, lanes = estimate.chip, estimate.lanes
-    dma = estimate.log.events[max(zip(lanes["worst_waste"], lanes["worst_event"], strict=True))[1]]
-    row_bytes, stride = int(dma["row_bytes"]), abs(int(dma["stride"]))
-    burst, page, banks = chip["ddr.burst_bytes"], chip["ddr.page_bytes"], chip["ddr.banks"]
-    pages = round(stride / page)
-    used = banks // math.gcd(pages, banks)
-    if dma["rows"] > 1 and pages > 1 and abs(stride - pages * page) < page / 32 and used <= banks / 4:
-        return (
-            f"Rows of {row_bytes:,} bytes, {stride:,} apart, keep to {used} of DDR's {banks} banks: "
-            "make the rows longer, or pad the stride."
-        )
-    if row_bytes <= burst * 3 / 4:
-        waste = 1 - row_bytes / burst
-        return f"Rows of {row_bytes} bytes waste {waste:.0%} of each {burst}-byte burst: make them longer."
-    return f"Rows of {row_bytes:,} bytes use little of the bursts and pages that they touch: make them longer."
-
-
-def _saved_by_fewer_cores(core: _Busiest) -> float:
-    """At best, if the same work were dealt evenly to fewer cores."""
+def _fewer_cores(core: _Busiest) -> Remedy:
+    """If the same work were dealt evenly to fewer cores."""
     estimate = core.estimate
     # Every core sets up a first load and a last store, so these do not pile up on the cores that remain.
     fixed = min(2 * estimate.chip["dma.setup_cycles"], core.setup_cycles, core.mean_busy_cycles)
-    work = (core.mean_busy_cycles - fixed) * core.group_size
-    fewer = (estimate.sync_cycles(n) + max(fixed + work / n, core.busy_cycles) for n in range(1, core.group_size))
-    return estimate.cycles - min(fewer, default=estimate.cycles)
+    work, syncs = (core.mean_busy_cycles - fixed) * core.group_size, estimate.sync_cycles
+    fewer = ((syncs[n] + max(fixed + work / n, core.busy_cycles), n) for n in range(1, core.group_size))
+    cycles, count = min(fewer, default=(estimate.cycles, 1))
+    words = f"Launch and barriers take {estimate.limits['sync']:,} cycles: using fewer cores, {count} of them,"
+    return Remedy(words, estimate.cycles - cycles)
 
 
-def _sync(core: _Busiest) -> str:
-    return f"Launch and barriers take {core.share(core.estimate.limits['sync'])}: use fewer cores."
-
-
-def _setup(core: _Busiest) -> str | None:
+def _setup(core: _Busiest) -> Remedy | None:
     if core.dma_count < 2 * _SEVERAL:
         return None
-    cost = f"A core sets up {core.dma_count:,} DMAs, which takes {core.share(core.setup_cycles)}"
-    tiles = len(core.tiles())
+    estimate, tiles = core.estimate, len(core.tiles())
     if not tiles or core.dma_count > 2 * _SEVERAL * tiles:
-        return f"{cost}: move the same bytes in fewer DMAs."
-    # Twice the size must leave enough tiles to overlap and to share out.
-    return f"{cost}: use larger tiles." if tiles >= 2 * _SEVERAL else None
+        factor, exposed = _SEVERAL, 0.0
+        change = f"moving the same bytes in fewer DMAs, one for every {factor},"
+    elif tiles >= 2 * _SEVERAL:  # the larger size must leave enough tiles to overlap and to share out
+        factor = _SEVERAL if tiles >= _SEVERAL**2 else 2
+        # Of the work that DMA hides now, the first tile's stays exposed, and that tile grows.
+        hidden = max(estimate.lanes["channel_cycles"][core.rank] - core.wait_cycles, 0)
+        exposed = (factor - 1) * hidden / tiles
+        change = f"using larger tiles, {factor} times the size,"
+    else:
+        return None
+    saved = estimate.saved_by({"dma.setup_cycles": estimate.chip["dma.setup_cycles"] / factor})
+    return Remedy(f"A core sets up {core.dma_count:,} DMAs: {change}", saved - exposed)
 
 
-def _balance(core: _Busiest) -> str | None:
-    cost = (
+def _balance(core: _Busiest) -> Remedy | None:
+    tiles = core.tiles()
+    in_one_block = len(tiles) > 1 and tiles[-1] - tiles[0] < len(tiles)
+    if not len(tiles):
+        change = "dealing the work out evenly"
+    elif len(tiles) >= _SEVERAL and in_one_block:
+        change = "using the cyclic schedule"
+    # Smaller tiles mean more DMAs, which pays only where set-up is a small part of each.
+    elif len(tiles) < _SEVERAL and _SEVERAL * core.setup_cycles <= core.busy_cycles:
+        change = f"using smaller tiles{' and the cyclic schedule' if in_one_block else ''}"
+    else:
+        return None
+    cause = (
         f"Core {core.estimate.log.cores[core.rank]} is busy {core.busy_cycles / core.mean_busy_cycles:.1f} times "
         "as long as the average core"
     )
-    tiles = core.tiles()
-    if not len(tiles):
-        return f"{cost}: deal the work out evenly."
-    in_one_block = len(tiles) > 1 and tiles[-1] - tiles[0] < len(tiles)
-    if len(tiles) >= _SEVERAL:
-        return f"{cost}: use the cyclic schedule." if in_one_block else None
-    # Smaller tiles mean more DMAs, which pays only where set-up is a small part of each.
-    if _SEVERAL * core.setup_cycles > core.busy_cycles:
-        return None
-    return f"{cost}: use smaller tiles{' and the cyclic schedule' if in_one_block else ''}."
+    return Remedy(f"{cause}: {change}", min(core.busy_cycles - core.mean_busy_cycles, core.slack_cycles), "at most ")
 
 
-def _overlap(core: _Busiest) -> str | None:
-    repeated = False
+def _overlap(core: _Busiest) -> Remedy | None:
+    turns = 0
     for dmas in core.dmas():
         if len(dmas):
             traffic = np.bincount(dmas["tensor"], dmas["rows"].astype(np.float64) * dmas["row_bytes"])
@@ -147,26 +154,30 @@ def _overlap(core: _Busiest) -> str | None:
                 buffers = dmas["l2_offset"][dmas["tensor"] == tensor]
                 if (buffers != buffers[0]).any():
                     return None
-                repeated |= len(buffers) >= _SEVERAL
-    if not repeated:
+                turns = max(turns, len(buffers))
+    if turns < _SEVERAL:
         return None
-    return f"A core waits on DMA for {core.share(core.wait_cycles)}, then computes: overlap them with two buffers."
+    # The first tile has nothing to hide behind.
+    saved = min(min(core.compute_cycles, core.wait_cycles) * (1 - 1 / turns), core.slack_cycles)
+    return Remedy("A core waits on DMA, then computes: overlapping them with two buffers", saved)
 
 
-def _cores(core: _Busiest) -> str | None:
+def _cores(core: _Busiest) -> Remedy | None:
     estimate, count = core.estimate, core.group_size
     cycles, limits, (access, contention) = estimate.cycles, estimate.limits, estimate.losses
-    if contention > _WORTH_SAYING * cycles:
+    if contention > _WORTH_A_LOOK * cycles:
         if limits["ddr"] < contention:
-            return f"Sharing the SMC costs {core.share(contention)}: more cores would gain little."
+            idle = cycles - limits["sync"] - sum(estimate.lanes["smc_cycles"])
+            return Remedy(f"Sharing the SMC costs {contention:,} cycles: more cores", idle, "at most ")
         unshared = cycles - access - contention - limits["sync"]
         enough = max(1, math.ceil(count * unshared / limits["ddr"]))
         beside = f" beside {estimate.background_gbps:g} GB/s of background load" if estimate.background_gbps else ""
         if enough <= count:
-            return f"DDR is full from {enough} core{'s' * (enough > 1)} on{beside}: more gain little."
+            words = f"DDR is full from {enough} core{'s' * (enough > 1)} on{beside}: more cores"
+            return Remedy(words, core.slack_cycles, "at most ")
     elif estimate.log.launched and count < estimate.chip.cores and len(core.tiles()) >= _SEVERAL:
         more = estimate.chip.cores
-        at_best = estimate.sync_cycles(more) + max(core.busy_cycles * count / more, limits["ddr"])
-        if at_best < (1 - 2 * _WORTH_SAYING) * cycles:
-            return f"DDR is idle for {core.share(cycles - limits['ddr'])}: more cores would help, if any are free."
+        at_best = estimate.sync_cycles[more] + max(core.busy_cycles * count / more, limits["ddr"])
+        if at_best < (1 - 2 * _WORTH_A_LOOK) * cycles:
+            return Remedy("DDR is often idle: more cores, if any are free,", cycles - at_best, "at most ")
     return None

@@ -43,6 +43,12 @@ def first_due(agenda: Any) -> float:
 
 
 @inlined
+def last_due(agenda: Any) -> float:
+    """Minus NEVER if it is empty."""
+    return agenda[agenda[_BACK]["before"]]["due"]
+
+
+@inlined
 def take_first(agenda: Any) -> int:
     rank = agenda[_FRONT]["after"]
     node = agenda[rank]

@@ -13,8 +13,10 @@ from emu.log.counts import CHARGED_WORK, MEASURE, MEASURES
 from emu.timing.compute import LIMITS, RESOURCES
 from emu.timing.estimate import Estimate
 from emu.timing.rates import rates_at
+from emu.timing.remedy import Remedy
 from emu.timing.timeline import time_log
 
+_NOTHING = Remedy("", 0)
 _IN_FP32 = np.array([MEASURES.index(name.replace("fp64", "fp32")) for name in MEASURES], np.uint8)
 _CONVERSIONS = [MEASURE.fp64_convert, MEASURE.fp64_convert_latency]
 _REMEDIES = {
@@ -38,25 +40,25 @@ def _place(file: str, line: int) -> str:
     return f"{os.path.basename(file)}:{line}"
 
 
-def stray_fp64(estimate: Estimate) -> tuple[int, str]:
-    """The cycles that fp64 costs a kernel whose tensors have none, and the advice."""
+def stray_fp64(estimate: Estimate) -> Remedy:
+    """What fp64 costs a kernel whose tensors have none."""
     log = estimate.log
     if "fp64_convert" not in estimate.work.operations or any(t.dtype in ("fp64", "cplx128") for t in log.tensors):
-        return 0, ""
+        return _NOTHING
     tallies = log.tallies.copy()
     converts = np.isin(tallies["measure"], _CONVERSIONS) & (tallies["origin"] != CHARGED_WORK)
     wide = tallies[(_IN_FP32[tallies["measure"]] != tallies["measure"]) & ~converts]
     if not (len(wide) and converts.any() and (site := sites.decode(wide["site"][wide["amount"].argmax()]))):
-        return 0, ""
+        return _NOTHING
     tallies["amount"][converts], tallies["measure"] = 0, _IN_FP32[tallies["measure"]]
-    saving = _saving(estimate, tallies)
-    return saving, (
+    words = (
         f"{_place(*site)} computes in fp64, though no tensor is fp64: a Python float widens fp32. "
-        f"Wrapping constants and accumulators in np.float32 would save {saving / estimate.cycles:.0%} of the run."
+        "Wrapping constants and accumulators in np.float32"
     )
+    return Remedy(words, _saving(estimate, tallies), "")
 
 
-def costliest_line(estimate: Estimate) -> str | None:
+def costliest_line(estimate: Estimate) -> Remedy | None:
     """What bounds it, and what the run would save if that cost nothing."""
     lines = estimate.work.lines()
     if not lines or lines[0].limit not in _REMEDIES:
@@ -65,8 +67,9 @@ def costliest_line(estimate: Estimate) -> str | None:
     tallies = estimate.log.tallies.copy()
     there = (tallies["site"] == sites.encode(file, line)) & (RESOURCES[tallies["measure"]] == LIMITS.index(limit))
     tallies["amount"][there] = 0
-    (cause, remedy), saving = _REMEDIES[limit], _saving(estimate, tallies)
-    return (
+    cause, change = _REMEDIES[limit]
+    words = (
         f"The loop at {_place(file, line)} takes {cycles / sum(each.cycles for each in lines):.0%} of the compute, "
-        f"and is limited by {cause}: {remedy} would save at most {saving / estimate.cycles:.0%} of the run."
+        f"and is limited by {cause}: {change}"
     )
+    return Remedy(words, _saving(estimate, tallies), "at most ")

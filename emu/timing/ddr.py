@@ -1,6 +1,7 @@
-"""What DDR does to concurrent 2-D DMA streams, in closed form. docs/timing.md derives each term.
+"""What DDR does to concurrent 2-D DMA streams, in closed form. docs/timing.md gives each term.
 
-It is an average over placements: it sees row length, stride and alignment, never a base address.
+It is an average over where the tensors lie: it sees row length, stride, alignment and the distances between cores in
+one tensor, never a base address.
 """
 
 from __future__ import annotations
@@ -12,6 +13,9 @@ import numpy as np
 
 from emu.compiler.decorators import inlined, routine
 from emu.core.elements import wide
+
+_SLIGHT = 0.1
+"""Beside the bus's load, a bank's that is this small adds under a part in 3,000, and is not worth a cube root."""
 
 
 class Demand(NamedTuple):
@@ -153,16 +157,29 @@ def _strided_demand(rates: Any, dram: Dram, offset: int, rows: int, row_bytes: i
     if used < banks:
         bank = openings * _bank_cycle_ns(rates, run, store) * scale / used
         # Streams that meet in a bank close each other's pages, so each opening serves only a short run.
-        cut = min(run, rates["ddr_page_run_bursts"])
+        cut = min(run, max(rates["ddr_page_run_bursts"], rates["ddr_turn_bytes"] / burst_bytes))
         crowded_bank = all_bursts / cut * _bank_cycle_ns(rates, cut, store) * scale / used * _crowding(used / banks)
     return Demand(bus, opening, bank, crowded_bank, min(1.0, run * dram.pages_per_burst))
+
+
+@inlined
+def clash_cycles(rates: Any, dram: Dram, need: Demand, crowd: Any, store: bool) -> float:
+    """What a DMA adds to the time of the bank in which its peers meet, each in a page of its own."""
+    others = (crowd["pages"] - 1.0) * crowd["in_step"]
+    if others <= 0:
+        return 0.0
+    # The controller picks an open page's bursts out of its queue. The more pages wait there, the fewer it finds.
+    run = max(rates["ddr_queue_bursts"] / 2 / others, rates["ddr_turn_bytes"] / dram.burst_bytes)
+    run = max(min(run, need.dwell / dram.pages_per_burst), 1.0)
+    there = crowd["streams"] * (1 + others) / (crowd["pages"] * crowd["peers"])
+    return need.bus * there * _bank_cycle_ns(rates, run, store) * dram.cycles_per_ns / (run * dram.burst_cycles)
 
 
 @inlined
 def combine(bus: float, opening: float, bank: float, streams: int) -> float:
     """The load on DDR, where 1 is all that it can serve, from the load on each of its three limits."""
     shared = max(bus, opening)
-    if streams == 1 or bank == 0:
+    if streams == 1 or bank < _SLIGHT * shared:
         return max(shared, bank)
     # A queue that waits for one bank also leaves the bus idle, so these two limits cost more than the larger.
     return math.pow(shared * shared * shared + bank * bank * bank, 1 / 3)

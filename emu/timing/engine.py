@@ -16,11 +16,11 @@ from emu.compiler.decorators import inlined, routine
 from emu.compiler.pointers import address_of, view
 from emu.core.elements import wide
 from emu.log.events import DDR, L2, REGIONS, SMC
-from emu.timing import agenda, ddr
+from emu.timing import agenda, ddr, sync
 from emu.timing.agenda import ENDS, NEVER, NODE
 from emu.timing.lane import LANE, advance, round_up
 from emu.timing.rates import RATES
-from emu.timing.sharing import MEMORY, SIDE, count_in, ddr_load, take_load
+from emu.timing.sharing import MEMORY, SIDE, count_in, ddr_load, due_of, pass_time, start_phase, take_load
 
 _REGIONS = len(REGIONS)
 _SETTING_UP = L2
@@ -44,14 +44,19 @@ def _rebalance(
 
 @routine
 def _flow(
-    rates: Any, events: Any, tallies: Any, lanes: Any, memories: Any, sides: Any, agendas: Any, times: Any, curve: Any,
-    points: int, ddr_share: float, mode: int,
+    rates: Any, events: Any, tallies: Any, crowds: Any, lanes: Any, memories: Any, sides: Any, agendas: Any, times: Any,
+    curve: Any, points: int, ddr_share: float, mode: int,
 ) -> int:  # fmt: skip
-    """Runs one phase's DMA queues dry. Returns how many points of `curve` are written."""
+    """Runs one phase's DMA queues dry. Returns how many points of `curve` are written.
+
+    A point is a cycle, and the bytes that DMAs moved in DDR since the point before.
+    """
     dram, setting_up = ddr.dram_of(rates), agendas[_SETTING_UP]
-    crowding = 1 / ddr_share
+    crowding, rate = 1 / ddr_share, 0.0
+    start_phase(memories[DDR], rates["ddr_queue_bursts"] * dram.burst_cycles)
+    start_phase(memories[SMC], 0.0)
     for rank in range(lanes.size):
-        agenda.add(setting_up, rank, advance(rates, dram, events, tallies, lanes[rank], times, mode))
+        agenda.add(setting_up, rank, advance(rates, dram, events, tallies, crowds, lanes[rank], times, mode))
     while True:
         region = SMC if memories[SMC]["next_end"] < memories[DDR]["next_end"] else DDR
         now = memories[region]["next_end"]
@@ -60,22 +65,23 @@ def _flow(
             lane = lanes[starting]
             region = lane["memory"]
             memory, flows = memories[region], agendas[region]
-            memory["clock"] += (now - memory["since"]) * memory["speed"]
-            agenda.add(flows, starting, memory["clock"] + lane["alone"])
+            progress = pass_time(memory, now)
+            agenda.add(flows, starting, due_of(memory, lane, agenda.last_due(flows)))
             _rebalance(rates, dram, memory, sides[region], flows, lane, 1, now, crowding)
         elif now < NEVER:
             memory, flows = memories[region], agendas[region]
+            progress = pass_time(memory, now)
             memory["clock"], ending = agenda.first_due(flows), agenda.take_first(flows)
             lane = lanes[ending]
             _rebalance(rates, dram, memory, sides[region], flows, lane, -1, now, crowding)
             times[lane["current"], 1] = lane["queued"] = round_up(now)
             lane["current"] += 1
-            agenda.add(setting_up, ending, advance(rates, dram, events, tallies, lane, times, mode))
+            agenda.add(setting_up, ending, advance(rates, dram, events, tallies, crowds, lane, times, mode))
         else:
             return points
         if points < len(curve) and region == DDR:
-            curve[points, 0] = now
-            curve[points, 1] = (sides[DDR, 0]["rate"] + sides[DDR, 1]["rate"]) * memory["speed"]
+            curve[points, 0], curve[points, 1] = now, rate * progress
+            rate = sides[DDR, 0]["rate"] + sides[DDR, 1]["rate"]
             points += 1
 
 
@@ -91,8 +97,8 @@ def _end_of(array: Any) -> int:
 
 @routine
 def _replay_one(
-    figures: Any, mode: int, events: Any, tallies: Any, bounds: Any, launched: bool, ddr_share: float, state: Any,
-    times: Any, edges: Any, curve: Any,
+    figures: Any, mode: int, events: Any, tallies: Any, crowds: Any, bounds: Any, launched: bool, ddr_share: float,
+    state: Any, times: Any, edges: Any, curve: Any,
 ) -> tuple[int, float]:  # fmt: skip
     rates, count = view(address_of(figures), 1, RATES)[0], bounds.shape[1]
     lanes = view(address_of(state), count, LANE)
@@ -100,20 +106,22 @@ def _replay_one(
     sides = view(_end_of(memories), (_REGIONS, 2), SIDE)
     agendas = view(_end_of(sides), (_REGIONS, count + ENDS), NODE)
     for region in range(_REGIONS):
-        memories[region]["next_end"] = NEVER
+        memories[region]["next_end"], memories[region]["speed"] = NEVER, 1.0
         agenda.clear(agendas[region])
-    now = round_up(rates["sync_launch_cycles"] * count) if launched else 0
+    now = sync.launch_cycles(rates, count, launched)
     points = 0
     for phase in range(len(bounds) - 1):
         if phase:
-            now += round_up(rates["sync_barrier_cycles"]) if count > 1 else 0
+            now += sync.barrier_cycles(rates, count)
         for rank in range(count):
             lane = lanes[rank]
             lane["barrier_cycles"] += now - lane["clock"] if phase else 0
             lane["clock"] = lane["queued"] = edges[phase, rank, 0] = now
             lane["first"], lane["stop"] = bounds[0, rank], bounds[phase + 1, rank]
             lane["next"] = lane["current"] = bounds[phase, rank]
-        points = _flow(rates, events, tallies, lanes, memories, sides, agendas, times, curve, points, ddr_share, mode)
+        points = _flow(
+            rates, events, tallies, crowds, lanes, memories, sides, agendas, times, curve, points, ddr_share, mode
+        )
         for rank in range(count):
             lane = lanes[rank]
             done = max(lane["clock"], lane["queued"])  # a phase's end waits for the core's DMA
@@ -130,6 +138,7 @@ def replay(
     modes: NDArray[np.int64],
     events: NDArray[np.void],
     tallies: NDArray[np.void],
+    crowds: NDArray[np.void],
     bounds: NDArray[np.int64],
     launched: bool,
     ddr_share: float,
@@ -149,6 +158,7 @@ def replay(
                 modes[case],
                 events,
                 tallies,
+                crowds,
                 bounds,
                 launched,
                 ddr_share,

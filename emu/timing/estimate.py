@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -12,9 +13,10 @@ from numpy.typing import NDArray
 from emu.chips import Chip
 from emu.log.events import Log
 from emu.timing import compute
+from emu.timing.crowds import find_crowds
 from emu.timing.lane import ACTUAL, ALONE, CONTIGUOUS, TIMES
 from emu.timing.profile import Work
-from emu.timing.rates import rates_at, uncertain
+from emu.timing.rates import rates_at, rates_with, uncertain
 from emu.timing.timeline import Timings
 from emu.timing.totals import COUNTS, CYCLES, tally
 
@@ -23,14 +25,16 @@ class Estimate:
     def __init__(self, log: Log, chip: Chip, background_gbps: float) -> None:
         self.log, self.chip, self.background_gbps = log, chip, background_gbps
         self._background_share = background_gbps / chip["ddr.peak_gbps"]
-        totals, reach = tally(log, rates_at(chip), _single_ends(chip), self._background_share)
+        self.crowds = find_crowds(log, rates := rates_at(chip))
+        totals, reach, self.sync_cycles = tally(log, self.crowds, rates, _single_ends(chip), self._background_share)
+        """By count of cores, what launch and barriers would cost."""
         self.work = Work(log, chip)
         self.reach = dict(zip(_of_transfers(chip), reach, strict=True)) | self.work.reach()
         """By uncertain figure, how far its range can be expected to move the cycles at most."""
         self._suspects = tuple(sorted(self.reach, key=self.reach.__getitem__, reverse=True))
 
         batch = _batch(chip, self._suspects[:1], whole_report=True)
-        timed = Timings(log, batch.rates, batch.modes, self._background_share)
+        timed = self._timings(batch.rates, batch.modes)
         self.cycles, contiguous, alone = timed.cycles[0], min(timed.cycles[:2]), timed.cycles[-1]
         self.low_and_high, *self._first_span = self._enclosing(timed, batch)
         self.losses = self.cycles - contiguous, max(contiguous - alone, 0)
@@ -41,19 +45,21 @@ class Estimate:
         """Each core's times and totals, by rank."""
         self.lanes |= {name: totals[name].tolist() for name in COUNTS + CYCLES}
         self.ddr_bytes = sum(self.lanes["ddr_read_bytes"]) + sum(self.lanes["ddr_write_bytes"])
-        self._launch_cycles = chip["sync.launch_cycles"] * log.launched
-        self._barrier_cycles = chip["sync.barrier_cycles"] * max(len(log.phases) - 1, 0)
         self.limits = {
             "ddr": timed.ddr_busy_cycles[0],
             "dma": max(self.lanes["channel_cycles"]),
             "compute": max(self.lanes["compute_cycles"]),
-            "sync": self.sync_cycles(len(log.cores)),
+            "sync": self.sync_cycles[len(log.cores)],
         }
         """The cycles that each resource needs. The largest bounds the run."""
 
-    def sync_cycles(self, cores: int) -> float:
-        """What launch and barriers cost on that many cores."""
-        return self._launch_cycles * cores + self._barrier_cycles * (cores > 1)
+    def _timings(self, rates: NDArray[np.float64], modes: NDArray[np.int64]) -> Timings:
+        return Timings(self.log, self.crowds, rates, modes, self._background_share)
+
+    def saved_by(self, changes: Mapping[str, float], mode: int = ACTUAL) -> int:
+        """The cycles that the run gains with some figures changed, or in another mode."""
+        rates = rates_with(self.chip, changes) if changes else rates_at(self.chip)
+        return self.cycles - self._timings(rates[np.newaxis], np.array([mode], np.int64)).cycles[0]
 
     @property
     def floor_cycles(self) -> int:
@@ -69,7 +75,7 @@ class Estimate:
     def span(self, figure: str) -> tuple[int, int]:
         """The cycles with one figure at its best and at its worst."""
         batch = _batch(self.chip, (figure,), whole_report=False)
-        return self._enclosing(Timings(self.log, batch.rates, batch.modes, self._background_share), batch)[0]
+        return self._enclosing(self._timings(batch.rates, batch.modes), batch)[0]
 
     def most_uncertain(self) -> tuple[str, int, int] | None:
         """The figure whose own range moves the cycles most, with the cycles at its two ends.

@@ -13,11 +13,11 @@ from emu.timing import ddr
 from emu.timing.agenda import NEVER
 from emu.timing.compute import event_cycles
 
-ACTUAL, CONTIGUOUS, ALONE = range(3)
-"""What to time: the run; the run if no DMA wasted a burst or a page; and that, if no DMA had to share a memory."""
+ACTUAL, APART, CONTIGUOUS, ALONE = range(4)
+"""What to time. Each takes one more cost away: cores that collide in a bank; wasted bursts and pages; all sharing."""
 
 EPSILON = 1e-6
-LOADS = ("bus", "collision", "opening", "bank", "bank_spread", "bank_own", "rate")
+LOADS = ("bus", "collision", "opening", "bank", "bank_spread", "bank_own", "clash", "rate")
 """What a flowing DMA asks of its memory, as shares of its time alone."""
 TIMES = ("compute_cycles", "dma_wait_cycles", "barrier_cycles")
 LANE = np.dtype(
@@ -78,22 +78,28 @@ def _run_ahead(rates: Any, events: Any, tallies: Any, lane: Any, times: Any) -> 
 
 
 @inlined
-def _price(rates: Any, dram: ddr.Dram, event: Any, lane: Any, mode: int) -> None:
+def _price(rates: Any, dram: ddr.Dram, event: Any, crowd: Any, lane: Any, mode: int) -> None:
     """Works out how long the DMA would flow alone, and the loads that it would put on its memory meanwhile."""
     nbytes, need = wide(event["rows"]) * event["row_bytes"], demand_of(rates, dram, event)
-    if mode != ACTUAL and event["region"] == DDR:
+    store = event["kind"] == STORE
+    if mode >= CONTIGUOUS and event["region"] == DDR:
         need = ddr.Demand(ddr.useful_cycles(dram, nbytes), 0.0, 0.0, 0.0, need.dwell)
     alone = alone_cycles(rates, nbytes, need)
     speed = 1 / alone
-    bus, bank, spread = need.bus * speed, need.bank * speed, need.crowded_bank * speed
-    lane["alone"], lane["memory"], lane["store"] = alone, event["region"], event["kind"] == STORE
-    lane["rate"], lane["bus"], lane["collision"] = nbytes * speed, bus, bus * need.dwell
+    # As far as its peers' places are known, they replace the average over placements.
+    by_chance = 1.0 - crowd["in_step"]
+    bus, bank, spread = need.bus * speed, need.bank * speed, need.crowded_bank * speed * by_chance
+    lane["clash"] = ddr.clash_cycles(rates, dram, need, crowd, store) * speed if mode == ACTUAL else 0.0
+    lane["alone"], lane["memory"], lane["store"] = alone, event["region"], store
+    lane["rate"], lane["bus"], lane["collision"] = nbytes * speed, bus, bus * need.dwell * by_chance
     lane["opening"], lane["bank"] = need.opening * speed, bank
     lane["bank_spread"], lane["bank_own"] = spread, bank * (bank - spread)
 
 
 @inlined
-def advance(rates: Any, dram: ddr.Dram, events: Any, tallies: Any, lane: Any, times: Any, mode: int) -> float:
+def advance(
+    rates: Any, dram: ddr.Dram, events: Any, tallies: Any, crowds: Any, lane: Any, times: Any, mode: int
+) -> float:
     """With the queue free from `lane.queued` on, goes to the next DMA that shares a memory, and prices it.
 
     Returns the cycle at which that DMA is set up, or NEVER if the phase has no more.
@@ -106,7 +112,7 @@ def advance(rates: Any, dram: ddr.Dram, events: Any, tallies: Any, lane: Any, ti
         _run_ahead(rates, events, tallies, lane, times)
         if at == lane["stop"]:
             return NEVER
-        _price(rates, dram, events[at], lane, mode)
+        _price(rates, dram, events[at], crowds[at], lane, mode)
         start = times[at, 0] = max(times[at, 0], lane["queued"])
         ready = start + rates["dma_setup_cycles"]
         if lane["memory"] != L2 and mode != ALONE:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from emu.compiler import threads
 from emu.log.events import DDR, STORE, Log
 from emu.timing import engine
+from emu.timing.crowds import find_crowds
 from emu.timing.lane import ACTUAL, LANE
 from emu.timing.rates import RATES, Rates
 
@@ -38,6 +39,7 @@ class Timings:
     def __init__(
         self,
         log: Log,
+        crowds: NDArray[np.void],
         rates: NDArray[np.float64],
         modes: NDArray[np.int64],
         background_share: float,
@@ -52,7 +54,7 @@ class Timings:
         self.times = np.empty((workers, len(events), 2), np.int64)
         self.edges = np.empty((workers, len(log.phases), cores, 3), np.int64)
         cycles, busy = np.empty(cases, np.int64), np.empty(cases)
-        run = events, log.tallies, log.bounds, log.launched, 1 - background_share
+        run = events, log.tallies, crowds, log.bounds, log.launched, 1 - background_share
         engine.replay(rates, modes, *run, self._state, self.times, self.edges, curve, cycles, busy)
         self.cycles: list[int] = cycles.tolist()
         self.ddr_busy_cycles: list[float] = busy.tolist()
@@ -65,6 +67,18 @@ def time_log(log: Log, rates: Rates, background_gbps: float = 0.0, *, with_curve
     curve = _NO_CURVE
     if with_curve:
         curve = np.empty((2 * np.count_nonzero((log.events["kind"] <= STORE) & (log.events["region"] == DDR)), 2))
-    share = background_gbps / rates.view(RATES)[0]["ddr_peak_gbps"]
-    timed = Timings(log, rates[np.newaxis], np.array([ACTUAL], np.int64), share, curve)
+    figures = rates.view(RATES)[0]
+    share = background_gbps / figures["ddr_peak_gbps"]
+    timed = Timings(log, find_crowds(log, rates), rates[np.newaxis], np.array([ACTUAL], np.int64), share, curve)
+    if len(curve):
+        _to_rates(curve, (figures["ddr_peak_gbps"] - background_gbps) / figures["core_clock_ghz"])
     return Timeline(timed.cycles[0], timed.times[0], timed.edges[0], curve)
+
+
+def _to_rates(curve: NDArray[np.float64], peak_bytes_per_cycle: float) -> None:
+    """From the bytes before each point to the rate after it. What flows moved on credit, DDR had moved earlier."""
+    cycle, spells = curve[:, 0], np.diff(curve[:, 0])
+    ahead = np.cumsum(curve[:, 1]) - peak_bytes_per_cycle * cycle
+    early = np.maximum.accumulate(ahead[::-1])[::-1] - ahead
+    rates = np.divide(curve[1:, 1] + np.diff(early), spells, out=np.zeros_like(spells), where=spells > 0)
+    curve[:, 1] = np.append(rates.clip(0, peak_bytes_per_cycle), 0)

@@ -14,64 +14,75 @@ from numpy.typing import NDArray
 from emu.compiler.decorators import compiled, inlined, routine
 from emu.compiler.pointers import address_of, view
 from emu.core.elements import wide
+from emu.limits import MAX_CORES
 from emu.log.events import DDR, SMC, STORE, Log
 from emu.timing import ddr
 from emu.timing.lane import EPSILON, alone_cycles, demand_of, smc_cycles
 from emu.timing.rates import RATES, Rates
+from emu.timing.sync import sync_cycles
 
-COUNTS = ("loads", "stores", "dma_bytes", "ddr_read_bytes", "ddr_write_bytes", "worst_event")
-CYCLES = ("channel_cycles", "worst_waste")
-_OF_MEMORIES = ("smc_bytes", "bursts", "colliding_bursts", "written_bursts", "read_spell", "openings", "bank_openings")
+COUNTS = ("loads", "stores", "dma_bytes", "ddr_read_bytes", "ddr_write_bytes", "worst_event", "clash_event")
+CYCLES = ("channel_cycles", "worst_waste", "smc_cycles", "worst_clash")
+_OF_MEMORIES = ("smc_bytes", "bursts", "colliding_bursts", "written_bursts", "read_spell", "openings")
+_OF_BANKS = ("bank_openings", "turn_openings")
 _OF_THE_PHASE = ("dmas", "channel_bytes")
 TOTALS = np.dtype(
-    [(name, np.int64) for name in (*COUNTS, *_OF_THE_PHASE)] + [(name, np.float64) for name in (*CYCLES, *_OF_MEMORIES)]
+    [(name, np.int64) for name in (*COUNTS, *_OF_THE_PHASE)]
+    + [(name, np.float64) for name in (*CYCLES, *_OF_MEMORIES, *_OF_BANKS)]
 )
 """One core's. `worst_event` is the DMA that wastes most of DDR's time, and `worst_waste` that time.
 
+`clash_event` and `worst_clash` are the same for the time in a bank where cores collide. `turn_openings` are the page
+openings that longer turns would spare, times the bytes of a turn.
 `read_spell` is how long its reads of DDR would flow alone, in bursts' times.
 """
 
 
 def tally(
-    log: Log, rates: Rates, ends: NDArray[np.float64], background_share: float
-) -> tuple[NDArray[np.void], list[float]]:
-    """Each rank's TOTALS, and each figure's reach in cycles. `ends[f]` are the rates with f at its best and worst."""
-    totals, reach = np.zeros(len(log.cores), TOTALS), np.zeros(len(ends))
-    _tally(rates, ends, log.events, log.bounds, log.launched, 1 - background_share, totals, reach)
-    return totals, reach.tolist()
+    log: Log, crowds: NDArray[np.void], rates: Rates, ends: NDArray[np.float64], background_share: float
+) -> tuple[NDArray[np.void], list[float], list[int]]:
+    """Each rank's TOTALS, each figure's reach in cycles, and what launch and barriers cost on each count of cores.
+
+    `ends[f]` are the rates with the figure f at its best and at its worst.
+    """
+    totals, reach, syncs = np.zeros(len(log.cores), TOTALS), np.zeros(len(ends)), np.empty(MAX_CORES + 1, np.int64)
+    _tally(rates, ends, log.events, crowds, log.bounds, log.launched, 1 - background_share, totals, reach, syncs)
+    return totals, reach.tolist(), syncs.tolist()
 
 
 @compiled
 def _tally(
-    figures: Any, ends: Any, events: Any, bounds: Any, launched: bool, ddr_share: float, totals: Any, reach: Any
-) -> None:
+    figures: Any, ends: Any, events: Any, crowds: Any, bounds: Any, launched: bool, ddr_share: float, totals: Any,
+    reach: Any, syncs: Any,
+) -> None:  # fmt: skip
     rates, cores, phases = view(address_of(figures), 1, RATES)[0], len(totals), len(bounds) - 1
     dram, ranges = ddr.dram_of(rates), view(address_of(ends), (len(ends), 2), RATES)
     for phase in range(phases):
         for rank in range(cores):
-            _count_phase(rates, dram, events, bounds[phase, rank], bounds[phase + 1, rank], totals[rank])
+            _count_phase(rates, dram, events, crowds, bounds[phase, rank], bounds[phase + 1, rank], totals[rank])
         for figure in range(len(ranges)):
             reach[figure] += _most_on_a_core(ranges[figure, 0], ranges[figure, 1], totals)
     for figure in range(len(ranges)):
         for end in range(2):
             at_end = ranges[figure, end]
-            launch = at_end["sync_launch_cycles"] * cores * launched
-            barriers = at_end["sync_barrier_cycles"] * max(phases - 1, 0) * (cores > 1)
-            reach[figure] += (2 * end - 1) * (launch + barriers + _memory_cycles(at_end, totals, ddr_share))
+            cycles = sync_cycles(at_end, cores, launched, phases) + _memory_cycles(at_end, totals, ddr_share)
+            reach[figure] += (2 * end - 1) * cycles
+    for count in range(len(syncs)):
+        syncs[count] = sync_cycles(rates, count, launched, phases)
 
 
 @routine
-def _count_phase(rates: Any, dram: ddr.Dram, events: Any, start: int, stop: int, total: Any) -> None:
+def _count_phase(rates: Any, dram: ddr.Dram, events: Any, crowds: Any, start: int, stop: int, total: Any) -> None:
     total["dmas"] = total["channel_bytes"] = 0
     for at in range(start, stop):
         event = events[at]
         if event["kind"] <= STORE:
-            _count_dma(rates, dram, event, at, total)
+            _count_dma(rates, dram, event, crowds[at], at, total)
     total["dma_bytes"] += total["channel_bytes"]
 
 
 @inlined
-def _count_dma(rates: Any, dram: ddr.Dram, event: Any, at: int, total: Any) -> None:
+def _count_dma(rates: Any, dram: ddr.Dram, event: Any, crowd: Any, at: int, total: Any) -> None:
     nbytes, store = wide(event["rows"]) * event["row_bytes"], event["kind"] == STORE
     need = demand_of(rates, dram, event)
     alone = alone_cycles(rates, nbytes, need)
@@ -82,6 +93,7 @@ def _count_dma(rates: Any, dram: ddr.Dram, event: Any, at: int, total: Any) -> N
     total["channel_cycles"] += rates["dma_setup_cycles"] + alone
     if event["region"] == SMC:
         total["smc_bytes"] += nbytes
+        total["smc_cycles"] += need.bus
     elif event["region"] == DDR:
         total["ddr_write_bytes"] += nbytes * store
         total["ddr_read_bytes"] += nbytes * (not store)
@@ -91,9 +103,13 @@ def _count_dma(rates: Any, dram: ddr.Dram, event: Any, at: int, total: Any) -> N
         total["written_bursts"] += bursts * store
         total["read_spell"] += alone / dram.burst_cycles * (not store)
         total["openings"] += need.opening / max(dram.opening_cycles, EPSILON)
-        if need.bank:
+        clash = ddr.clash_cycles(rates, dram, need, crowd, store)
+        if need.bank or clash:
             quickest = max(ddr.bank_delays_ns(rates)[0] * dram.cycles_per_ns, EPSILON)
-            total["bank_openings"] += max(need.bank, need.crowded_bank) / quickest
+            total["bank_openings"] += need.bank / quickest
+            total["turn_openings"] += (need.crowded_bank + clash) / quickest * rates["ddr_turn_bytes"]
+            if clash > total["worst_clash"]:
+                total["worst_clash"], total["clash_event"] = clash, at
         waste = max(need.bus, need.opening, need.bank) - ddr.useful_cycles(dram, nbytes)
         if waste > total["worst_waste"]:
             total["worst_waste"], total["worst_event"] = waste, at
@@ -123,7 +139,8 @@ def _memory_cycles(rates: Any, totals: Any, ddr_share: float) -> float:
     for rank in range(len(totals)):
         total = totals[rank]
         in_ddr += (total["bursts"] + collision * total["colliding_bursts"]) * dram.burst_cycles
-        in_ddr += total["openings"] * dram.opening_cycles + total["bank_openings"] * bank_cycles
+        in_ddr += total["openings"] * dram.opening_cycles
+        in_ddr += (total["bank_openings"] + total["turn_openings"] / rates["ddr_turn_bytes"]) * bank_cycles
         written += total["written_bursts"]
         read_spell += total["read_spell"]
         smc_bytes += total["smc_bytes"]

@@ -1,7 +1,10 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import emu
+from benchmarks.ddr import DATA
 from emu.chips.file import to_toml
 
 HEADER = "readers,writers,rows,row_bytes,stride_bytes,cycles"
@@ -37,13 +40,15 @@ def gather_rows(core, source):
 
 def test_a_row_takes_as_long_as_a_kernel_that_makes_the_same_transfer(table, dev):
     run = dev.launch(gather_rows, np.zeros(256_000, np.int32), core_mask=0x1F)
-    row = emu.validate(table("5,0,256,100,4000,1,1", header=f"{HEADER},includes_setup")).rows[0]
-    assert run.report.cycles == row["predicted_cycles"] + 5 * dev.chip["sync.launch_cycles"]
+    # A row's cores have a buffer each, so they alone may meet in a bank by chance.
+    chip = dev.chip.with_figures({"ddr.collision_share": replace(dev.chip.figures["ddr.collision_share"], value=0)})
+    row = emu.validate(table("5,0,256,100,4000,1,1", header=f"{HEADER},includes_setup"), chip).rows[0]
+    assert run.retime(chip).report.cycles == row["predicted_cycles"] + 5 * dev.chip["sync.launch_cycles"]
 
 
-def test_the_reference_table_is_met(shared_data):
-    result = emu.validate(shared_data / "ddr3_transfers.csv")
-    assert result.mean_error <= 0.06
+def test_the_reference_table_is_met():
+    result = emu.validate(DATA / "ddr3_transfers.csv")
+    assert result.mean_error <= 0.05
     assert result.p90_error <= 0.18
 
 

@@ -31,13 +31,13 @@ def compute(**fields):
 
 
 def phases(*steps, launched=False):
-    """Each phase is a list with each core's events."""
+    """Each phase is a list with each core's events. A core's DMAs are in a tensor of its own, unless they name one."""
     count = len(steps[0])
     flat, bounds = [], np.zeros((len(steps) + 1, count), np.int64)
     for rank in range(count):
         bounds[0, rank] = len(flat)
         for phase, step in enumerate(steps):
-            flat += step[rank]
+            flat += [{"tensor": rank} | event for event in step[rank]]
             bounds[phase + 1, rank] = len(flat)
     events = np.zeros(len(flat), EVENT)
     events["tile"] = -1

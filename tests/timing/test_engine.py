@@ -1,8 +1,10 @@
 """Timings that can be checked on paper. On the toy chip a channel moves 10 bytes a cycle after 50, and DDR 20."""
 
+import numpy as np
 import pytest
 
 from emu.log.events import L2, SMC
+from emu.timing.estimate import Estimate
 from emu.timing.rates import rates_at
 from emu.timing.timeline import time_log
 from tests.timing.logs import charge, compute, cores, load, phases, report, store, wait
@@ -44,7 +46,23 @@ def test_a_small_transfer_gets_its_share_and_then_frees_it(toy):
     # Four flows get 5 bytes a cycle each for 20 cycles. The other three then move 29,700 bytes at 20 a cycle.
     timeline = time_log(cores([load(100)], *[[load(10_000)]] * 3), rates_at(toy()), with_curve=True)
     assert timeline.times[:, 1].tolist() == [70, 1555, 1555, 1555]
-    assert timeline.curve[:, 1].max() == pytest.approx(20)
+    cycle, rate = timeline.curve.T
+    assert np.diff(cycle) @ rate[:-1] == pytest.approx(30_100)
+
+
+@pytest.mark.parametrize("pause", [0, 1000])
+def test_cores_that_have_queued_fill_some_of_ddrs_idle_time(toy, pause):
+    # The first loads queue for 100 cycles. That earns 3 of drift, beside the controller's 32 bursts of 0.5 cycles.
+    lane = [load(1000), wait(1), charge(pause), load(1000)]
+    assert report(cores(*[lane] * 4), toy()).cycles == 250 + pause + 250 - (16 + 3)
+
+
+def test_only_part_of_a_short_idle_time_is_filled(toy):
+    assert report(cores(*[[load(1000)] * 2] * 4), toy(dma_setup_cycles=10)).cycles == 2 * 210 - 7
+
+
+def test_a_barrier_puts_cores_back_in_step(toy):
+    assert report(phases(*[[[load(1000)]] * 4] * 2), toy()).cycles == 2 * 250
 
 
 def test_launch_and_barrier(toy):
@@ -52,6 +70,13 @@ def test_launch_and_barrier(toy):
     timed = report(log, toy(sync_launch_cycles=5, sync_barrier_cycles=1000))
     assert (timed.cycles, timed.bound) == (10 + 100 + 1000 + 30, "sync")
     assert [spent(core) for core in timed.cores] == [(110, 0, 1000, 30), (70, 0, 1060, 10)]
+
+
+@pytest.mark.parametrize(("count", "cycles"), [(1, 3), (2, 5 + 2 * 11), (3, 8 + 2 * 11)])
+def test_the_engine_and_the_estimate_round_launch_and_barriers_alike(toy, count, cycles):
+    log = phases(*[[[]] * count] * 3, launched=True)
+    estimate = Estimate(log, toy(sync_launch_cycles=2.5, sync_barrier_cycles=10.5), 0.0)
+    assert estimate.cycles == estimate.limits["sync"] == cycles
 
 
 def test_one_core_needs_no_barrier_but_a_phase_waits_for_its_dma(toy):

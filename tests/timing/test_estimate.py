@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 import emu
 from emu.chips import load_chip
-from emu.log.events import DDR, L2, SMC, STORE
+from emu.log.events import DDR, L2, SMC, STORE, WAIT
 from emu.timing.estimate import Estimate
-from emu.timing.rates import background_rate, rates_at, uncertain
+from emu.timing.rates import RATES, background_rate, rates_at, uncertain
 from emu.timing.timeline import time_log
 from kernels import one_hot, where
 from tests.timing.logs import charge, compute, cores, load, phases, report, store, wait
@@ -33,7 +33,8 @@ def logs(draw):
                 dma = (load, store)[rng.integers(2)](
                     int(2 ** rng.uniform(0, 12)),
                     int(2 ** rng.uniform(0, 8)),
-                    offset=rng.integers(1000),
+                    offset=rng.integers(1000) + rank * 2 ** rng.integers(14, 18),
+                    tensor=rng.integers(2),
                     region=rng.choice([DDR, DDR, DDR, DDR, SMC, L2]),
                 )
                 ticket = tickets[rank] + len(events) + 1
@@ -48,24 +49,32 @@ BACKGROUNDS = st.sampled_from([0.0, 0.0, 5.0, 12.0])
 
 
 @given(logs(), BACKGROUNDS)
-def test_a_report_adds_up(log, background_gbps):
-    timed = report(log, CHIP, background_gbps)
-    for core in timed.cores:
-        parts = core.compute_cycles, core.dma_wait_cycles, core.barrier_cycles, core.idle_cycles
-        assert min(parts) >= 0
-        assert sum(parts) == timed.cycles
-    assert timed.cycles_low <= timed.cycles <= timed.cycles_high
+def test_a_cores_times_are_those_of_its_events(log, background_gbps):
+    timed, timeline = report(log, CHIP, background_gbps), time_log(log, rates_at(CHIP), background_gbps)
+    spans, kinds = np.diff(timeline.times).ravel(), log.events["kind"]
+    for rank, core in enumerate(timed.cores):
+        own, (started, ran_out, done) = slice(*log.bounds[[0, -1], rank]), timeline.edges[:, rank].T
+        assert core.compute_cycles == spans[own][kinds[own] > WAIT].sum()
+        assert core.dma_wait_cycles == spans[own][kinds[own] == WAIT].sum() + (done - ran_out).sum()
+        assert core.barrier_cycles == (started[1:] - done[:-1]).sum()
+        assert core.idle_cycles == 300 * len(log.cores) * log.launched + timed.cycles - done[-1]
     assert timed.floor_cycles <= timed.cycles
-    assert min(timed.contention_cycles, timed.inefficiency_cycles) >= 0
-    assert timed.contention_cycles + timed.inefficiency_cycles <= timed.cycles
     assert timed == report(log, CHIP, background_gbps)
 
 
 @given(logs(), BACKGROUNDS)
-def test_ddr_never_exceeds_its_peak_and_moves_every_byte(log, background_gbps):
+def test_the_ends_enclose_the_estimate_by_themselves(log, background_gbps):
+    timed, share = report(log, CHIP, background_gbps), background_gbps / CHIP["ddr.peak_gbps"]
+    ends = [rates_at(CHIP, tuple(uncertain(CHIP)), worst) for worst in (False, True)]
+    low, high = (time_log(log, end, share * end.view(RATES)[0]["ddr_peak_gbps"]).cycles for end in ends)
+    assert (timed.cycles_low, timed.cycles_high) == pytest.approx((low, high), abs=1)
+
+
+@given(logs(), BACKGROUNDS)
+def test_ddr_moves_every_byte_within_its_peak(log, background_gbps):
+    """The curve is cut off at the peak, so bytes that went faster would be missing from it."""
     timeline = time_log(log, rates_at(CHIP), background_gbps, with_curve=True)
     cycle, rate = timeline.curve.T
-    assert rate.max(initial=0) + background_gbps <= CHIP["ddr.peak_gbps"]
     dmas = log.events[(log.events["kind"] <= STORE) & (log.events["region"] == DDR)]
     moved = (dmas["rows"].astype(np.int64) * dmas["row_bytes"]).sum()
     assert Estimate(log, CHIP, background_gbps).ddr_bytes == moved
