@@ -77,6 +77,13 @@ def cut(shape: tuple[int, int, int], tile_bytes: int, itemsize: int, wraps: bool
     return boxes(shape, (1, _even(depth, size // row), row), wraps)
 
 
+def start_of(layout: Layout, index: int) -> int:
+    """`box_at(layout, index).start`, for the host."""
+    rest, d = divmod(index, ceil_div(layout.depth, layout.tile_depth))
+    o, i = divmod(rest, ceil_div(layout.inner, layout.tile_inner))
+    return (o * layout.tile_outer * layout.depth + d * layout.tile_depth) * layout.inner + i * layout.tile_inner
+
+
 @emu.kernel
 def box_at(layout: Layout, index: int) -> Box:
     """Tiles are numbered with depth fastest, so that a core's next tile often needs the same indices."""

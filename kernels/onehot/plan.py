@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import emu
 from emu.chips import Chip
-from kernels.onehot.layout import ROW_BYTES, Layout, boxes, ceil_div, cut
-from kernels.sizing import aligned, cheapest_tile_bytes, even_tile_bytes
+from kernels.onehot.layout import ROW_BYTES, Layout, boxes, ceil_div, cut, start_of
+from kernels.sizing import aligned, cheapest_tile_bytes, even_sizes_from, first_apart
 
 _PATCH_LINES = 256
 _LEAST_TILE_BYTES = 256
@@ -64,11 +64,23 @@ class Problem(NamedTuple):
         if working > moving:  # then set-up is free, once a tile's work is long enough to hide it
             about = min(about, 2 * chip["dma.setup_cycles"] / (working - moving) * line_bytes)
             about = max(about, cheapest_tile_bytes(chip, share_bytes, moving / line_bytes, dmas_per_tile=0.2))
-        tile_bytes = max(even_tile_bytes(share_bytes, about), _LEAST_TILE_BYTES)
-        sizes = self._whole_boxes(tile_bytes)
-        if len(sizes) > 1:
-            sizes.sort(key=lambda size: self._channel_cycles(chip, size))
-        return emu.Tiling(sizes[0], "block", 2, algorithm)
+        # Block comes first, since a core's next box often needs the same indices.
+        sizes = (self._best_box(chip, size) for size in even_sizes_from(share_bytes, about))
+        tilings = (emu.Tiling(size, schedule, 2, algorithm) for size in sizes for schedule in ("block", "cyclic"))
+        return first_apart(tilings, lambda tiling: self._collides(chip, tiling))
+
+    def _best_box(self, chip: Chip, tile_bytes: int) -> int:
+        sizes = self._whole_boxes(max(tile_bytes, _LEAST_TILE_BYTES))
+        return min(sizes, key=lambda size: self._channel_cycles(chip, size)) if len(sizes) > 1 else sizes[0]
+
+    def _collides(self, chip: Chip, tiling: emu.Tiling) -> bool:
+        """Whether the cores' stores meet in a bank of DDR."""
+        layout = cut(self.shape, tiling.tile_bytes or 0, self.itemsize, self.wraps)
+        cores = min(self.cores, layout.tiles)
+        each, extra = divmod(layout.tiles, cores)
+        # Under block, the first cores have a tile more than the rest, and so lie further apart.
+        runs = [(1, cores)] if tiling.schedule == "cyclic" else [(each + 1, extra + 1), (each, cores - extra)]
+        return any(emu.collides(chip, start_of(layout, tiles) * self.itemsize, count) for tiles, count in runs)
 
     def _whole_boxes(self, tile_bytes: int) -> list[int]:
         """Sizes near `tile_bytes` that `cut` does not round down into more boxes.
