@@ -76,14 +76,14 @@ class Search:
         return min(self.trials.values(), key=_cycles)
 
     def attempt(self, tiling: Tiling) -> Trial | None:
-        """None if it is refused. A fault is no refusal: it ends the search."""
+        """None if it is refused, or overflows L2 as it runs. Any other fault ends the search."""
         if tiling not in self._seen:
             self._seen[tiling] = None
             try:
                 run = self._bench.run(self._core_mask, tiling, partial(FrugalJob, self._thrift))
-            except KernelFault:
-                raise
             except EmuError as error:
+                if isinstance(error, KernelFault) and error.kind != "l2-overflow":
+                    raise
                 self.refusal = self.refusal or error
                 return None
             moved = run.report.ddr_read_bytes + run.report.ddr_write_bytes

@@ -46,6 +46,7 @@ class End:
 @dataclass(frozen=True, repr=False)
 class Tuning(Displayable):
     best: Report
+    """The run that `choose` picks, which need not be the quickest that was tried."""
     default: Report | None
     """None if the default tiling is refused."""
     fewest_cores: Report
@@ -152,8 +153,9 @@ def tune_study(
     if not search.trials:
         raise search.refusal or EmuError("No tiling ran.")
     tried = sorted((trial.report for trial in search.trials.values()), key=lambda report: report.cycles)
-    best = search.best
+    allowed = list(search.trials.values())
     default = search.attempt(Tiling())
+    best = choose(allowed, default)
     fewest = _fewest_cores(bench, best, tried, choices, meter)
     for trial in (best,) if fewest is best else (best, fewest):
         bench.verified(trial.report.core_mask, trial.asked)
@@ -161,10 +163,28 @@ def tune_study(
         replace(best.report, warnings=[*warnings, *best.report.warnings]),
         default.report if default else None,
         fewest.report,
-        _end(tried, lambda report: report.cycles_low),
-        _end(tried, lambda report: report.cycles_high),
+        _end(best.report, tried, lambda report: report.cycles_low),
+        _end(best.report, tried, lambda report: report.cycles_high),
         tried,
     )
+
+
+def choose(trials: list[Trial], default: Trial | None) -> Trial:
+    """Of the near ties for quickest, the one that is quickest at the worst figures.
+
+    If the default is among the trials, only a tiling that gains on it across the figures' ranges can replace it.
+    """
+    if default is not None and default in trials:
+        trials = [trial for trial in trials if _gains(trial.report, default.report)] or [default]
+    least = min(trial.report.cycles for trial in trials)
+    ties = (trial for trial in trials if trial.report.cycles <= TIE * least)
+    return min(ties, key=lambda trial: (trial.report.cycles_high, trial.report.cycles))
+
+
+def _gains(report: Report, default: Report) -> bool:
+    """More than a tie as the figures are, and no worse than a tie at either end of their ranges."""
+    at_ends = report.cycles_low <= TIE * default.cycles_low and report.cycles_high <= TIE * default.cycles_high
+    return at_ends and TIE * report.cycles < default.cycles
 
 
 def _one(values: list[Any], name: str) -> Any:
@@ -175,9 +195,9 @@ def _one(values: list[Any], name: str) -> Any:
     return values[0]
 
 
-def _end(tried: list[Report], cycles: Callable[[Report], int]) -> End:
+def _end(best: Report, tried: list[Report], cycles: Callable[[Report], int]) -> End:
     winner = min(tried, key=cycles)
-    return End(cycles(tried[0]), winner.tiling, cycles(winner))
+    return End(cycles(best), winner.tiling, cycles(winner))
 
 
 def _fewest_cores(bench: Bench, best: Trial, tried: list[Report], choices: Choices, meter: Meter) -> Trial:

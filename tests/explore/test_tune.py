@@ -7,6 +7,8 @@ import pytest
 import emu
 from benchmarks import strategies
 from benchmarks.strategies import OneHot, Where
+from emu.explore.search import Trial
+from emu.explore.tune import choose
 from emu.timing.rates import uncertain
 from kernels import one_hot, where
 
@@ -88,6 +90,50 @@ def test_a_search_writes_over_its_outputs_but_checks_fresh_ones():
     assert len(searched) > 3
     assert len(set(searched)) == 1
     assert len({*searched[0], *checked}) == 4
+
+
+@emu.kernel
+def copying(core, x, out, tiling):
+    size = tiling.tile_bytes // 4
+    values, _spare = core.alloc(size, np.float32), core.alloc(size, np.float32)
+    for tile in core.tiles(x.size, size, tiling):
+        core.wait(core.load(values[: tile.size], x, tile.start))
+        core.wait(core.store(out, tile.start, values[: tile.size]))
+
+
+@emu.operator(inputs=["x"], reference=lambda x: x)
+def copy(job, x):
+    out = job.output(x.shape, x.dtype)
+    job.phase(copying, x, out, job.tiling(emu.Tiling(buffers=1), element_bytes=4))
+    return out
+
+
+def test_a_tiling_that_overflows_l2_as_it_runs_is_passed_over():
+    tuning = emu.tune(copy, X, tile_bytes=["600K", "4K"], buffers=1)
+    assert {report.tiling["tile_bytes"] for report in tuning.tried} == {4096}
+    with pytest.raises(emu.KernelFault, match="L2"):
+        emu.tune(copy, X, tile_bytes="600K", buffers=1)
+
+
+@pytest.mark.parametrize(
+    ("others", "chosen"),
+    [
+        ([(500, 995, 2000)], 0),  # a tie
+        ([(500, 980, 2000)], 1),
+        ([(600, 900, 1800)], 0),  # loses at the best figures
+        ([(400, 900, 2100)], 0),  # loses at the worst
+        ([(400, 800, 2100), (450, 900, 1900)], 2),
+        ([(400, 800, 1900), (400, 805, 1700)], 2),  # the sturdier of a tie
+        ([(400, 800, 1900), (400, 815, 1700)], 1),
+    ],
+)
+def test_the_default_is_left_only_for_a_gain_that_holds(tuning, others, chosen):
+    trials = [
+        Trial(emu.Tiling(), replace(tuning.best, cycles_low=low, cycles=cycles, cycles_high=high))
+        for low, cycles, high in [(500, 1000, 2000), *others]
+    ]
+    assert choose(trials, trials[0]) is trials[chosen]
+    assert choose(trials[1:], trials[0]) is not trials[0]
 
 
 def test_nothing_to_move_is_no_error():
