@@ -122,7 +122,7 @@ def _setup(core: _Busiest) -> Remedy | None:
         change = f"using larger tiles, {factor} times the size,"
     else:
         return None
-    saved = estimate.saved_by({"dma.setup_cycles": estimate.chip["dma.setup_cycles"] / factor})
+    saved = min(core.setup_cycles * (1 - 1 / factor), core.wait_cycles, core.slack_cycles)
     return Remedy(f"A core sets up {core.dma_count:,} DMAs: {change}", saved - exposed)
 
 

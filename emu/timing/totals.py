@@ -107,7 +107,9 @@ def _count_dma(rates: Any, dram: ddr.Dram, event: Any, crowd: Any, at: int, tota
         if need.bank or clash:
             quickest = max(ddr.bank_delays_ns(rates)[0] * dram.cycles_per_ns, EPSILON)
             total["bank_openings"] += need.bank / quickest
-            total["turn_openings"] += (need.crowded_bank + clash) / quickest * rates["ddr_turn_bytes"]
+            # By `ddr.combine`, a bank that is less busy than the bus weighs by the square of their ratio.
+            felt = clash * min(2 * (clash / need.bus) ** 2, 1.0) if clash else 0.0
+            total["turn_openings"] += (need.crowded_bank + felt) / quickest * rates["ddr_turn_bytes"]
             if clash > total["worst_clash"]:
                 total["worst_clash"], total["clash_event"] = clash, at
         waste = max(need.bus, need.opening, need.bank) - ddr.useful_cycles(dram, nbytes)
