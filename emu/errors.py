@@ -19,7 +19,7 @@ class KernelFault(EmuError):
 
     message: str
     kind: str
-    """`l2-overflow`, `out-of-bounds`, `missing-wait`, `race`, or `exception` for one that the kernel raised."""
+    """`l2-overflow`, `out-of-bounds`, `missing-wait`, `race`, `deadlock`, or `exception` for one that it raised."""
     cores: tuple[int, ...]
     phase: str
     tensor: str | None = None

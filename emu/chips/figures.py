@@ -80,6 +80,9 @@ SPECS = {
     "ddr.t_rfc_ns": _ns("a refresh"),
     "ddr.t_refi_ns": Spec("between refreshes", "ns", 1, 1e12, "rate"),
 }
+for _name, _where in (("ddr", "DDR"), ("smc", "the SMC"), ("l2", "another core's L2")):
+    for _way, _access in (("read", "load from"), ("write", "store to")):
+        SPECS[f"far.{_name}_{_way}_cycles"] = _cycles(f"a byte of a plain {_access} {_where}", optional=True)
 for _dtype in DTYPES:
     for _name in INSTRUCTIONS:
         SPECS[f"{_dtype}.{_name}_per_cycle"] = Spec("operations a core", "/cycle", 1e-3, 1e6, "rate", optional=True)

@@ -133,6 +133,16 @@ def count(core: State, operation: int, number: int, code: int) -> None:
 
 
 @routine
+def add_stall(core: State, measure: int, amount: int, site: int) -> None:
+    """Logs what holds plain code up by as much however well it is tuned."""
+    if not (_is_open(core) and _last_event(core)["primitive"] == PRIMITIVE.code):
+        _open(core, PRIMITIVE.code)
+        _last_event(core)["site"] = site
+    _tally(core, measure, amount, PRIMITIVE_WORK, 0, site)
+    _last_event(core)["count"] += 1
+
+
+@routine
 def flush(core: State, table: int, size: int, counters: int, piece: int, origin: int) -> None:
     """Logs a piece of plain code, from the addresses of its `size` ROWs and of its counters."""
     rows, counts, ran = view(table, size, ROW), view(counters, size, np.int64), 0

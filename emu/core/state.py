@@ -44,6 +44,7 @@ class State(Struct):
     _heap_peak: int  # the most L2 in use as such an array was made, in this phase
     _heap_site: int
     _escape: int  # host address: how to leave the kernel from code that Numba did not write
+    _context: int  # host address, of what a core holds beside this while it runs C
     _group: int  # host address of the job's first core's state
     _group_cores: int  # the job's, of which a stage may use fewer
     _issued: int  # the last ticket given

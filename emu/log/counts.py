@@ -25,6 +25,8 @@ def functions_of(dtype: str) -> tuple[str, ...]:
 
 
 OPERATIONS = tuple(f"{dtype}_{name}" for dtype in DTYPES for name in (*INSTRUCTIONS, *functions_of(dtype)))
+FAR_BYTES = tuple(f"far_{region}_{way}_bytes" for region in ("l2", "ddr", "smc") for way in ("read", "write"))
+"""What a C kernel's plain loads and stores move outside its core's own L2, in the order of the regions."""
 MEASURES = (
     "call",  # starting a primitive, or a loop that lies in no other
     "loop",  # filling and draining an inner loop's pipeline
@@ -42,6 +44,7 @@ MEASURES = (
     # An instruction on a chain of dependent ones; a function's scalar routine, which nothing overlaps.
     *(f"{dtype}_{name}_latency" for dtype in DTYPES for name in INSTRUCTIONS),
     *(f"{dtype}_{name}_call" for dtype in DTYPES for name in functions_of(dtype)),
+    *FAR_BYTES,
 )
 Measure = NamedTuple("Measure", [(name, int) for name in MEASURES])  # type: ignore[misc]
 MEASURE: Any = Measure(*range(len(MEASURES)))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from emu.log.counts import TALLY
+from emu.log.counts import MEASURES, TALLY
 
 LOAD, STORE, WAIT, COMPUTE, CHARGE = range(5)
 KINDS = ("load", "store", "wait", "compute", "charge")
@@ -91,6 +91,12 @@ class Log:
             launched=self.launched and not first,
             tally_bounds=self.tally_bounds[first : stop + 1],
         )
+
+    def far_bytes(self, region: str, way: str) -> list[int]:
+        """By rank, what plain accesses there `read` or `write`."""
+        measure = MEASURES.index(f"far_{region}_{way}_bytes")
+        spans = (self.tallies[start:stop] for start, stop in zip(*self.tally_bounds[[0, -1]], strict=True))
+        return [int(span["amount"][span["measure"] == measure].sum()) for span in spans]
 
     def bytes_in(self, region: str) -> tuple[int, int]:
         """What DMAs read there, and what they wrote."""

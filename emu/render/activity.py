@@ -110,6 +110,8 @@ class Activity:
             ends = tensor.address + int(event["offset"]), self.chip["l2.address"] + int(event["l2_offset"])
             source, target = ends if state == "load" else ends[::-1]
             facts = {"tensor": tensor.name, "bytes": rows * int(event["row_bytes"]), "source": source, "target": target}
+            if event["l2_offset"] < 0:
+                del facts["target" if state == "load" else "source"]
             if rows > 1:
                 facts |= {"rows": rows, "stride_bytes": int(event["stride"])}
         elif name == "compute":

@@ -33,7 +33,8 @@ class Arguments:
     ) -> None:
         """`place` maps an array into device memory. It is told the position of the argument that holds it."""
         self._place, self._cores = place, cores
-        self._kept: list[Any] = [values]
+        self.values = values
+        self._kept: list[Any] = []
         self.tensors: list[Placed] = []
         self._words: list[int] = []
         self.tensor_bytes = 0

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from emu.chips import Chip, load_chip
 from emu.errors import EmuError
+from emu.runtime.foreign import ForeignKernel
 from emu.runtime.job import Job
 from emu.runtime.kernel import Kernel
 from emu.runtime.memory import DeviceMemory, tensor_bytes
@@ -48,7 +49,7 @@ class Device:
 
     def launch(
         self,
-        kernel: Kernel,
+        kernel: Kernel | ForeignKernel,
         *args: Any,
         core_mask: int | None = None,
         memory: str = "shared",

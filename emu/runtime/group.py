@@ -51,6 +51,8 @@ class Group:
         self.ends = [[0] * len(cores)]
         """By phase and rank, how many events had been logged."""
         self._tally_ends = [[0] * len(cores)]
+        self.foreign: Any = None
+        """What kernels in another language keep from one phase to the next."""
         states["_group"] = self._address = host_address(states)
         if checked:
             self._shadows = [shadow.new_shadow(chip.l2_free_bytes) for _ in cores]
@@ -71,9 +73,12 @@ class Group:
         for rank in range(len(self.cores) if self.checked else 0):
             with contextlib.suppress(Stop):  # the fault is in the core's state
                 shadow.end_phase(self._address + rank * STATE.itemsize)
+        self.end_phase()
+        return raised
+
+    def end_phase(self) -> None:
         self.ends.append(self.states["_logged"].tolist())
         self._tally_ends.append(self.states["_tallied"].tolist())
-        return raised
 
     def caveats(self, phase: str) -> Iterator[str]:
         """What the last phase did that a board could not, or that went uncounted."""
@@ -96,9 +101,9 @@ class Group:
         state = self.states[rank]
         return plain_view(state["_log"], state["_logged"], EVENT) if state["_logged"] else np.empty(0, EVENT)
 
-    def last_phase_events(self) -> list[NDArray[np.void]]:
+    def last_phase_events(self, phases: int = 1) -> list[NDArray[np.void]]:
         """By rank."""
-        return [self.events(rank)[start:] for rank, start in enumerate(self.ends[-2])]
+        return [self.events(rank)[start:] for rank, start in enumerate(self.ends[-1 - phases])]
 
     def gather(self, phases: tuple[str, ...], tensors: tuple[Placement, ...], launched: bool) -> Log:
         """Moves all cores' logs into one."""

@@ -17,6 +17,7 @@ from emu.errors import EmuError
 from emu.runtime import precompile
 from emu.runtime.arguments import Arguments
 from emu.runtime.fitting import Capacity, Needs, fit, too_large
+from emu.runtime.foreign import ForeignKernel, Launch
 from emu.runtime.group import Group, new_l2
 from emu.runtime.kernel import Kernel, as_kernel
 from emu.runtime.memory import DeviceMemory, tensor_bytes
@@ -267,20 +268,20 @@ class Job:
         if nbytes > self.l2_free_bytes:
             raise too_large(self._capacity(), nbytes, None, False)
 
-    def phase(self, kernel: Kernel, *args: Any, name: str | None = None) -> None:
+    def phase(self, kernel: Kernel | ForeignKernel, *args: Any, name: str | None = None) -> None:
         """Runs `kernel(core, *args)` on each masked core. Its end is a barrier."""
         if self._group is None:
             raise EmuError("The job has ended, or one of its phases failed. Start another with dev.job().")
-        if (found := as_kernel(kernel)) is None:
+        if (found := kernel if isinstance(kernel, ForeignKernel) else as_kernel(kernel)) is None:
             raise EmuError(f"{getattr(kernel, '__name__', kernel)!r} is not a kernel. Decorate it with @emu.kernel.")
         names, args = found.bind(args)
         arguments = Arguments(args, lambda array, place: self._operands.place(array, names[place]), len(self.cores))
-        if arguments.tiling:
+        if arguments.tiling and isinstance(found, Kernel):
             self._call.tiling = self._call.tiling or arguments.tiling
             self._call.heeded |= found.fingerprint.attributes
         self._run_phase(found, arguments, found.name if name is None else str(name))
 
-    def _run_phase(self, kernel: Kernel, arguments: Arguments, name: str) -> None:
+    def _run_phase(self, kernel: Kernel | ForeignKernel, arguments: Arguments, name: str) -> None:
         group, self._group = self._group, None  # a phase that fails leaves the outputs undefined, and so ends the job
         assert group
         self.subject.op = self.subject.op or kernel.name
@@ -288,13 +289,22 @@ class Job:
         precompile.start()
         if self._unwritten:
             self._unwritten.before_phase(arguments.tensors)
-        raised = group.run(kernel, arguments, self._operands.l2_bytes, self.core_mask)
-        verdict = Verdict(group, kernel, name, self._operands.tensors)
-        verdict.enforce(raised)
-        self.subject.warnings += group.caveats(name)
+        first = len(self._phases)
+        if isinstance(kernel, ForeignKernel):
+            launch = Launch(self.chip, self._device.memory, group, self._operands, arguments, self.core_mask, name)
+            self.subject.warnings += kernel.run(launch)
+            self._phases += [f"{name} {number}" for number in range(2, len(group.ends) - first + 1)]
+            if self._unwritten:  # its plain stores are in no event, so they are found as the host's are
+                self._unwritten.before_phase(arguments.tensors)
+        else:
+            raised = group.run(kernel, arguments, self._operands.l2_bytes, self.core_mask)
+            verdict = Verdict(group, kernel, name, self._operands.tensors)
+            verdict.enforce(raised)
+            self.subject.warnings += group.caveats(name)
+            self.subject.warnings += verdict.warnings() if self.check else ()
         if self._unwritten:
-            self.subject.warnings += verdict.warnings()
-            self.subject.warnings += self._unwritten.after_phase(name, group.last_phase_events(), arguments.tensors)
+            events = group.last_phase_events(len(group.ends) - first)
+            self.subject.warnings += self._unwritten.after_phase(name, events, arguments.tensors)
         self._group = group
 
     @contextlib.contextmanager

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from emu.runtime.arguments import Arguments, Form
 from emu.runtime.device import Device
+from emu.runtime.foreign import ForeignKernel
 from emu.runtime.job import Job
 from emu.runtime.kernel import Kernel
 from emu.runtime.options import Options
@@ -19,7 +20,7 @@ class Rehearsal(Job):
 
     def __init__(self, device: Device, options: Options) -> None:
         super().__init__(device, options)
-        self.kernels: dict[tuple[Kernel, tuple[Form, ...]], None] = {}
+        self.kernels: dict[tuple[Kernel | ForeignKernel, tuple[Form, ...]], None] = {}
         """Each with the forms of its arguments, in the order of first use."""
 
     def __exit__(self, *_: object) -> None:
@@ -28,5 +29,5 @@ class Rehearsal(Job):
     def _new_array(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
         return np.zeros(shape, dtype)
 
-    def _run_phase(self, kernel: Kernel, arguments: Arguments, name: str) -> None:
+    def _run_phase(self, kernel: Kernel | ForeignKernel, arguments: Arguments, name: str) -> None:
         self.kernels[kernel, arguments.forms] = None

@@ -12,11 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from emu.compiler.decorators import inlined
-from emu.log.counts import DTYPES, INSTRUCTIONS, MEASURES, PRIMITIVE_WORK, functions_of
+from emu.log.counts import DTYPES, FAR_BYTES, INSTRUCTIONS, MEASURES, PRIMITIVE_WORK, functions_of
 from emu.log.events import CHARGE
 
-LIMITS = ("memory", "multiplier", "adder", "recurrence", "function", "overhead", "branch", "scalar", "charge")
-MEMORY, MULTIPLIER, ADDER, RECURRENCE, FUNCTION, OVERHEAD, BRANCH, SCALAR, CHARGED = range(len(LIMITS))
+LIMITS = ("memory", "multiplier", "adder", "recurrence", "function", "overhead", "branch", "scalar", "charge", "no_dma")
+MEMORY, MULTIPLIER, ADDER, RECURRENCE, FUNCTION, OVERHEAD, BRANCH, SCALAR, CHARGED, NO_DMA = range(len(LIMITS))
 """A vector function keeps both units busy. What follows it in the list is serial."""
 
 UNTUNED = "core.untuned_factor"
@@ -44,6 +44,8 @@ PRICES = {
     "load_latency": Price(RECURRENCE, "core.load_latency_cycles"),
     "uncounted": Price(OVERHEAD),
 }
+for _name in FAR_BYTES:
+    PRICES[_name] = Price(NO_DMA, f"far.{_name.removeprefix('far_').removesuffix('_bytes')}_cycles")
 for _dtype in DTYPES:
     for _name in INSTRUCTIONS:
         _unit = MULTIPLIER if _name == "multiply" else ADDER

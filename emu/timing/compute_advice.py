@@ -28,6 +28,7 @@ _REMEDIES = {
     "overhead": ("starting short loops or primitives", "making them longer"),
     "branch": ("branches", "choosing values instead"),
     "scalar": ("work on single elements", "a vector form"),
+    "no_dma": ("plain loads and stores outside the core's L2", "moving the data to L2 by DMA"),
 }
 
 
@@ -51,10 +52,10 @@ def stray_fp64(estimate: Estimate) -> Remedy:
     if not (len(wide) and converts.any() and (site := sites.decode(wide["site"][wide["amount"].argmax()]))):
         return _NOTHING
     tallies["amount"][converts], tallies["measure"] = 0, _IN_FP32[tallies["measure"]]
-    words = (
-        f"{_place(*site)} computes in fp64, though no tensor is fp64: a Python float widens fp32. "
-        "Wrapping constants and accumulators in np.float32"
-    )
+    cure = "a Python float widens fp32. Wrapping constants and accumulators in np.float32"
+    if site.file.endswith((".c", ".h")):
+        cure = "a double widens fp32. Using float accumulators, constants such as 0.5f and functions such as expf"
+    words = f"{_place(*site)} computes in fp64, though no tensor is fp64: {cure}"
     return Remedy(words, _saving(estimate, tallies), "")
 
 

@@ -44,6 +44,10 @@ class Estimate:
         self.lanes = {name: lanes[name].tolist() for name in TIMES}
         """Each core's times and totals, by rank."""
         self.lanes |= {name: totals[name].tolist() for name in COUNTS + CYCLES}
+        for way in ("read", "write"):
+            if f"far_ddr_{way}_bytes" in self.work.amounts:
+                moved = zip(self.lanes[f"ddr_{way}_bytes"], log.far_bytes("ddr", way), strict=True)
+                self.lanes[f"ddr_{way}_bytes"] = list(map(sum, moved))
         self.ddr_bytes = sum(self.lanes["ddr_read_bytes"]) + sum(self.lanes["ddr_write_bytes"])
         self.limits = {
             "ddr": timed.ddr_busy_cycles[0],
