@@ -41,7 +41,7 @@ def even_sizes_from(share_bytes: float, about_bytes: float, most_bytes: float = 
         size = math.ceil(share_bytes / math.ceil(share_bytes / (0.9 * size)))
 
 
-def first_apart(choices: Iterator[T], collides: Callable[[T], bool]) -> T:
-    """The first choice that keeps the cores out of each other's banks, or else the first of all."""
+def first_sound(choices: Iterator[T], flawed: Callable[[T], bool]) -> T:
+    """The first choice that is not flawed, or else the first of all."""
     first = next(choices)
-    return next((choice for choice in choices if not collides(choice)), first) if collides(first) else first
+    return next((choice for choice in choices if not flawed(choice)), first) if flawed(first) else first

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import emu
 from emu.chips import Chip
 from kernels.nonzero.stages import Sizes
-from kernels.sizing import aligned, cheapest_tile_bytes, even_sizes_from, first_apart
+from kernels.sizing import aligned, cheapest_tile_bytes, even_sizes_from, first_sound
 
 _GROUP = 32
 """Elements to a mark."""
@@ -83,7 +83,7 @@ class Problem(NamedTuple):
         about = cheapest_tile_bytes(chip, share_bytes, exposed, dmas_per_tile=2)
         most, grain = max(self.l2_spare_bytes // 4, 512), _GROUP * self.itemsize
         sizes = (math.ceil(size / grain) * grain for size in even_sizes_from(share_bytes, about, most))
-        tile_bytes = first_apart(sizes, lambda size: emu.collides(chip, size, self.cores))
+        tile_bytes = first_sound(sizes, lambda size: emu.collides(chip, size, self.cores))
         # Under block, clustered hits would all fall to one core. With one core, or one tile each, the two are alike.
         schedule = "cyclic" if self.cores > 1 and share_bytes > tile_bytes else "block"
         return emu.Tiling(tile_bytes, schedule, 2, algorithm)

@@ -96,7 +96,7 @@ def one_hot(
 
     slabs = math.prod(before), depth, math.prod(after)
     problem = Problem(slabs, dtype.itemsize, bool(support_neg_index), len(job.cores))
-    default = problem.default(job.chip, job.requested.algorithm)
+    default = problem.default(job.chip, job.requested.algorithm, job.l2_free_bytes)
     tiling = job.tiling(default, l2_bytes=problem.l2_bytes, events=problem.events, element_bytes=dtype.itemsize)
     layout, indices, target = problem.layout(tiling), indices.reshape(-1), output.reshape(-1).view(bits)
     if tiling.algorithm == "patch":

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import emu
 from emu.chips import Chip
 from kernels.onehot.layout import ROW_BYTES, Layout, boxes, ceil_div, cut, start_of
-from kernels.sizing import aligned, cheapest_tile_bytes, even_sizes_from, first_apart
+from kernels.sizing import aligned, cheapest_tile_bytes, even_sizes_from, first_sound
 
 _PATCH_LINES = 256
 _LEAST_TILE_BYTES = 256
@@ -48,7 +48,7 @@ class Problem(NamedTuple):
         return tiles * ((7 if tiling.algorithm == "scatter" else 5) + self.wraps) + self.cores
 
     @lru_cache(maxsize=256)  # noqa: B019
-    def default(self, chip: Chip, algorithm: str | None) -> emu.Tiling:
+    def default(self, chip: Chip, algorithm: str | None, l2_free_bytes: int) -> emu.Tiling:
         depth = self.shape[1]
         load, fill, step = (chip[f"core.{name}"] for name in ("vector_bytes", "fill_bytes_per_cycle", "scalar_cycles"))
         # Cycles for each index: compare computes a whole line; scatter finds, sets and unsets one element.
@@ -67,7 +67,10 @@ class Problem(NamedTuple):
         # Block comes first, since a core's next box often needs the same indices.
         sizes = (self._best_box(chip, size) for size in even_sizes_from(share_bytes, about))
         tilings = (emu.Tiling(size, schedule, 2, algorithm) for size in sizes for schedule in ("block", "cyclic"))
-        return first_apart(tilings, lambda tiling: self._collides(chip, tiling))
+        # One that is too large for L2 would be shrunk with no regard for banks.
+        return first_sound(
+            tilings, lambda tiling: self.l2_bytes(tiling) > l2_free_bytes or self._collides(chip, tiling)
+        )
 
     def _best_box(self, chip: Chip, tile_bytes: int) -> int:
         sizes = self._whole_boxes(max(tile_bytes, _LEAST_TILE_BYTES))

@@ -31,3 +31,8 @@ def test_where(dev, size):
         return where(dev, np.zeros(size, bool), tiling=tiling)
 
     assert collided(run(emu.Tiling())) < 0.1 < collided(run(emu.Tiling("64K", "cyclic")))
+
+
+@pytest.mark.parametrize(("shape", "depth"), [((2**23,), 2), ((8, 16), 32_000)])
+def test_one_hot_where_l2_limits_the_tile(shape, depth):
+    assert collided(one_hot(emu.Device("MT7004"), np.zeros(shape, np.int32), depth)) < 0.1
