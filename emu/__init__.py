@@ -23,9 +23,12 @@ __all__ = [
     "calibrate",
     "collides",
     "compare",
+    "elementwise",
     "kernel",
     "operator",
     "primitive",
+    "reduction",
+    "rowwise",
     "sweep",
     "tune",
     "validate",
@@ -40,6 +43,9 @@ if TYPE_CHECKING:
     from emu.explore.tune import tune
     from emu.log.counts import OP
     from emu.operators.declare import operator
+    from emu.operators.families.elementwise import elementwise
+    from emu.operators.families.reduction import reduction
+    from emu.operators.families.rowwise import rowwise
     from emu.render.trace import compare
     from emu.runtime.device import Device
     from emu.runtime.job import Job
@@ -66,13 +72,16 @@ _HOMES = {
     "kernel": "runtime.kernel",
     "primitive": "runtime.kernel",
     "operator": "operators.declare",
+    "elementwise": "operators.families.elementwise",
+    "reduction": "operators.families.reduction",
+    "rowwise": "operators.families.rowwise",
 }
 
 sys.meta_path.append(Redirect())
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("cabi", "cases", "chips") or f"emu.{name}" in MOVED:
+    if name in ("cabi", "cases", "chips", "library", "math") or f"emu.{name}" in MOVED:
         return import_module(f"emu.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'emu' has no attribute {name!r}")

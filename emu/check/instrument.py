@@ -11,9 +11,7 @@ from emu.check.shadow import check_index, touch
 from emu.compiler.ir import Function, Instruction
 from emu.compiler.marks import INDEX, TOUCH
 from emu.compiler.program import Program, is_symbol_of
-from emu.core.counting import flush
-from emu.core.state import append, fail
-from emu.core.transfer import move_box, transfer
+from emu.core.state import UNCHECKED
 from emu.counter import calls
 
 
@@ -25,10 +23,7 @@ def check(program: Program) -> None:
 
 
 def _is_checked(name: str) -> bool:
-    """A DMA is checked from its event. The routines that log or fault touch no buffer, and the checks call them."""
-    return not (
-        name.startswith("NRT_") or any(is_symbol_of(each, name) for each in (transfer, move_box, flush, append, fail))
-    )
+    return not (name.startswith("NRT_") or any(is_symbol_of(each, name) for each in UNCHECKED))
 
 
 def _checks(program: Program, instruction: Instruction) -> Iterator[str]:

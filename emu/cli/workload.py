@@ -42,7 +42,7 @@ def operator_command(name: str, function: Callable[..., None], example: str) -> 
 
     class Operators(TyperGroup):
         def list_commands(self, ctx: Any) -> list[str]:
-            return sorted(installed().names)
+            return sorted(installed())
 
         def get_command(self, ctx: Any, cmd_name: str) -> Any:
             return _for_operator(cmd_name, function, example)

@@ -77,9 +77,10 @@ class Program:
         module.link_in(routines)
         for library, _ in self._thunks.values():
             module.link_in(library._get_module_for_linking(), preserve=True)
-        for text, library in filter(None, [marks.body_of(each) for each in module.functions if each.is_declaration]):
-            module.link_in(_parsed(module, text))
-            module.link_in(library._get_module_for_linking(), preserve=True)
+        while bodies := list(filter(None, [marks.body_of(each) for each in module.functions if each.is_declaration])):
+            for text, library in bodies:
+                module.link_in(_parsed(module, text))
+                module.link_in(library._get_module_for_linking(), preserve=True)
         module.link_in(_parsed(module, marks.BODIES))
         _internalise(module, {self.entry})
         return module

@@ -10,7 +10,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numpy.typing import NDArray
 
-from emu.compiler.decorators import twin_of
+from emu.compiler.decorators import Misuse, twin_of
 from emu.compiler.pointers import HALF
 
 GROUP = 32
@@ -103,3 +103,24 @@ def plain_lowest_one(bits: int) -> int:
 @twin_of(plain_lowest_one)
 def lowest_one(typingctx: Any, bits: Any) -> Any:
     return types.int64(types.int64), lambda context, builder, signature, args: builder.cttz(args[0], cgutils.true_bit)
+
+
+def extreme(which: str) -> Any:
+    """`np.maximum` or `np.minimum` of two real numbers, as one instruction that LLVM can reduce across lanes."""
+
+    def typed(typingctx: Any, a: Any, b: Any) -> Any:
+        kind = types.unliteral(typingctx.unify_pairs(a, b))
+        if not isinstance(kind, types.Float | types.Integer | types.Boolean):
+            raise Misuse(f"{a} and {b} have no order.")
+
+        def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            own, signed = args[0].type, getattr(kind, "signed", False)
+            name = f"{which}imum" if isinstance(kind, types.Float) else f"{'s' if signed else 'u'}{which}"
+            shape = ir.FunctionType(own, [own, own])
+            return builder.call(
+                cgutils.get_or_insert_function(builder.module, shape, f"llvm.{name}.{own.intrinsic_name}"), args
+            )
+
+        return kind(kind, kind), lower
+
+    return twin_of(getattr(np, f"{which}imum"))(typed)

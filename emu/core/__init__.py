@@ -14,11 +14,12 @@ from emu.core.counting import Counting
 from emu.core.dma import Dma
 from emu.core.indexing import Indexing
 from emu.core.nonzero import Nonzero
+from emu.core.product import Product
 from emu.core.state import CoreType
 from emu.core.tiles import Scheduling
 
 
-class Core(Dma, Scheduling, Pipelining, Arithmetic, Indexing, Nonzero, Counting):
+class Core(Dma, Scheduling, Pipelining, Arithmetic, Product, Indexing, Nonzero, Counting):
     """A kernel's first argument: one virtual core, with its L2, its DMA queue and its vector unit."""
 
 

@@ -10,7 +10,7 @@ from numba.extending import overload
 
 from emu.compiler.decorators import INTERNAL, Misuse, inlined, routine
 from emu.compiler.pointers import HALF, reallocate, view
-from emu.core.state import FAULT, State, append, fail
+from emu.core.state import FAULT, State, append, fail, unchecked
 from emu.log.counts import CHARGED_WORK, DTYPES, MEASURE, MEASURES, OP, PRIMITIVE_WORK, TALLY
 from emu.log.events import COMPUTE, EVENT, PRIMITIVE
 
@@ -56,6 +56,7 @@ def _dtype_code(dtype: Any) -> Any:
     return lambda dtype: code
 
 
+@unchecked
 @routine
 def _grow(core: State) -> None:
     capacity = core._tallied + min(max(core._tallied, 512), 2**22)
@@ -96,8 +97,9 @@ def _open(core: State, primitive: int) -> None:
     event["primitive"], event["offset"] = primitive, core._tallied
 
 
+@unchecked
 @routine
-def _add(core: State, measure: int, amount: int) -> None:
+def add_tally(core: State, measure: int, amount: int) -> None:
     if amount < 0:
         fail(core, FAULT.negative, amount, 0, 0)
     if amount:
@@ -105,16 +107,18 @@ def _add(core: State, measure: int, amount: int) -> None:
         _last_event(core)["count"] += 1
 
 
+@unchecked
 @routine
 def record(core: State, primitive: int, read_bytes: int, written_bytes: int, steps: int) -> None:
     """Logs a vector primitive. `steps` counts work on single elements, which no vector unit speeds up."""
     _open(core, primitive)
-    _add(core, _CALL, 1)
-    _add(core, _READ, read_bytes)
-    _add(core, _WRITTEN, written_bytes)
-    _add(core, _STEP, steps)
+    add_tally(core, _CALL, 1)
+    add_tally(core, _READ, read_bytes)
+    add_tally(core, _WRITTEN, written_bytes)
+    add_tally(core, _STEP, steps)
 
 
+@unchecked
 @routine
 def count(core: State, operation: int, number: int, code: int) -> None:
     if not 0 <= operation < _OPS:
@@ -123,15 +127,16 @@ def count(core: State, operation: int, number: int, code: int) -> None:
         record(core, PRIMITIVE.primitive, 0, 0, 0)
     dtype = code >> 1
     if not code & 1:
-        _add(core, _MEASURE_OF[dtype, operation], number)
+        add_tally(core, _MEASURE_OF[dtype, operation], number)
     elif operation != _MULTIPLY and operation <= _CONVERT:
-        _add(core, _MEASURE_OF[dtype, operation], 2 * number)
+        add_tally(core, _MEASURE_OF[dtype, operation], 2 * number)
     else:  # a complex quotient or function is a product of two real ones' results
-        _add(core, _MEASURE_OF[dtype, _MULTIPLY], 4 * number)
-        _add(core, _MEASURE_OF[dtype, _ADD], 2 * number)
-        _add(core, _MEASURE_OF[dtype, operation], 2 * number * (operation >= _DIVIDE))
+        add_tally(core, _MEASURE_OF[dtype, _MULTIPLY], 4 * number)
+        add_tally(core, _MEASURE_OF[dtype, _ADD], 2 * number)
+        add_tally(core, _MEASURE_OF[dtype, operation], 2 * number * (operation >= _DIVIDE))
 
 
+@unchecked
 @routine
 def add_stall(core: State, measure: int, amount: int, site: int) -> None:
     """Logs what holds plain code up by as much however well it is tuned."""

@@ -163,13 +163,20 @@ def _unshared(core: State, source: int, nbytes: int, target: int, target_bytes: 
     if source + nbytes <= target or target + target_bytes <= source:
         return source
     slot_bytes = max(nbytes, 16 * target_bytes)
-    if core._spare_bytes < slot_bytes:
-        spare = reallocate(core._spare, 3 * slot_bytes)
+    copy = host_scratch(core, 3 * slot_bytes) + slot * (core._spare_bytes // 3)
+    copy_bytes(copy, source, nbytes)
+    return copy
+
+
+@routine
+def host_scratch(core: State, nbytes: int) -> int:
+    """The address of that much of the host's memory, which is the core's until the next call for more."""
+    if core._spare_bytes < nbytes:
+        spare = reallocate(core._spare, nbytes)
         if not spare:
             fail(core, FAULT.host_memory, 0, 0, 0)
-        core._spare, core._spare_bytes = spare, slot_bytes
-    copy_bytes(core._spare + slot * core._spare_bytes, source, nbytes)
-    return core._spare + slot * core._spare_bytes
+        core._spare, core._spare_bytes = spare, nbytes
+    return core._spare
 
 
 def bytes_of(core: State, operand: Any, size: int) -> int:

@@ -104,6 +104,8 @@ class Faults(NamedTuple):
     outside_buffers: int = 14  # byte of L2, bytes in use
     bad_charge: int = 15
     wrong_rank: int = 16  # tensor, the corner's, the buffer's
+    shapes_differ: int = 17  # of the two factors and of the sums, each as rows << 32 | columns
+    overlap: int = 18
 
 
 FAULT = Faults()
@@ -124,6 +126,16 @@ def writes(*names: str) -> Callable[[F], F]:
     return mark
 
 
+UNCHECKED: list[Any] = []
+
+
+def unchecked(function: F) -> F:
+    """Marks a routine that the checker need not look into: it touches no buffer, or its caller says which."""
+    UNCHECKED.append(function)
+    return function
+
+
+@unchecked
 @routine
 def fail(core: State, fault: int, a: int, b: int, c: int) -> None:
     """The first fault is kept in the core's state, where no `except` in the kernel can swallow it."""
@@ -135,6 +147,7 @@ def fail(core: State, fault: int, a: int, b: int, c: int) -> None:
     raise Stop
 
 
+@unchecked
 @routine
 def _grow_log(core: State) -> None:
     # Other cores' counts only rise, so a stale one delays this stop but never causes it.
@@ -151,6 +164,7 @@ def _grow_log(core: State) -> None:
     core._log, core._log_capacity = log, capacity
 
 
+@unchecked
 @routine
 def append(core: State, kind: int) -> Any:
     """A new event at the end of the core's log, for the caller to fill in."""

@@ -9,7 +9,7 @@ import numpy as np
 from emu.compiler.decorators import inlined, routine
 from emu.compiler.pointers import copy_bytes, view
 from emu.compiler.vector import LINE_BYTES, fence, stream_bytes
-from emu.core.state import FAULT, State, append, fail
+from emu.core.state import FAULT, State, append, fail, unchecked
 from emu.core.tensor import Tensor, extents_address, host_run
 from emu.limits import MAX_RANK
 from emu.log.events import LOAD, STORE
@@ -19,6 +19,7 @@ _UNCACHED_BYTES = 2**25
 """A tensor this large will not stay in the host's caches, so reading its lines in only to overwrite them is waste."""
 
 
+@unchecked
 @routine
 def transfer(
     core: State, kind: int, l2: int, size: int, tensor: Tensor, start: int, rows: int, stride: int, gap: int, tile: int
@@ -97,6 +98,7 @@ def _copy_strided(kind: int, near: int, tensor: Tensor, element: int, count: int
         far, left = far + (extents[len(extents) - 1] if len(extents) else 0), left - 1
 
 
+@unchecked
 @routine
 def move_box(core: State, kind: int, l2: int, tensor: Tensor, start: int, box: Any, tile: int) -> int:
     """Moves a block by the fewest DMAs. For each axis, `box` has its size and its strides in L2 and in the tensor."""

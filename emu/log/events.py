@@ -20,7 +20,7 @@ PRIMITIVES = (
     *("fill", "copy", "add", "subtract", "multiply", "divide", "minimum", "maximum", "wrap"),
     *("equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "select", "select_equal"),
     *("sum", "min", "max", "prefix_sum", "count_nonzero", "mark_nonzero", "unravel", "ravel", "scatter", "gather"),
-    "matmul",
+    "product",
     "primitive",  # one that was written outside emu
     "code",  # a stretch of plain code
 )

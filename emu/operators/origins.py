@@ -1,12 +1,22 @@
-"""Where operators come from. Unlike the registry, this can be asked without importing Numba."""
+"""Where operators come from. Importing this does not import Numba."""
 
 from __future__ import annotations
 
-from importlib.metadata import EntryPoints, entry_points
+from importlib.metadata import EntryPoint, entry_points
+
+from emu.errors import EmuError
 
 USER_PREFIX = "emu_user_"
 """Starts the name of the module that a user's file is run as."""
 
 
-def installed() -> EntryPoints:
-    return entry_points(group="emu.operators")
+def installed() -> dict[str, EntryPoint]:
+    """By name. An entry point names one operator, or a module whose `__all__` lists some. The first kind prevails."""
+    entries, found = entry_points(group="emu.operators"), {}
+    for entry in (each for each in entries if not each.attr):
+        try:
+            names = entry.load().__all__
+        except Exception as error:
+            raise EmuError(f"The operators in {entry.value} failed to load: {type(error).__name__}: {error}") from error
+        found |= {name: EntryPoint(name, f"{entry.module}:{name}", entry.group) for name in names}
+    return found | {entry.name: entry for entry in entries if entry.attr}

@@ -29,8 +29,8 @@ def find_operator(spec: str | Operator) -> Operator:
             raise EmuError(f"{file} has no operator {name!r}. {there}")
         return found
     entries = installed()
-    if spec not in entries.names:
-        raise EmuError(f"Unknown operator {spec!r}. Use one of {', '.join(sorted(entries.names))}, or FILE.py:NAME.")
+    if spec not in entries:
+        raise EmuError(f"Unknown operator {spec!r}. Use one of {', '.join(sorted(entries))}, or FILE.py:NAME.")
     try:
         found = entries[spec].load()
     except Exception as error:
@@ -65,7 +65,7 @@ def users_modules() -> list[ModuleType]:
     """The files that `load_file` ran, and the neighbours that they could import. No other machine has them."""
     files = {name: Path(file) for name, m in list(sys.modules.items()) if (file := getattr(m, "__file__", None))}
     folders = {file.parent for name, file in files.items() if name.startswith(USER_PREFIX)}
-    everywhere = {"emu", "__main__", "__mp_main__", *(e.module.partition(".")[0] for e in installed())}
+    everywhere = {"emu", "__main__", "__mp_main__", *(e.module.partition(".")[0] for e in installed().values())}
 
     def is_users(name: str, file: Path) -> bool:
         top = name.partition(".")[0]

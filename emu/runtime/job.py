@@ -238,12 +238,13 @@ class Job:
         inner: str | None = None,
         pad: Any = None,
         spare_bytes: int = 0,
+        algorithm: str | None = None,
     ) -> Blocks:
         """Cuts the operands into blocks for a kernel's `core.blocks`. docs/blocks.md has the rules.
 
         `spec` gives each operand's axes, as in `m k, k n -> m n`. A dtype in an array's place is scratch in L2.
         `sizes` fixes a block's length on some axes, and the tiling decides the others. `spare_bytes` of L2 are
-        left for the kernel's own `alloc`.
+        left for the kernel's own `alloc`, and `algorithm` goes into the report's tiling.
         """
         cut, call = cut_of(spec, operands, sizes or {}, extents or {}, inner, pad is not None), self._call
         needs = Needs(
@@ -254,7 +255,7 @@ class Job:
         if call.tiling:  # a later phase follows the first, so that the report's tiling gives the run again
             tiling = self._fit(Tiling(), call.tiling, needs)
         else:
-            default = default_tiling(cut, self.chip, len(self.cores), self.l2_free_bytes - spare_bytes)
+            default = default_tiling(cut, self.chip, len(self.cores), self.l2_free_bytes - spare_bytes, algorithm)
             tiling = call.tiling = self._fit(call.request.tiling, default, needs)
         call.heeded |= {"buffers", "schedule", *["tile_bytes"] * (len(cut.fixed) < len(cut.space.names))}
         return Blocks(plan_for(cut, tiling.tile_bytes or 0), tiling, operands, pad)

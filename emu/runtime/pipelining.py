@@ -49,9 +49,9 @@ def _given(operand: Any) -> Given:
 
 
 @lru_cache(maxsize=1024)
-def default_tiling(cut: Cut, chip: Chip, cores: int, l2_bytes: int) -> Tiling:
+def default_tiling(cut: Cut, chip: Chip, cores: int, l2_bytes: int, algorithm: str | None) -> Tiling:
     size = default_tile_bytes(cut, chip, cores, l2_bytes)[0]
-    return Tiling(size, "block", 2 if plan_for(cut, size).l2_bytes(2) <= l2_bytes else 1)
+    return Tiling(size, "block", 2 if plan_for(cut, size).l2_bytes(2) <= l2_bytes else 1, algorithm)
 
 
 class Blocks:

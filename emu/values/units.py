@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import operator
 import re
+from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any
 
@@ -68,3 +69,20 @@ def format_seconds(seconds: float) -> str:
 
 def format_shape(shape: tuple[int, ...]) -> str:
     return " x ".join(map(str, shape)) if shape else "scalar"
+
+
+def as_axis(axis: Any, rank: int) -> int:
+    """From 0. A negative one counts from the last."""
+    if not -rank <= (axis := whole(axis, "axis")) < rank:
+        raise EmuError(
+            f"axis is {axis}. For rank {rank}, " + (f"use {-rank} to {rank - 1}." if rank else "there is none.")
+        )
+    return axis % rank
+
+
+def as_axes(axes: Any, rank: int) -> tuple[int, ...]:
+    """One, several, or all for None."""
+    given = range(rank) if axes is None else axes if isinstance(axes, Sequence) or getattr(axes, "ndim", 0) else [axes]
+    if len(set(found := tuple(as_axis(axis, rank) for axis in given))) < len(found):
+        raise EmuError(f"The axes {tuple(given)} name one twice. Give each once.")
+    return found

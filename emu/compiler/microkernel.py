@@ -1,0 +1,67 @@
+"""The host's register-blocked matrix product, on a tile of ROWS rows and PANEL_BYTES of columns."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, codegen, config, types
+
+from emu.compiler.decorators import twin_of
+
+_IS_WIDE = "+avx512f" in (codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES)
+ROWS, _VECTOR_BYTES = (8, 64) if _IS_WIDE else (6, 32)
+_VECTORS = 2
+PANEL_BYTES = _VECTORS * _VECTOR_BYTES
+
+
+def plain_tile_product(tile: Any, a: Any, row: int, first: int, panel: Any) -> None:
+    """`tile = a[row : row + ROWS, first : first + len(panel)] @ panel`. Rows past the end of `a` are undefined."""
+    product = a[row : row + ROWS, first : first + len(panel)] @ panel
+    tile[: len(product)] = product
+
+
+@twin_of(plain_tile_product)
+def tile_product(typingctx: Any, tile: Any, a: Any, row: Any, first: Any, panel: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        sums, left, right = (
+            context.make_array(kind)(context, builder, args[at]) for at, kind in ((0, tile), (1, a), (4, panel))
+        )
+        element, word = context.get_data_type(a.dtype), args[2].type
+        vector = ir.VectorType(element, _VECTOR_BYTES // context.get_abi_sizeof(element))
+        height, width = cgutils.unpack_tuple(builder, left.shape)
+        starts = []
+        for step in range(ROWS):
+            wanted = builder.add(args[2], word(step))
+            inside = builder.select(builder.icmp_signed("<", wanted, height), wanted, args[2])
+            starts.append(builder.gep(left.data, [builder.add(builder.mul(inside, width), args[3])]))
+        totals = [cgutils.alloca_once_value(builder, vector(None)) for _ in range(ROWS * _VECTORS)]
+
+        def vector_at(array: Any, place: Any) -> Any:
+            return builder.gep(builder.bitcast(array.data, vector.as_pointer()), [place])
+
+        with cgutils.for_range(builder, builder.extract_value(right.shape, 0)) as loop:
+            places = (builder.add(builder.mul(loop.index, word(_VECTORS)), word(v)) for v in range(_VECTORS))
+            columns = [builder.load(vector_at(right, place), align=1) for place in places]
+            for step, start in enumerate(starts):
+                spread = _broadcast(builder, vector, builder.load(builder.gep(start, [loop.index])))
+                for total, column in zip(totals[step * _VECTORS :], columns, strict=False):
+                    builder.store(_multiply_add(builder, spread, column, builder.load(total)), total)
+        for place, total in enumerate(totals):
+            builder.store(builder.load(total), vector_at(sums, word(place)), align=1)
+        return context.get_dummy_value()
+
+    return types.none(tile, a, types.int64, types.int64, panel), lower
+
+
+def _broadcast(builder: Any, vector: Any, value: Any) -> Any:
+    lanes = ir.VectorType(ir.IntType(32), vector.count)
+    return builder.shuffle_vector(
+        builder.insert_element(vector(None), value, lanes.element(0)), vector(None), lanes(None)
+    )
+
+
+def _multiply_add(builder: Any, a: Any, b: Any, total: Any) -> Any:
+    if isinstance(a.type.element, ir.IntType):
+        return builder.add(builder.mul(a, b), total)
+    return builder.fadd(builder.fmul(a, b, flags=["contract"]), total, flags=["contract"])

@@ -1,0 +1,36 @@
+"""What an operator's host code may use, beside the names in `emu`: checks of arguments, references and tolerances."""
+
+from emu.chips import Chip
+from emu.operators.examples import seeded
+from emu.operators.families.common import in_high_precision, widened, working_dtype
+from emu.operators.families.elementwise import broadcast_shape, map_elements
+from emu.operators.families.reduction import parts_for, reduced_shape
+from emu.operators.families.rowwise import Rows
+from emu.operators.families.tolerances import rounding, summing
+from emu.operators.hooks import CaseHooks, Suite, new_case
+from emu.values import dtypes
+from emu.values.units import as_axes, as_axis, whole
+from emu.values.untyped import Untyped
+
+__all__ = [
+    "CaseHooks",
+    "Chip",
+    "Rows",
+    "Suite",
+    "Untyped",
+    "as_axes",
+    "as_axis",
+    "broadcast_shape",
+    "dtypes",
+    "in_high_precision",
+    "map_elements",
+    "new_case",
+    "parts_for",
+    "reduced_shape",
+    "rounding",
+    "seeded",
+    "summing",
+    "whole",
+    "widened",
+    "working_dtype",
+]

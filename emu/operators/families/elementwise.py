@@ -1,0 +1,103 @@
+"""Element-wise operators, with NumPy's broadcasting."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from emu.core.elements import put
+from emu.errors import EmuError
+from emu.operators.declare import Operator
+from emu.operators.families import common
+from emu.operators.families.common import get_each
+from emu.operators.families.tolerances import rounding
+from emu.runtime.job import Job
+from emu.runtime.kernel import Kernel
+
+
+@functools.cache
+def _kernel(function: Kernel) -> Kernel:
+    def each_element(core: Any, blocks: Any, parameters: tuple[Any, ...]) -> None:
+        for step in core.blocks(blocks):
+            inputs, out = step[1:-1], step[-1]
+            for i in range(out.size):
+                put(out, i, function(*(get_each(inputs, i) + parameters)))
+
+    return Kernel(each_element)
+
+
+def map_elements(
+    job: Job, function: Callable[..., Any], inputs: Sequence[NDArray[Any]], out: NDArray[Any], **parameters: Any
+) -> NDArray[Any]:
+    """Runs one phase that fills `out` with `function(*elements, *parameters)`, and returns it."""
+    dtype = np.result_type(*inputs)
+    kernel = _kernel(common.scalar_kernel(function, common.is_narrow(dtype)))
+    blocks = job.blocks(f"{', '.join(['...'] * len(inputs))} -> ...", *inputs, out)
+    job.phase(kernel, blocks, common.scalars(parameters, dtype), name=function.__name__.strip("_<>"))
+    return out
+
+
+def broadcast_shape(*arrays: NDArray[Any]) -> tuple[int, ...]:
+    try:
+        return np.broadcast_shapes(*(array.shape for array in arrays))
+    except ValueError:
+        shapes = " and ".join(str(array.shape) for array in arrays)
+        raise EmuError(
+            f"The shapes {shapes} do not broadcast. From the last axis on, extents must be equal or 1."
+        ) from None
+
+
+def elementwise(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    reference: Callable[..., Any] | None = None,
+    kinds: str = "f",
+    returns: Any = None,
+    integers: Callable[..., Any] | None = None,
+    **declarations: Any,
+) -> Any:
+    """Makes an operator of a function of numbers. Arguments without a default are inputs, and the rest parameters.
+
+    `reference` gets arrays in the highest precision; by default it is the function itself, on each element.
+    `returns` is the result's dtype or a function from the inputs' to it. `integers` replaces the function for those.
+    """
+    if function is None:
+        return functools.partial(
+            elementwise, reference=reference, kinds=kinds, returns=returns, integers=integers, **declarations
+        )
+    arguments = inspect.signature(getattr(function, "py_func", function)).parameters.values()
+    inputs, masks = [each.name for each in arguments if each.default is each.empty], declarations.get("indices", ())
+
+    def dtype_of(arrays: Sequence[NDArray[Any]]) -> np.dtype[Any]:
+        return np.result_type(*(array for name, array in zip(inputs, arrays, strict=True) if name not in masks))
+
+    def rule(*arrays: NDArray[Any]) -> tuple[tuple[int, ...], Any]:
+        dtype = dtype_of(arrays)
+        return broadcast_shape(*arrays), returns(dtype) if inspect.isfunction(returns) else returns or dtype
+
+    def chosen(arrays: Sequence[NDArray[Any]]) -> Any:
+        return integers if integers and dtype_of(arrays).kind in "biu" else function
+
+    def run(job: Job, *arrays: NDArray[Any], **parameters: Any) -> NDArray[Any]:
+        return map_elements(job, chosen(arrays), arrays, job.output(), **parameters)
+
+    def itself(*arrays: NDArray[Any], **parameters: Any) -> Any:
+        plain = getattr(chosen(arrays), "py_func", chosen(arrays))
+        found = [plain(*elements, **parameters) for elements in np.broadcast(*arrays)]
+        return np.reshape(found, broadcast_shape(*arrays))
+
+    defaults = {"tolerance": rounding, "example": lambda shape=(1 << 18,): dict.fromkeys(inputs, shape)}
+    return Operator(
+        common.disguised(run, function, arguments),
+        inputs,
+        common.in_high_precision(reference or itself, rule),
+        output=rule,
+        kinds=kinds,
+        **defaults | declarations,
+    )

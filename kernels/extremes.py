@@ -1,0 +1,77 @@
+"""argmax and argmin. Cores that share an axis each find their part's extreme, and a second phase chooses among them."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import emu
+from emu.library import as_axis, parts_for, reduced_shape, working_dtype
+from emu.math import get
+
+
+@emu.kernel
+def _find(core: emu.Core, blocks: Any, length: int, largest: bool, last: bool) -> None:
+    """`places` is absent in the first phase, where a value's place is its own."""
+    for step, x, places, found, best in core.blocks(blocks):
+        first = step.start[1] * length + step.start[2]
+        for slab in range(len(x)):
+            for lane in range(x.shape[2] * (x.shape[1] > 0)):
+                line, at = x[slab, :, lane], 0 if step.first else -1
+                held = get(line, 0) if step.first else best[slab, lane]
+                for i in range(line.size):
+                    value = get(line, i)
+                    wins = (value > held if largest else value < held) or (value != value and (last or held == held))
+                    if wins or (last and value == held):
+                        held, at = value, i
+                if at >= 0:
+                    best[slab, lane], found[slab, lane] = held, places[slab, at, lane] if places.size else first + at
+
+
+def _output(x: NDArray[Any], axis: Any, keepdims: bool) -> Any:
+    axes = tuple(range(x.ndim)) if axis is None else (as_axis(axis, x.ndim),)
+    if any(x.shape[each] == 0 for each in axes):
+        raise emu.EmuError(f"The shape {x.shape} has nothing to choose from along that axis. Choose another.")
+    return reduced_shape(x.shape, axes, keepdims), np.int64
+
+
+def _run(job: emu.Job, x: NDArray[Any], axis: Any, largest: bool, last: bool) -> NDArray[Any]:
+    out, dtype, axis = job.output(), working_dtype(x.dtype), None if axis is None else as_axis(axis, x.ndim)
+    outer, length, inner = (
+        (1, x.size, 1) if axis is None else (math.prod(x.shape[:axis]), x.shape[axis], math.prod(x.shape[axis + 1 :]))
+    )
+    values, places = x.reshape(outer, length, inner), None
+    each = -(-length // parts_for(job, (outer, length, inner), x.itemsize))
+    for parts in dict.fromkeys((-(-length // each), 1)):
+        shape, each = (outer, parts, inner), each if parts > 1 else values.shape[1]
+        found = job.scratch(shape, np.int64, "places") if parts > 1 else out.reshape(shape)
+        best = job.scratch(shape, dtype, "extremes") if parts > 1 else dtype
+        spec = f"o {each}*p+r i, o r i -> (o p) i, (o p) i"
+        blocks = job.blocks(spec, values, places, found, best, sizes={"p": 1}, extents={"r": each})
+        job.phase(_find, blocks, each, largest, bool(last), name="find" if places is None else "choose")
+        values, places = best, found  # type: ignore[assignment]
+    return out
+
+
+def _declared(find: Callable[..., Any]) -> Any:
+    def reference(x: NDArray[Any], axis: Any, keepdims: bool, last: bool) -> Any:
+        found = find(np.flip(x, axis) if last else x, axis, keepdims=keepdims)
+        return (x.size if axis is None else x.shape[axis]) - 1 - found if last else found
+
+    return emu.operator(
+        inputs=["x"], reference=reference, output=_output, kinds="if", example=lambda shape=(512, 512): {"x": shape}
+    )
+
+
+@_declared(np.argmax)
+def argmax(job: emu.Job, x: NDArray[Any], axis: Any = None, keepdims: bool = False, last: bool = False) -> NDArray[Any]:
+    """The place of the largest, or of a NaN. Of equals it is the first, or the `last`."""
+    return _run(job, x, axis, True, last)
+
+
+@_declared(np.argmin)
+def argmin(job: emu.Job, x: NDArray[Any], axis: Any = None, keepdims: bool = False, last: bool = False) -> NDArray[Any]:
+    """The place of the smallest, or of a NaN. Of equals it is the first, or the `last`."""
+    return _run(job, x, axis, False, last)

@@ -1,0 +1,149 @@
+"""fft and ifft. A transform that fits in L2 takes one phase.
+
+A longer one is a matrix, whose columns all cores transform. Each result is turned by a root of unity and stored
+transposed, and a second phase transforms those columns.
+"""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+import emu
+from emu.library import in_high_precision, rounding, seeded
+from emu.math import get
+
+_LANES = 32
+"""Transforms that the host runs side by side."""
+
+
+class Pass(NamedTuple):
+    length: int
+    reads_columns: bool
+    writes_columns: bool
+    other_length: int
+    """Of the phase that follows, or 0."""
+
+
+@emu.primitive
+def _transform(core: emu.Core, out: Any, x: Any, roots: Any, how: Pass, first: int, scale: Any) -> None:
+    """Of each row or column of a flat block, which is the `first` and on of its matrix."""
+    n, width = how.length, x.size // how.length
+    _log_work(core, n, width, out, how.other_length > 0)
+    work = np.empty((2, 2, n * min(width, _LANES)), type(scale))
+    for lane in range(0, width, _LANES):
+        lanes = min(_LANES, width - lane)
+        step, gap = (width, 1) if how.reads_columns else (1, n)
+        for j in range(n):
+            for i in range(lanes):
+                value = get(x, np.uint64(j * step + (lane + i) * gap))
+                work[0, 0, np.uint64(j * lanes + i)], work[0, 1, np.uint64(j * lanes + i)] = value.real, value.imag
+        side, half, run = 0, n // 2, lanes
+        while half:
+            _butterflies(work[1 - side], work[side], roots, half, run, run // lanes)
+            side, half, run = 1 - side, half // 2, 2 * run
+        step, gap = (width, 1) if how.writes_columns else (1, n)
+        for j in range(n):
+            for i in range(lanes):
+                at = np.uint64(j * lanes + i)
+                result = complex(work[side, 0, at] * scale, work[side, 1, at] * scale)
+                if how.other_length:
+                    coarse, fine = divmod(j * (first + lane + i), n)
+                    result *= roots[n + coarse] * roots[n + how.other_length + fine]
+                out[np.uint64(j * step + (lane + i) * gap)] = result
+
+
+@emu.kernel
+def _butterflies(target: Any, source: Any, roots: Any, half: int, run: int, root_step: int) -> None:
+    """A stage of Stockham's radix-2 transform, on real and imaginary parts apart."""
+    for p in range(half):
+        cosine, sine = roots[p * root_step].real, roots[p * root_step].imag
+        for i in range(run):
+            a, b, c = np.uint64(p * run + i), np.uint64((p + half) * run + i), np.uint64(2 * p * run + i)
+            a_real, a_imag, b_real, b_imag = source[0, a], source[1, a], source[0, b], source[1, b]
+            real, imag, d = a_real - b_real, a_imag - b_imag, c + np.uint64(run)
+            target[0, c], target[1, c] = a_real + b_real, a_imag + b_imag
+            target[0, d], target[1, d] = real * cosine - imag * sine, real * sine + imag * cosine
+
+
+@emu.kernel
+def _log_work(core: emu.Core, n: int, width: int, out: Any, turns: bool) -> None:
+    """The DSP's code has radix 4, as TI's has: each stage reads and writes all, with 3 products and 8 sums for 4."""
+    size, left = n * width, n
+    while True:
+        core.record((size + size * 3 // 4 * (left > 4)) * out.itemsize, size * out.itemsize)
+        core.count(emu.OP.add, size * min(left // 2, 2), out.dtype)
+        core.count(emu.OP.multiply, size * 3 // 4 * (left > 4), out.dtype)
+        left //= 4
+        if left < 2:
+            break
+    if turns:
+        core.record(3 * size * out.itemsize, size * out.itemsize)
+        core.count(emu.OP.multiply, 2 * size, out.dtype)
+
+
+@emu.kernel
+def transform(core: emu.Core, blocks: Any, how: Pass, scale: Any) -> None:
+    for step, x, roots, out in core.blocks(blocks):
+        for batch in range(len(x)):
+            _transform(core, out[batch], x[batch], roots, how, step.start[2], scale)
+
+
+@lru_cache(maxsize=32)
+def _roots(length: int, other_length: int, sign: int) -> NDArray[np.complex128]:
+    """The table that the host prepares: a pass's roots of unity, then the coarse and the fine ones of the whole."""
+    shares = [np.arange(length) / length]
+    if other_length:
+        shares += [np.arange(other_length) / other_length, np.arange(length) / (length * other_length)]
+    return np.exp(sign * 2j * np.pi * np.concatenate(shares))
+
+
+def _phase(job: emu.Job, spec: str, x: NDArray[Any], out: NDArray[Any], how: Pass, sign: int) -> None:
+    table = _roots(how.length, how.other_length, sign)
+    roots = job.scratch(table.size, out.dtype, "roots")
+    roots[:] = table
+    blocks = job.blocks(spec, x, roots, out, sizes={"n": how.length, "t": table.size})
+    job.phase(transform, blocks, how, np.finfo(out.dtype).dtype.type(1 / how.length if sign > 0 else 1))
+
+
+def _run(job: emu.Job, x: NDArray[Any], sign: int) -> NDArray[Any]:
+    out, n = job.output(), x.shape[-1]
+    row_bytes = n * out.itemsize
+    if n < 4 or (5 * row_bytes + 512 <= job.l2_free_bytes and row_bytes <= (job.requested.tile_bytes or row_bytes)):
+        _phase(job, "b (w n), t -> b (w n)", x.reshape(1, -1, n), out.reshape(1, -1, n), Pass(n, False, False, 0), sign)
+        return out
+    down = 1 << n.bit_length() // 2
+    across = n // down
+    middle = job.scratch((x.size // n, across, down), out.dtype, "columns")
+    _phase(job, "b (n w), t -> b (w n)", x.reshape(-1, down, across), middle, Pass(down, True, False, across), sign)
+    _phase(job, "b (n w), t -> b (n w)", middle, out.reshape(middle.shape), Pass(across, True, True, 0), sign)
+    return out
+
+
+def _output(x: NDArray[Any]) -> Any:
+    if not x.ndim or x.shape[-1].bit_count() != 1:
+        raise emu.EmuError(f"The length of the last axis of {x.shape} is no power of two. Pad it with zeros to one.")
+    return x.shape, np.complex128 if x.dtype in (np.float64, np.complex128) else np.complex64
+
+
+def _tolerance(expected: NDArray[Any], x: NDArray[Any]) -> Any:
+    return rounding(expected, scale=float(np.abs(expected).max(initial=0, where=np.isfinite(expected))))
+
+
+_SHARED: dict[str, Any] = {"inputs": ["x"], "output": _output, "tolerance": _tolerance, "kinds": "ifc"}
+_SHARED["example"] = lambda rng, dtype=None, shape=(256, 1024): {"x": seeded(rng, shape, dtype or "cplx64")}
+
+
+@emu.operator(reference=in_high_precision(np.fft.fft, _output), **_SHARED)
+def fft(job: emu.Job, x: NDArray[Any]) -> NDArray[Any]:
+    """The discrete Fourier transform along the last axis, whose length is a power of two."""
+    return _run(job, x, -1)
+
+
+@emu.operator(reference=in_high_precision(np.fft.ifft, _output), **_SHARED)
+def ifft(job: emu.Job, x: NDArray[Any]) -> NDArray[Any]:
+    """The inverse of fft, which divides by the length."""
+    return _run(job, x, 1)

@@ -1,0 +1,89 @@
+"""A window that slides along an axis: what convolution and pooling share."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+import emu
+from emu.library import whole
+
+
+class Slide(NamedTuple):
+    """Output `y` at tap `r` reads the input at `y * stride + r * dilation - before`."""
+
+    extent: int
+    taps: int
+    stride: int
+    dilation: int
+    before: int
+    after: int
+    outputs: int
+
+    def index(self, output: str, tap: str) -> str:
+        """As a block specification writes it."""
+        return f"{self.stride}*{output}+{self.dilation}*{tap}-{self.before}"
+
+    def reach(self, outputs: int, taps: int) -> int:
+        """The most input that so many need."""
+        return min((outputs - 1) * self.stride + (taps - 1) * self.dilation + 1, self.extent)
+
+
+STILL = Slide(1, 1, 1, 1, 0, 0, 1)
+
+
+def per_axis(value: Any, rank: int, name: str, least: int) -> list[int]:
+    values = [whole(each, name) for each in (value if np.ndim(value) else [value])]
+    if len(values) not in (1, rank) or min(values) < least:
+        raise emu.EmuError(f"{name} is {value}. Give one number or {rank}, each at least {least}.")
+    return values * (rank // len(values))
+
+
+def slides(
+    extents: Sequence[int], window: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: bool = False
+) -> list[Slide]:
+    """`padding` is one number, one for each axis, or as in ONNX those before each axis and then those after."""
+    rank, found = len(extents), []
+    pads = per_axis(padding, 2 * rank if np.size(padding) == 2 * rank else rank, "padding", 0) * 2
+    settings = (
+        per_axis(value, rank, name, 1)
+        for name, value in (("window", window), ("stride", stride), ("dilation", dilation))
+    )
+    for extent, taps, step, gap, before, after in zip(extents, *settings, pads, pads[rank:], strict=False):
+        if (spare := extent + before + after - (taps - 1) * gap - 1) < 0:
+            raise emu.EmuError(
+                f"The window spans {(taps - 1) * gap + 1:,} elements, and the padded input {extent + before + after:,}. "
+                "Pad more, or use a smaller window."
+            )
+        more = ceil_mode and spare % step > 0 and (spare // step + 1) * step < extent + before
+        found.append(Slide(extent, taps, step, gap, before, after, spare // step + 1 + more))
+    return found
+
+
+@emu.kernel
+def inside(slide: Slide, first_output: int, outputs: int, first_tap: int, tap: int) -> tuple[int, int, int]:
+    """For one of a block's taps: the first and one past the last output that reads no padding, and where in the block
+    output 0 would read. A block holds no padding.
+    """
+    corner = first_output * slide.stride + first_tap * slide.dilation - slide.before
+    place = corner + tap * slide.dilation
+    stop = max(min((slide.extent - 1 - place) // slide.stride + 1, outputs), 0)
+    return min(max(-(place // slide.stride), 0), stop), stop, place - max(corner, 0)
+
+
+def taps_of(x: NDArray[Any], geometry: Sequence[Slide], fill: Any) -> Iterator[tuple[tuple[int, ...], NDArray[Any]]]:
+    """For a reference: each tap, and what all outputs read there."""
+    lead = x.ndim - len(geometry)
+    pads = [(0, 0)] * lead + [(each.before, each.after + each.stride) for each in geometry]
+    padded = np.pad(x, pads, constant_values=fill)
+    for tap in itertools.product(*(range(each.taps) for each in geometry)):
+        starts = (at * each.dilation for at, each in zip(tap, geometry, strict=True))
+        cuts = (
+            np.s_[start : start + each.outputs * each.stride : each.stride]
+            for start, each in zip(starts, geometry, strict=True)
+        )
+        yield tap, padded[(..., *cuts)]

@@ -1,0 +1,172 @@
+"""The largest or the mean of each window, over the last one, two or three axes."""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import emu
+from emu.library import in_high_precision, summing, widened, working_dtype
+from emu.math import get, maximum, put
+from kernels.arithmetic import expected_quotient
+from kernels.geometry import STILL, Slide, inside, slides, taps_of
+from kernels.reductions import mean_dtype
+
+_WHOLE_BYTES = 32 * 1024
+"""A window, or a window of whole rows, that is no larger than this is never cut."""
+
+
+@emu.kernel
+def _covered(slide: Slide, output: int, with_padding: bool) -> int:
+    """How many of a window's taps count for its mean."""
+    place = output * slide.stride - slide.before
+    first, stop = (-slide.before, slide.extent + slide.after) if with_padding else (0, slide.extent)
+    return max(
+        min((stop - 1 - place) // slide.dilation + 1, slide.taps) - max(-((place - first) // slide.dilation), 0), 0
+    )
+
+
+@functools.cache
+def _kernel(is_mean: bool) -> Any:
+    @emu.kernel
+    def pool(
+        core: emu.Core, blocks: Any, geometry: tuple[Slide, ...], initial: Any, one: Any, with_padding: bool
+    ) -> None:
+        deep, down, along = geometry
+        for step, _, x, out, totals in core.blocks(blocks):
+            start, size = step.start, step.size
+            if step.first:
+                core.fill(totals, initial)
+            for tap in range(size[3] * size[4] * size[5]):
+                z0, z1, dz = inside(deep, start[0], size[0], start[3], tap // (size[4] * size[5]))
+                y0, y1, dy = inside(down, start[1], size[1], start[4], tap // size[5] % size[4])
+                x0, x1, dx = inside(along, start[2], size[2], start[5], tap % size[5])
+                for plane in range(len(x)):
+                    for z in range(z0, z1):
+                        for y in range(y0, y1):
+                            row, sums = x[plane, z * deep.stride + dz, y * down.stride + dy], totals[plane, z, y, x0:x1]
+                            for i in range(sums.size):
+                                value = get(row, np.uint64((x0 + i) * along.stride + dx))
+                                sums[i] = sums[i] + value if is_mean else _larger(sums[i], value)
+            if step.last and not is_mean:
+                core.copy(out, totals)
+            for z in range(size[0] * (step.last and is_mean)):
+                for y in range(size[1]):
+                    rows = _covered(deep, start[0] + z, with_padding) * _covered(down, start[1] + y, with_padding)
+                    for i in range(size[2]):
+                        count = type(one)(rows * _covered(along, start[2] + i, with_padding))
+                        for plane in range(len(x)):
+                            put(out[plane, z, y], i, np.divide(totals[plane, z, y, i], count))
+
+    return pool
+
+
+@emu.kernel
+def _larger(a: Any, b: Any) -> Any:
+    return maximum(a.real, b.real)  # so that the mean's kernel compiles for complex numbers
+
+
+def _geometry(x: NDArray[Any], window: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: bool) -> list[Slide]:
+    rank = len(window) if np.ndim(window) else x.ndim - 2 if x.ndim > 2 else x.ndim
+    if not 1 <= rank <= min(x.ndim, 3):
+        raise emu.EmuError(
+            f"The window {window} does not suit the shape {x.shape}. Pool over its last one to three axes."
+        )
+    return slides(x.shape[-rank:], window, window if stride is None else stride, padding, dilation, ceil_mode)
+
+
+def _output(x: NDArray[Any], count_padding: bool = False, **settings: Any) -> Any:
+    geometry = _geometry(x, **settings)
+    return (*x.shape[: -len(geometry)], *(each.outputs for each in geometry)), x.dtype
+
+
+def _pool(job: emu.Job, x: NDArray[Any], geometry: list[Slide], is_mean: bool, with_padding: bool) -> NDArray[Any]:
+    out, planes = job.output(), math.prod(x.shape[: -len(geometry)])
+    geometry = [*[STILL] * (3 - len(geometry)), *geometry]
+    dtype = working_dtype(np.dtype(mean_dtype(x.dtype)) if is_mean else x.dtype)
+    taps = dict(zip("qrs", (each.taps for each in geometry), strict=True))
+    indices, sizes = [each.index(*names) for each, names in zip(geometry, ("zq", "yr", "xs"), strict=True)], {}
+    most = min(job.requested.tile_bytes or _WHOLE_BYTES, _WHOLE_BYTES) // x.itemsize
+    reaches = [each.reach(1, each.taps) for each in geometry]
+    if math.prod(reaches) <= most:
+        sizes |= taps
+    if (
+        math.prod(reaches[:2]) * geometry[2].extent <= most
+    ):  # whole rows join into one DMA, even if the last is not read
+        indices[2], sizes = "w", sizes | {"w": max(geometry[2].extent, 1), "x": geometry[2].outputs}
+    blocks = job.blocks(
+        f"(z y x q r s), b {' '.join(indices)} -> b z y x, b z y x",  # the absent operand sets the axes' order
+        None,
+        x.reshape(planes, *(each.extent for each in geometry)),
+        out.reshape(planes, *(each.outputs for each in geometry)),
+        dtype,
+        sizes=sizes,
+        extents=taps,
+    )
+    one = np.finfo(dtype).dtype.type(1) if dtype.kind in "fc" else 1
+    initial = dtype.type(0 if is_mean else _lowest(dtype))
+    job.phase(_kernel(is_mean), blocks, tuple(geometry), initial, one, bool(with_padding))
+    return out
+
+
+def _lowest(dtype: np.dtype[Any]) -> Any:
+    return np.iinfo(dtype).min if dtype.kind == "i" else -np.inf
+
+
+def _expected_max(x: NDArray[Any], **settings: Any) -> Any:
+    return functools.reduce(np.maximum, (read for _, read in taps_of(x, _geometry(x, **settings), _lowest(x.dtype))))
+
+
+def _expected_mean(x: NDArray[Any], count_padding: bool, **settings: Any) -> Any:
+    geometry = _geometry(x, **settings)
+    counted = [
+        each._replace(extent=each.extent + each.before + each.after, before=0, after=0) if count_padding else each
+        for each in geometry
+    ]
+    ones = np.ones([each.extent for each in counted], np.int64)
+    return expected_quotient(*(sum(read for _, read in taps_of(*pair, 0)) for pair in ((x, geometry), (ones, counted))))
+
+
+def _example(shape: tuple[int, ...] = (1, 64, 56, 56)) -> dict[str, Any]:
+    return {"x": shape}
+
+
+_SHARED: dict[str, Any] = {"inputs": ["x"], "output": _output, "example": _example, "example_parameters": {"window": 2}}
+
+
+@emu.operator(reference=_expected_max, tolerance=lambda expected, x: 0, kinds="if", **_SHARED)
+def max_pool(
+    job: emu.Job,
+    x: NDArray[Any],
+    window: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    dilation: Any = 1,
+    ceil_mode: bool = False,
+) -> NDArray[Any]:
+    """The largest of each window. The stride is by default the window, and padding never wins."""
+    return _pool(job, x, _geometry(x, window, stride, padding, dilation, ceil_mode), False, False)
+
+
+@emu.operator(
+    reference=in_high_precision(_expected_mean, _output),
+    tolerance=lambda expected, x, window: summing(expected, math.prod(np.resize(window, 3)), np.abs(widened(x))),
+    kinds="ifc",
+    **_SHARED,
+)
+def average_pool(
+    job: emu.Job,
+    x: NDArray[Any],
+    window: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    dilation: Any = 1,
+    ceil_mode: bool = False,
+    count_padding: bool = False,
+) -> NDArray[Any]:
+    """The mean of each window, truncated for integers. Padding counts as zeros only with `count_padding`."""
+    return _pool(job, x, _geometry(x, window, stride, padding, dilation, ceil_mode), True, count_padding)

@@ -1,0 +1,51 @@
+"""Operators that scale each row by a total of its own. Each row is centred first, so that large inputs are safe."""
+
+from typing import Any
+
+import numpy as np
+
+import emu
+from emu.math import exp, log
+
+
+def _expected_log_softmax(x: Any, axis: int) -> Any:
+    rows = np.atleast_1d(x).astype(np.float64)
+    centred = rows - rows.max(axis, keepdims=True, initial=-np.inf)
+    return (centred - np.log(np.exp(centred).sum(axis, keepdims=True))).reshape(x.shape)
+
+
+def _exponential(centred: Any) -> Any:
+    return exp(centred)
+
+
+@emu.rowwise(
+    centre="max", term=_exponential, reference=lambda x, axis: np.exp(_expected_log_softmax(x, axis)), kinds="if"
+)
+def softmax(centred: Any, term: Any, total: Any, count: Any) -> Any:
+    """e ** x over its sum along the axis. Integers give fp32."""
+    return term * (1 / total)
+
+
+@emu.rowwise(centre="max", term=_exponential, reference=_expected_log_softmax, kinds="if")
+def log_softmax(centred: Any, term: Any, total: Any, count: Any) -> Any:
+    """The logarithm of softmax. Integers give fp32."""
+    return centred - log(total)
+
+
+def _expected_layer_norm(x: Any, scale: Any, bias: Any, axis: int, epsilon: float) -> Any:
+    rows = np.atleast_1d(x)
+    axes = tuple(range(axis % rows.ndim, rows.ndim))
+    normal = (rows - rows.mean(axes, keepdims=True)) / np.sqrt(rows.var(axes, keepdims=True) + epsilon) if x.size else x
+    return (normal * (1 if scale is None else scale) + (0 if bias is None else bias)).reshape(x.shape)
+
+
+@emu.rowwise(
+    centre="mean",
+    term=lambda centred: centred * centred,
+    reference=_expected_layer_norm,
+    others={"scale": 1, "bias": 0},
+    trailing=True,
+)
+def layer_norm(centred: Any, term: Any, total: Any, count: Any, scale: Any, bias: Any, epsilon: float = 1e-5) -> Any:
+    """x with mean 0 and variance 1 over the axes from `axis` on, times `scale`, plus `bias`."""
+    return centred * (1 / np.sqrt(total / count + epsilon)) * scale + bias

@@ -1,0 +1,241 @@
+"""One property serves every operator: under the checker, on any tiling and cores, it gives its reference's result."""
+
+import math
+import zlib
+
+import numpy as np
+import pytest
+
+import emu
+import kernels
+from emu.chips import shipped_chips
+from emu.library import seeded
+from emu.operators.inputs import dtypes_of
+
+DEVICES = [emu.Device(chip, poison=True) for chip in shipped_chips()]
+CALLS = 12
+
+
+def shape_of(rng, least_rank=0, most_rank=4, empty=True):
+    extents = [0] * empty + [1, 1, 1, 2, 2, 3, 3, 5, 5, 8, 8, 17, 17, 33, 70]
+    while (
+        math.prod(shape := tuple(int(rng.choice(extents)) for _ in range(rng.integers(least_rank, most_rank + 1))))
+        > 6000
+    ):
+        pass
+    return shape
+
+
+def partner(rng, shape):
+    """A shape that broadcasts to this one."""
+    return tuple(n if rng.random() < 0.6 else 1 for n in shape)[
+        rng.integers(len(shape) + 1) if rng.random() < 0.4 else 0 :
+    ]
+
+
+def axis_of(rng, shape):
+    return int(rng.integers(-len(shape), len(shape)))
+
+
+def maybe(rng, value):
+    return value if rng.random() < 0.5 else None
+
+
+def elementwise(rng, make, op):
+    shape = shape_of(rng)
+    return {name: make(partner(rng, shape), "bool" if name == "mask" else None) for name in op.inputs}
+
+
+def clip(rng, make, op):
+    return {"x": make(shape_of(rng)), "min": -1, "max": maybe(rng, 1)}
+
+
+def cast(rng, make, op):
+    return {"x": make(shape_of(rng)) * 100, "dtype": rng.choice(["int16", "cplx64", "bool"])}
+
+
+def reduction(rng, make, op):
+    shape = shape_of(rng, empty=op.name in ("reduce_sum", "reduce_mean")) if rng.random() < 0.8 else (3, 5000, 2)
+    axes = tuple(int(axis) for axis in np.flatnonzero(rng.random(len(shape)) < 0.5))
+    return {"x": make(shape), "axis": maybe(rng, axes), "keepdims": bool(rng.integers(2))}
+
+
+def extreme(rng, make, op):
+    shape = shape_of(rng, 1, empty=False) if rng.random() < 0.7 else (2, 20_001)
+    x = np.round(make(shape))  # so that there are ties
+    return {
+        "x": x,
+        "axis": maybe(rng, axis_of(rng, shape)),
+        "keepdims": bool(rng.integers(2)),
+        "last": bool(rng.integers(2)),
+    }
+
+
+def rows(rng, make, op):
+    shape = shape_of(rng, 1)
+    axis = axis_of(rng, shape)
+    return {"x": make(shape), "axis": axis} | {
+        name: maybe(rng, make(partner(rng, shape[axis:]))) for name in op.inputs[1:]
+    }
+
+
+def matmul(rng, make, op):
+    batch, (m, k, n) = shape_of(rng, 0, 2)[:2] if rng.random() < 0.5 else (), shape_of(rng, 3, 3)
+    batch = tuple(min(extent, 3) for extent in batch)
+    a, b = (make((k,) if rng.random() < 0.15 else partner(rng, batch) + last) for last in ((m, k), (k, n)))
+    bias = make(partner(rng, np.matmul(a, b).shape))
+    return {"a": a, "b": b, "bias": maybe(rng, bias), "activation": maybe(rng, "relu6"), "depth": maybe(rng, 7)}
+
+
+def sliding(rng, extents):
+    window = [int(rng.integers(1, min(extent, 4) + 1)) for extent in extents]
+    settings = {name: tuple(rng.integers(1, 3, len(extents)).tolist()) for name in ("stride", "dilation")}
+    return window, settings | {
+        "padding": tuple(size - 1 for size in window) + tuple(int(rng.integers(size)) for size in window)
+    }
+
+
+def conv2d(rng, make, op):
+    groups, (count, each, deep), extents = (
+        int(rng.integers(1, 3)),
+        rng.integers(1, 4, 3).tolist(),
+        rng.integers(1, 12, 2).tolist(),
+    )
+    window, settings = sliding(rng, extents)
+    x, weights = make((count, groups * deep, *extents)), make((groups * each * 3, deep, *window))
+    return {
+        "x": x,
+        "weights": weights,
+        "bias": maybe(rng, make((len(weights),))),
+        "groups": groups,
+        "activation": maybe(rng, "relu"),
+    } | settings
+
+
+def pool(rng, make, op):
+    extents = rng.integers(2, 10, rng.integers(1, 4)).tolist()
+    window, settings = sliding(rng, extents)
+    more = {"count_padding": bool(rng.integers(2))} if "count_padding" in op.parameters else {}
+    return {"x": make((2, 3, *extents)), "window": tuple(window), "ceil_mode": bool(rng.integers(2))} | settings | more
+
+
+def transpose(rng, make, op):
+    shape = shape_of(rng, 0, 5)
+    return {"x": make(shape), "axes": maybe(rng, tuple(rng.permutation(len(shape)).tolist()))}
+
+
+def slicing(rng, make, op):
+    shape = shape_of(rng, 1)
+    axes = rng.permutation(len(shape))[: rng.integers(1, len(shape) + 1)].tolist()
+    steps = rng.choice([1, 1, 2, -1, -3], len(axes)).tolist()
+    starts, ends = [int(rng.integers(3)) if step > 0 else -1 for step in steps], [99 * step for step in steps]
+    return {"x": make(shape), "starts": starts, "ends": maybe(rng, ends), "axes": axes, "steps": steps}
+
+
+def concat(rng, make, op):
+    shape = shape_of(rng, 1)
+    axis = axis_of(rng, shape) % len(shape)
+    return {"arrays": [make((*shape[:axis], int(n), *shape[axis + 1 :])) for n in rng.integers(0, 6, 3)], "axis": axis}
+
+
+def expand(rng, make, op):
+    shape = shape_of(rng, 1)
+    return {"x": make(partner(rng, shape)), "to": shape}
+
+
+def gather(rng, make, op):
+    shape = shape_of(rng, 1, 3, empty=False)
+    axis = axis_of(rng, shape)
+    indices = rng.integers(-shape[axis], shape[axis], tuple(min(n, 5) for n in shape_of(rng, 0, 2)), np.int32)
+    return {"x": make(shape), "indices": np.asarray(indices), "axis": axis}
+
+
+def arange(rng, make, op):
+    return {
+        "start": int(rng.integers(-50, 50)),
+        "stop": int(rng.integers(-50, 120)),
+        "step": int(rng.choice([1, 3, -2])),
+        "dtype": make(()).dtype,
+    }
+
+
+def linspace(rng, make, op):
+    return {
+        "start": -1.5,
+        "stop": 7,
+        "num": int(rng.choice([0, 1, 2, 999])),
+        "endpoint": bool(rng.integers(2)),
+        "dtype": make(()).dtype,
+    }
+
+
+def fft(rng, make, op):
+    return {"x": make((*(min(n, 5) for n in shape_of(rng, 0, 2)), 1 << rng.integers(10)))}
+
+
+def fir(rng, make, op):
+    taps = int(rng.choice([1, 3, 4, 9, 70]))
+    return {
+        "x": make((3, taps + int(rng.integers(1200))) if rng.random() < 0.5 else (int(rng.integers(1, 300)),)),
+        "taps": make((taps,)),
+    }
+
+
+def one_hot(rng, make, op):
+    return {
+        "indices": np.asarray(rng.integers(-1, 9, shape_of(rng, 0, 2), np.int32)),
+        "depth": 8,
+        "dtype": make(()).dtype,
+    }
+
+
+def where(rng, make, op):
+    return {"condition": np.round(make(shape_of(rng)))}
+
+
+MAKERS = {
+    **dict.fromkeys(("reduce_sum", "reduce_mean", "reduce_max", "reduce_min"), reduction),
+    **dict.fromkeys(("softmax", "log_softmax", "layer_norm"), rows),
+    **{"argmax": extreme, "argmin": extreme, "max_pool": pool, "average_pool": pool, "slice": slicing, "ifft": fft},
+    **{maker.__name__: maker for maker in (clip, cast, matmul, conv2d, transpose, concat, expand, gather)},
+    **{maker.__name__: maker for maker in (arange, linspace, fft, fir, one_hot, where)},
+}
+
+
+def cases():
+    """Each pair is a compilation. So each operator runs in fp32, and the slow run adds two more of its dtypes in turn."""
+    for number, name in enumerate(kernels.__all__):
+        known = dict.fromkeys(each for dev in DEVICES for each in dtypes_of(dev.chip, getattr(kernels, name).kinds))
+        others = [each for each in known if each != "fp32"]
+        chosen = {others[(number + step * len(others) // 2) % len(others)] for step in range(2)}
+        yield pytest.param(name, "fp32", id=f"{name}-fp32")
+        for dtype in others:
+            yield pytest.param(
+                name, dtype, id=f"{name}-{dtype}", marks=pytest.mark.slow if dtype in chosen else pytest.mark.exhaustive
+            )
+
+
+@pytest.mark.parametrize(("name", "dtype"), list(cases()))
+def test_the_result_is_the_references(name, dtype):
+    op, rng = getattr(kernels, name), np.random.default_rng(zlib.crc32(f"{name} {dtype}".encode()))
+    devices = [dev for dev in DEVICES if dtype in (*dev.chip.dtypes, "bool")]
+    for _ in range(CALLS):
+        dev = devices[rng.integers(len(devices))]
+        call = MAKERS.get(name, elementwise)(rng, lambda shape, own=None: seeded(rng, shape, own or dtype), op)
+        call = {
+            key: np.asarray(value) if isinstance(value, np.generic) and key in op.inputs else value
+            for key, value in call.items()
+        }
+        tile_bytes, algorithm = (
+            [None, 16, 48, 200, 4096][rng.integers(5)],
+            maybe(rng, rng.choice(op.algorithms or [None])),
+        )
+        tiling = emu.Tiling(tile_bytes, maybe(rng, "cyclic"), maybe(rng, 1), algorithm and str(algorithm))
+        private = rng.random() < 0.15
+        options = {"memory": "private"} if private else {"core_mask": int(rng.integers(1, 1 << dev.chip.cores))}
+        run = op(dev, **call, **options, tiling=tiling, check=True)
+        about = f"{ {key: getattr(value, 'shape', value) for key, value in call.items()} } {tiling} {options}"
+        assert op.judge(dev.chip, **call)(run.output) is None, about
+        assert run.report.warnings == [], about
+        assert run.report.charged_cycles == 0
+        assert (run.report.gflops or 0) <= (run.report.peak_gflops or 0), about
