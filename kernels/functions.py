@@ -131,7 +131,7 @@ def _is_not_zero(x: Any) -> Any:
     indices=["x"],
 )
 def cast(job: emu.Job, x: NDArray[Any], dtype: Any = "fp32") -> NDArray[Any]:
-    """x in `dtype`. A float is truncated to an integer and saturates, an integer wraps, and an imaginary part is lost."""
+    """x in `dtype`. As an integer, a float is truncated and saturates, and an integer wraps."""
     out = job.output()
     loses_part = x.dtype.kind == "c" and out.dtype.kind != "c"
     return map_elements(job, _is_not_zero if out.dtype == bool else _real_part if loses_part else same, [x], out)

@@ -64,7 +64,7 @@ def gather(job: emu.Job, x: NDArray[Any], indices: NDArray[Any], axis: int = 0) 
     if indices.size and not -extent <= indices.min() <= indices.max() < extent:
         at = int(((indices < -extent) | (indices >= extent)).argmax())
         raise emu.EmuError(
-            f"gather: indices holds {indices.flat[at]} at element {at}, which is out of range for an axis of {extent:,}."
+            f"gather: indices holds {indices.flat[at]} at element {at}, out of range for an axis of {extent:,}."
         )
     out = job.output()
     source, target = as_bits(x, (outer, extent, inner)), as_bits(out, (outer, indices.size, inner))

@@ -26,6 +26,11 @@ class Cut(NamedTuple):
     fixed: Fixed
     padded: bool
 
+    @property
+    def is_open(self) -> bool:
+        """Whether the tile's size has an axis to decide."""
+        return len(self.fixed) < len(self.space.names) or not self.fixed
+
 
 class Plan(NamedTuple):
     cut: Cut

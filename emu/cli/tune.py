@@ -32,13 +32,15 @@ def tune(
 ) -> None:
     """Find the quickest tiling for a workload and a mask, and the fewest cores that come near it.
 
-    A value or a comma list for a field of the tiling narrows the search.
+    A value or a comma list for a field of the tiling, or for a knob, narrows the search.
     """
+    from emu.explore.grid import take_knobs
     from emu.explore.study import Study, WrongOutput
-    from emu.explore.tune import flags, tune_study
+    from emu.explore.tune import tune_study
 
     core_mask = options.core_mask(mask, cores)
     choices = lists.choices(workload.operator, tile_bytes, schedule, buffers, algorithm)
+    knobs = take_knobs(workload.operator, workload.parameters)
     with keeping_stdout(as_json):
         study = Study(
             workload.operator,
@@ -48,13 +50,13 @@ def tune(
         )
         try:
             with lists.progress_bar("Tuning") as progress:
-                tuning = tune_study(study, chip, workload.dtype, core_mask, choices, exhaustive, progress)
+                tuning = tune_study(study, chip, workload.dtype, core_mask, choices, knobs, exhaustive, progress)
         except WrongOutput as error:
             notify(f"failed: {error}")
             raise typer.Exit(FAILED) from None
     setting = {"--chip": chip, "--memory": None if memory == "shared" else memory}
     words = [*workload.words(), *_flags(setting | {"--background-gbps": background_gbps or None})]
-    again = f"emu run {shlex.join(words)} {flags(tuning.best)}"
+    again = f"emu run {shlex.join(words)} {tuning.flags}"
     if as_json:
         warn(tuning.best.warnings)
         print_json(tuning.to_dict() | {"command": again})

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from emu.errors import EmuError, KernelFault
 from emu.explore.frugal import FrugalJob, Thrift
 from emu.explore.grid import Choices
-from emu.explore.study import Bench
+from emu.explore.study import Bench, Knobs
 from emu.runtime.report import Report
 from emu.runtime.tiling import SCHEDULES, Tiling
 
@@ -29,6 +29,7 @@ _HOPELESS = 1.5
 class Trial(NamedTuple):
     asked: Tiling
     report: Report
+    knobs: Knobs
 
     @property
     def tiling(self) -> Tiling:
@@ -59,6 +60,7 @@ class Search:
         self.work = 0
         self._bench, self._core_mask, self._meter = bench, core_mask, meter
         self._seen: dict[Tiling, Trial | None] = {}
+        self._ignored: dict[str, Any] = {}
         self._expanded: set[Tiling] = set()
         self._thrift = Thrift(bench.spare_arrays)
         self._given_sizes = sorted(filter(None, choices.tile_bytes))
@@ -77,6 +79,8 @@ class Search:
 
     def attempt(self, tiling: Tiling) -> Trial | None:
         """None if it is refused, or overflows L2 as it runs. Any other fault ends the search."""
+        if tiling not in self._seen and (heeded := replace(tiling, **self._ignored)) != tiling:
+            self._seen[tiling] = self.attempt(heeded)
         if tiling not in self._seen:
             self._seen[tiling] = None
             try:
@@ -89,8 +93,14 @@ class Search:
             moved = run.report.ddr_read_bytes + run.report.ddr_write_bytes
             self.work += _RUN_WORK + moved + _EVENT_WORK * len(run.log.events)
             self._meter.tick()
-            trial = Trial(tiling, run.report)
-            self._seen[tiling] = self._seen[trial.tiling] = self.trials.setdefault(trial.tiling, trial)
+            if ignored := [name for name in run.ignored if not vars(self._start)[name]]:
+                self._ignored |= dict.fromkeys(ignored)  # the search set these, so the user needs no warning of them
+                run.report.warnings = [
+                    each for each in run.report.warnings if each not in map(run.ignored.get, ignored)
+                ]
+            trial = Trial(replace(tiling, **self._ignored), run.report, self._bench.knobs)
+            trial = self.trials.setdefault(trial.tiling, trial)
+            self._seen |= dict.fromkeys((tiling, replace(tiling, **self._ignored), trial.tiling), trial)
         return self._seen[tiling]
 
     def explore(self, budget: float) -> None:

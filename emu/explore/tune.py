@@ -9,7 +9,8 @@ from typing import Any
 
 from emu.chips import masks
 from emu.errors import EmuError
-from emu.explore.grid import Choices, chips_in, dtypes_in, masks_in
+from emu.explore.grid import Choices, chips_in, dtypes_in, masks_in, take_knobs
+from emu.explore.knobs import KnobSearch
 from emu.explore.search import Meter, Search, Trial
 from emu.explore.study import Bench, Study
 from emu.operators.declare import Operator
@@ -55,6 +56,17 @@ class Tuning(Displayable):
     high: End
     tried: list[Report]
     """On the whole mask, the quickest first."""
+    operator: Operator
+
+    @property
+    def knobs(self) -> dict[str, Any]:
+        """To pass as keywords."""
+        return {name: (self.best.parameters or {})[name] for name in self.operator.knobs}
+
+    @property
+    def flags(self) -> str:
+        """Those of `emu run` that ask for the best's cores, tiling and knobs."""
+        return self.operator.flags_of(self.best)
 
     @property
     def tiling(self) -> Tiling:
@@ -90,21 +102,16 @@ class Tuning(Displayable):
                 "core_mask": fewest.core_mask,
                 "tiling": fewest.tiling,
                 "cycles": fewest.cycles,
-                "flags": flags(fewest),
+                "flags": self.operator.flags_of(fewest),
             },
             "robust": self.robust,
             **{name: asdict(end) | {"wins": end.wins} for name, end in (("low", self.low), ("high", self.high))},
-            "flags": flags(self.best),
+            "flags": self.flags,
             "tried": len(self.tried),
         }
 
     def __repr__(self) -> str:
-        return f"<Tuning of {self.best.op} on {self.best.chip}: {flags(self.best)}, {self.best.cycles:,} cycles>"
-
-
-def flags(report: Report) -> str:
-    """The flags of `emu run` that ask for this report's cores and tiling."""
-    return f"--mask {report.core_mask:#x} {Tiling(**report.tiling or {}).flags()}".rstrip()
+        return f"<Tuning of {self.best.op} on {self.best.chip}: {self.flags}, {self.best.cycles:,} cycles>"
 
 
 def tune(
@@ -124,13 +131,14 @@ def tune(
     exhaustive: bool = False,
     **parameters: Any,
 ) -> Tuning:
-    """Searches the tilings for one chip, dtype and mask. A value or a list for a tiling's field narrows the search.
+    """Searches the tilings and the knobs for one chip, dtype and mask. A value or a list for one narrows the search.
 
     With `exhaustive`, it tries the whole grid, however long that takes.
     """
-    study = Study(find_operator(operator), inputs, parameters, Options(None, memory, check, background_gbps))
+    knobs = take_knobs(operator := find_operator(operator), parameters)
+    study = Study(operator, inputs, parameters, Options(None, memory, check, background_gbps))
     choices = Choices.of(study.operator, tile_bytes=tile_bytes, schedule=schedule, buffers=buffers, algorithm=algorithm)
-    return tune_study(study, chip, dtype, core_mask, choices, exhaustive)
+    return tune_study(study, chip, dtype, core_mask, choices, knobs, exhaustive)
 
 
 def tune_study(
@@ -139,6 +147,7 @@ def tune_study(
     dtype: Any,
     core_mask: Any,
     choices: Choices,
+    knobs: dict[str, list[Any]],
     exhaustive: bool = False,
     progress: Callable[[int, int | None], None] | None = None,
 ) -> Tuning:
@@ -148,15 +157,14 @@ def tune_study(
     choices.tilings()  # refuses too many
     meter = Meter(progress)
 
-    search = Search(bench, mask, choices, meter)
+    search = KnobSearch(bench, mask, choices, knobs, meter)
     search.explore(math.inf if exhaustive else _WORK)
-    if not search.trials:
+    if not (allowed := search.trials):
         raise search.refusal or EmuError("No tiling ran.")
-    tried = sorted((trial.report for trial in search.trials.values()), key=lambda report: report.cycles)
-    allowed = list(search.trials.values())
-    default = search.attempt(Tiling())
+    tried = sorted((trial.report for trial in allowed), key=lambda report: report.cycles)
+    default = search.default()
     best = choose(allowed, default)
-    fewest = _fewest_cores(bench, best, tried, choices, meter)
+    fewest = _fewest_cores(bench := bench.turned(best.knobs), best, tried, choices, meter)
     for trial in (best,) if fewest is best else (best, fewest):
         bench.verified(trial.report.core_mask, trial.asked)
     return Tuning(
@@ -166,6 +174,7 @@ def tune_study(
         _end(best.report, tried, lambda report: report.cycles_low),
         _end(best.report, tried, lambda report: report.cycles_high),
         tried,
+        study.operator,
     )
 
 
@@ -201,11 +210,12 @@ def _end(best: Report, tried: list[Report], cycles: Callable[[Report], int]) -> 
 
 
 def _fewest_cores(bench: Bench, best: Trial, tried: list[Report], choices: Choices, meter: Meter) -> Trial:
-    """Each count of cores gets a search of its own, unless its channels could not move the bytes in time."""
+    """Each count of cores gets a search of its own, unless they could not move the bytes or do the work in time."""
     cores, goal = masks.cores_of(best.report.core_mask), NEAR * best.report.cycles
     least_bytes = min(report.ddr_read_bytes + report.ddr_write_bytes for report in tried)
     fewest_channels = math.ceil(0.9 * least_bytes / bench.chip["dma.bytes_per_cycle"] / goal) if goal else 1
-    for count in range(max(fewest_channels, 1), len(cores)):
+    computing = min(sum(core.compute_cycles for core in report.cores) for report in tried)
+    for count in range(max(fewest_channels, math.ceil(0.9 * computing / goal) if goal else 1, 1), len(cores)):
         search = Search(bench, sum(1 << core for core in cores[:count]), choices, meter)
         search.attempt(best.tiling)
         search.explore(0)

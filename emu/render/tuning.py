@@ -19,6 +19,8 @@ def verdict(tuning: Tuning) -> Group:
     best, default, fewest = tuning.best, tuning.default, tuning.fewest_cores
     grid = new_facts()
     add_row(grid, "Best", Text(_described(best.tiling), "bold"))
+    if tuning.knobs:
+        add_row(grid, "Knobs", Text(", ".join(f"{name} {value}" for name, value in tuning.knobs.items()), "bold"))
     add_row(grid, "Cycles", f"{best.cycles:,} = {format_seconds(best.seconds)}, {best.bound}-bound")
     if default:
         over = f"over the default's {default.cycles:,} cycles, with\n{_described(default.tiling)}"

@@ -250,14 +250,17 @@ class Job:
         needs = Needs(
             lambda tiling: plan_for(cut, tiling.tile_bytes or 0).l2_bytes(tiling.buffers or 1) + spare_bytes,
             lambda tiling: plan_for(cut, tiling.tile_bytes or 0).events(),
-            1 if call.tiling else max(each.itemsize for each in operands if isinstance(each, np.ndarray)),
+            1
+            if call.tiling or not cut.is_open
+            else max(each.itemsize for each in operands if isinstance(each, np.ndarray)),
         )
         if call.tiling:  # a later phase follows the first, so that the report's tiling gives the run again
             tiling = self._fit(Tiling(), call.tiling, needs)
         else:
             default = default_tiling(cut, self.chip, len(self.cores), self.l2_free_bytes - spare_bytes, algorithm)
             tiling = call.tiling = self._fit(call.request.tiling, default, needs)
-        call.heeded |= {"buffers", "schedule", *["tile_bytes"] * (len(cut.fixed) < len(cut.space.names))}
+            call.block_bytes = plan_for(cut, tiling.tile_bytes or 0).tile_bytes
+        call.heeded |= {"buffers", "schedule", *["tile_bytes"] * cut.is_open}
         return Blocks(plan_for(cut, tiling.tile_bytes or 0), tiling, operands, pad)
 
     def settle(self, **knobs: Any) -> None:
@@ -338,7 +341,8 @@ class Job:
         try:
             yield self._call
             if len(self._phases) > first_phase:
-                self.subject.warnings += self._call.ignored_flags()
+                self.subject.ignored = self._call.ignored()
+                self.subject.warnings += filter(None, self.subject.ignored.values())
         finally:
             self._call = outer
 

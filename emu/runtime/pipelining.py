@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from emu.blocks.plan import Cut, Plan, default_tile_bytes, plan_for
+from emu.blocks.plan import Cut, Plan, default_tile_bytes, distances, plan_for
 from emu.blocks.space import ABSENT, Given, space_of
 from emu.blocks.table import HEADER, OPERAND, table_of
 from emu.blocks.walk import ADVANCE
@@ -18,8 +18,11 @@ from emu.compiler.pointers import host_address
 from emu.errors import EmuError
 from emu.log import sites
 from emu.runtime.tiling import Tiling
+from emu.timing.distances import collides
 from emu.values import dtypes
 from emu.values.units import whole
+
+_WORTH_TRYING = 5
 
 
 def cut_of(
@@ -50,8 +53,22 @@ def _given(operand: Any) -> Given:
 
 @lru_cache(maxsize=1024)
 def default_tiling(cut: Cut, chip: Chip, cores: int, l2_bytes: int, algorithm: str | None) -> Tiling:
-    size = default_tile_bytes(cut, chip, cores, l2_bytes)[0]
-    return Tiling(size, "block", 2 if plan_for(cut, size).l2_bytes(2) <= l2_bytes else 1, algorithm)
+    """The most promising that keeps the cores out of each other's banks, if one of the first few does."""
+    choices = [
+        (size, cyclic)
+        for size in default_tile_bytes(cut, chip, cores, l2_bytes)[:_WORTH_TRYING]
+        for cyclic in (False, True)
+    ]
+
+    def clashes(choice: tuple[int, bool]) -> int:
+        plan = plan_for(cut, choice[0])
+        active = min(cores, plan.steps(cut.space.outer))
+        return sum(collides(chip, distance, active) for distance in distances(plan, cores, choice[1]) if distance)
+
+    size, cyclic = min(choices, key=clashes)
+    return Tiling(
+        size, "cyclic" if cyclic else "block", 2 if plan_for(cut, size).l2_bytes(2) <= l2_bytes else 1, algorithm
+    )
 
 
 class Blocks:

@@ -38,6 +38,7 @@ class Subject:
     l2_peak_bytes: list[int] = field(default_factory=list)
     useful_bytes: int | None = None
     output: Any = None
+    ignored: dict[str, str | None] = field(default_factory=dict)
     stages: list[Stage] = field(default_factory=list)
     peak_bytes: dict[str, int] = field(default_factory=dict)
 
@@ -61,6 +62,8 @@ class Run:
         self._subject = subject
         self.output = subject.output
         """An operator's result, which later runs leave alone. None after a launch, whose arrays change in place."""
+        self.ignored = subject.ignored
+        """The fields of the tiling that were asked for and had no effect, with their warnings."""
         self.log, self.chip, self.background_gbps = log, chip, background_gbps
         self.report = _report(subject, Estimate(log, chip, background_gbps))
 

@@ -40,14 +40,20 @@ class OperatorCall:
     inputs: list[Any] = field(default_factory=list)
     tiling: Tiling | None = None
     """The first that it settled."""
+    block_bytes: int = 0
+    """Of the largest block of its first `job.blocks`."""
     heeded: set[str] = field(default_factory=set)
     """The attributes that its kernels or its host code read of a tiling."""
 
-    def ignored_flags(self) -> Iterator[str]:
+    def ignored(self) -> dict[str, str | None]:
+        """The fields that were asked for in vain, each with its warning, unless that is how it ran anyway."""
+        found: dict[str, str | None] = {}
         for name, attributes in _READ_AS.items():
             value = vars(self.request.tiling)[name]
             if value and name not in self.heeded and attributes.isdisjoint(self.heeded):
-                yield f"{self.op} ignores {Tiling(**{name: value}).flags()}: nothing in it reads the tiling's {name}."
+                warning = f"{self.op} ignores {Tiling(**{name: value}).flags()}: nothing in it depends on that."
+                found[name] = None if name == "tile_bytes" and value == self.block_bytes else warning
+        return found
 
 
 class Watched(Tiling):

@@ -110,7 +110,7 @@ class Verdict:
             FAULT.bad_charge: f"a charge must be a finite number, and a core's may add up to {MAX_CHARGED_CYCLES:,}.",
             FAULT.unknown_ticket: f"wait({a}) names no DMA. Pass what a load or a store returned.",
             FAULT.sizes_differ: f"a vector primitive needs a buffer of {a} elements, and got one of {b}.",
-            FAULT.shapes_differ: f"buffers of {divmod(a, 2**32)} and {divmod(b, 2**32)} have no product of {divmod(c, 2**32)}.",
+            FAULT.shapes_differ: f"{divmod(a, 2**32)} times {divmod(b, 2**32)} is not {divmod(c, 2**32)} in shape.",
             FAULT.overlap: "the sums of a product overlap one of its factors. Give them a buffer of their own.",
             FAULT.negative: f"{a} is too small for a size or a number of cycles.",
         }[fault]

@@ -117,7 +117,7 @@ def conv2d(
     rows: int | None = None,
     channels: int | None = None,
 ) -> NDArray[Any]:
-    """The cross-correlation of NCHW images with OIHW weights, plus a bias, and then relu or relu6. Integers give int32."""
+    """The cross-correlation of NCHW images with OIHW weights, plus a bias, then relu or relu6. Integers give int32."""
     out, (down, along) = job.output(), _geometry(x, weights, stride, padding, dilation, groups)
     knobs = {"filters": filters, "rows": rows, "channels": channels}
     if small := [name for name, value in knobs.items() if value is not None and whole(value, name) < 1]:

@@ -79,11 +79,14 @@ def test_conversion_division_and_gather_in_fp16(mt):
         mt.launch(widen_divide_gather, x, order, wide, narrow, core_mask=1)
 
 
+encode, decode = half.encode.body[0], half.decode.body[0]
+
+
 @compiled
 def convert_all(values, bits, back):
     for i in range(values.size):
-        bits[i] = half.encode(values[i])
-        back[i] = half.decode(bits[i])
+        bits[i] = encode(values[i])
+        back[i] = decode(bits[i])
 
 
 def test_half_rounds_as_numpy_at_every_value_and_every_tie():

@@ -203,7 +203,7 @@ MAKERS = {
 
 
 def cases():
-    """Each pair is a compilation. So each operator runs in fp32, and the slow run adds two more of its dtypes in turn."""
+    """Each pair is a compilation. So each operator runs in fp32, and the slow run adds two more of its dtypes."""
     for number, name in enumerate(kernels.__all__):
         known = dict.fromkeys(each for dev in DEVICES for each in dtypes_of(dev.chip, getattr(kernels, name).kinds))
         others = [each for each in known if each != "fp32"]

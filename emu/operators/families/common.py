@@ -29,7 +29,7 @@ def working_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 @functools.cache
 def scalar_kernel(function: Callable[..., Any], narrow: bool, reordered: bool = False) -> Kernel:
-    """With `narrow`, its literal numbers do not widen fp32, as they do not in NumPy. Division by zero is NumPy's too."""
+    """With `narrow`, its literal numbers do not widen fp32, as in NumPy. Division by zero is NumPy's too."""
     function = getattr(function, "py_func", function)
     if not isinstance(function, FunctionType):
         raise EmuError(f"{function!r} is no plain function. Wrap it in one, as in lambda x: np.sqrt(x).")

@@ -107,8 +107,8 @@ class Rows:
         totals: NDArray[Any] | None = None,
         **parameters: Any,
     ) -> None:
-        """`x` and `out` are (outer, row, inner), `others` are rows, and `totals` is (outer, inner) if they are wanted."""
-        dtype, (outer, length, inner) = common.working_dtype(out.dtype), x.shape
+        """`x` and `out` are (outer, row, inner), `others` are rows, and `totals` is (outer, inner), if wanted."""
+        dtype, (_, length, inner) = common.working_dtype(out.dtype), x.shape
         row_bytes = length * max(x.itemsize, out.itemsize)
         needed = row_bytes * (4 * min(inner, 16) + 2 * len(others)) + length * dtype.itemsize + 1024
         is_whole = needed <= job.l2_free_bytes and row_bytes <= (job.requested.tile_bytes or row_bytes)

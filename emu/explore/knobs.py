@@ -1,0 +1,99 @@
+"""Searches an operator's knobs, with a search of tilings for each setting that it tries."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from emu.errors import EmuError
+from emu.explore.grid import Choices, combinations
+from emu.explore.search import Meter, Search, Trial
+from emu.explore.study import Bench, Knobs
+from emu.runtime.tiling import Tiling
+
+
+class KnobSearch:
+    """From the operator's own setting it turns one knob a notch at a time, and two at once where that is stuck."""
+
+    def __init__(
+        self, bench: Bench, core_mask: int, choices: Choices, given: Mapping[str, Sequence[Any]], meter: Meter
+    ) -> None:
+        self._values = {**bench.operator.knobs, **given}
+        self._searches: dict[Knobs, Search] = {}
+        self._new = lambda knobs: Search(bench.turned(knobs), core_mask, choices, meter)
+        self._own: Knobs = tuple((name, values[0]) for name, values in given.items())
+        self._start = Tiling(*(values[0] for values in vars(choices).values()))
+
+    @property
+    def trials(self) -> list[Trial]:
+        return [trial for search in dict.fromkeys(self._searches.values()) for trial in search.trials.values()]
+
+    @property
+    def refusal(self) -> EmuError | None:
+        return next(filter(None, (search.refusal for search in self._searches.values())), None)
+
+    def at(self, knobs: Knobs) -> Search:
+        if knobs not in self._searches:
+            self._searches[knobs] = self._new(knobs)
+        return self._searches[knobs]
+
+    def default(self) -> Trial | None:
+        """The run with nothing asked for."""
+        return self.at(()).attempt(Tiling())
+
+    def explore(self, budget: float) -> None:
+        """With a budget of infinity, it tries every setting with every tiling."""
+        own = self.at(self._own).attempt(self._start)
+        if not self._values:
+            self.at(self._own).explore(budget)
+        elif budget == math.inf:
+            for knobs in combinations(self._values):
+                self.at(knobs).explore(budget)
+        else:
+            used = (own.report.parameters or {}) if own else {}
+            places = tuple(_nearest(values, used.get(name)) for name, values in self._values.items())
+            if own and all(used[name] == value for name, value in self._knobs(places)):
+                self._searches[self._knobs(places)] = self._searches[self._own]
+            places = self._descend(places, self._start)
+            (search := self.at(self._knobs(places))).explore(budget)
+            if search.trials and (tiling := search.best.asked) != self._start:
+                self._descend(places, tiling)
+
+    def _knobs(self, places: tuple[int, ...]) -> Knobs:
+        return tuple((name, values[place]) for (name, values), place in zip(self._values.items(), places, strict=True))
+
+    def _descend(self, places: tuple[int, ...], tiling: Tiling) -> tuple[int, ...]:
+        def cycles(places: tuple[int, ...]) -> float:
+            trial = self.at(self._knobs(places)).attempt(tiling)
+            return trial.report.cycles if trial else math.inf
+
+        if cycles(places) == math.inf:  # the smallest values are the likeliest to fit
+            every = itertools.product(*(range(len(values)) for values in self._values.values()))
+            places = next((each for each in sorted(every, key=sum) if cycles(each) < math.inf), places)
+        last = None
+        while better := next((near for near in self._near(places, last) if cycles(near) < cycles(places)), None):
+            places, last = better, tuple(new - old for new, old in zip(better, places, strict=True))
+        return places
+
+    def _near(self, places: tuple[int, ...], last: tuple[int, ...] | None) -> Iterator[tuple[int, ...]]:
+        """On in the last direction first. Knobs share L2, so a pair moves in opposite directions."""
+        count, lengths = len(places), [len(values) for values in self._values.values()]
+        units = [tuple(sign * (knob == turned) for knob in range(count)) for sign in (1, -1) for turned in range(count)]
+        pairs = [
+            tuple((knob == up) - (knob == down) for knob in range(count))
+            for up, down in itertools.permutations(range(count), 2)
+        ]
+        for turn in (*[last] * bool(last), *units, *pairs):
+            near = tuple(place + step for place, step in zip(places, turn or (), strict=True))
+            if all(0 <= place < length for place, length in zip(near, lengths, strict=True)):
+                yield near
+
+
+def _nearest(values: Sequence[Any], value: Any) -> int:
+    if value in values:
+        return values.index(value)
+    if all(isinstance(each, int | float) for each in (*values, value)):
+        return min(range(len(values)), key=lambda place: abs(values[place] - value) / (abs(values[place]) + abs(value)))
+    return len(values) // 2
