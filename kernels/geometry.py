@@ -66,7 +66,7 @@ def slides(
 
 @emu.kernel
 def inside(slide: Slide, first_output: int, outputs: int, first_tap: int, tap: int) -> tuple[int, int, int]:
-    """For a block's tap: the first and one past the last output that reads no padding, and where in the
+    """For a tap: the first and one past the last output that reads no padding, and where in the
     block output 0 would read. A block holds no padding.
     """
     corner = first_output * slide.stride + first_tap * slide.dilation - slide.before

@@ -32,7 +32,7 @@ _OPERATIONS: dict[str, tuple[str, ...]] = {
     "cpow": ("atan2", "log", "exp", "sin", "cos"),
 }
 _NO_WORK = re.compile(
-    r"llvm\.|NRT_|emu\.|numba_(?:gil|unpickle|do_raise|fatal|flush|runtime_build|get_\w*state)|_?Py(?!Object_Call)"
+    r"llvm\.|NRT_|emu\.|numba_(?:attempt_nocopy_reshape|gil|unpickle|do_raise|fatal|flush|runtime_build|get_\w*state)|_?Py(?!Object_Call)"
     r"|get_(?:thread_id|num_threads)|(?:__)?(?:f?printf|f?puts|putchar|fflush|abort|malloc|calloc|free)(?:_chk)?$"
 )
 _BLAS: dict[str | None, tuple[tuple[int, ...], dict[int, tuple[int, ...]]]] = {

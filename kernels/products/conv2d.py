@@ -47,7 +47,7 @@ def convolve(core: emu.Core, blocks: Any, down: Slide, along: Slide, bounds: tup
             _unfold(core, columns, image[group], down, along, step.start, step.size)
             core.product(sums[group], weights[group], columns, not step.first)
             if step.last and finishes:
-                finish(core, out[group], sums[group], bias[group : group + 1].reshape(bias.shape[1], 1), bounds)
+                finish(core, out, sums, bias, group, bounds)
 
 
 def _geometry(x: NDArray[Any], weights: NDArray[Any], stride: Any, padding: Any, dilation: Any, groups: int) -> Any:
@@ -140,7 +140,7 @@ def conv2d(
     wider = [working_dtype(out.dtype)] * (out.dtype == np.float16)
     blocks = job.blocks(
         # The absent operand sets the axes' order.
-        f"(y x r s), (n g) c {down.index('y', 'r')} {across}, g o (c r s), g o -> (c r s) (y x)"
+        f"(y x r s), (n g) c {down.index('y', 'r')} {across}, g o (c r s), g o () -> (c r s) (y x)"
         + ", (n g) o (y x)" * (1 + len(wider)),
         *(None, image, taps, bias, x.dtype, result, *wider),
         sizes=sizes | {"n": 1},

@@ -41,17 +41,18 @@ def bounds_of(activation: str | None, dtype: np.dtype[Any]) -> tuple[Any, Any]:
 
 
 @emu.kernel
-def finish(core: emu.Core, out: Any, sums: Any, bias: Any, bounds: tuple[Any, Any]) -> None:
-    """`bias` has one row or all, and one column or all; or it is empty."""
+def finish(core: emu.Core, out: Any, sums: Any, bias: Any, batch: int, bounds: tuple[Any, Any]) -> None:
+    """Of one matrix in a batch. `bias` has one row or all, and one column or all; or it is empty."""
     kind, (low, high) = sums.dtype.type, bounds
-    for row in range(len(sums)):
-        line, added, by_column = sums[row], bias[min(row, len(bias) - 1) if bias.size else 0 :], bias.shape[1] > 1
-        if by_column:
+    for row in range(sums.shape[1]):
+        line, results, own_row = sums[batch, row], out[batch, row], min(row, bias.shape[1] - 1)
+        if bias.shape[2] > 1:
+            added = bias[batch, own_row]
             for i in range(line.size):
-                value = kind(line[i] + get(added[0], i))
-                put(out[row], i, with_real(value, minimum(maximum(value.real, low), high)))
+                value = kind(line[i] + get(added, i))
+                put(results, i, with_real(value, minimum(maximum(value.real, low), high)))
         else:
-            offset = kind(get(added[0], 0)) if bias.size else kind(0)
+            offset = kind(get(bias[batch, own_row], 0)) if bias.size else kind(0)
             for i in range(line.size):
                 value = kind(line[i] + offset)
-                put(out[row], i, with_real(value, minimum(maximum(value.real, low), high)))
+                put(results, i, with_real(value, minimum(maximum(value.real, low), high)))

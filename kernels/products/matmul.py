@@ -23,7 +23,7 @@ def multiply_blocks(core: emu.Core, blocks: Any, bounds: tuple[Any, Any], finish
         for batch in range(len(out)):
             core.product(sums[batch], a[batch], b[batch], not step.first)
             if step.last and finishes:
-                finish(core, out[batch], sums[batch], bias[batch : batch + 1].reshape(bias.shape[1:]), bounds)
+                finish(core, out, sums, bias, batch, bounds)
 
 
 def multiply(

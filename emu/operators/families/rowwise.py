@@ -87,7 +87,7 @@ def _kernel(centre: str | None, term: Kernel, finish: Kernel) -> Kernel:
                         numbers = kind(get(row, i)) - middle, terms[i], total, count
                         put(results, i, finish(*(numbers + get_each(others, i) + parameters)))
 
-    return Kernel(each_row)
+    return Kernel(each_row, {"error_model": "numpy"})
 
 
 @dataclass(frozen=True)
