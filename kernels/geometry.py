@@ -56,7 +56,7 @@ def slides(
     for extent, taps, step, gap, before, after in zip(extents, *settings, pads, pads[rank:], strict=False):
         if (spare := extent + before + after - (taps - 1) * gap - 1) < 0:
             raise emu.EmuError(
-                f"The window spans {(taps - 1) * gap + 1:,} elements, and the padded input {extent + before + after:,}. "
+                f"The window spans {(taps - 1) * gap + 1:,} elements, the padded input {extent + before + after:,}. "
                 "Pad more, or use a smaller window."
             )
         more = ceil_mode and spare % step > 0 and (spare // step + 1) * step < extent + before

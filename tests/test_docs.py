@@ -4,6 +4,7 @@ A comment on the line before a block changes that: `no-run`, `file: NAME` (write
 """
 
 import re
+import runpy
 import shlex
 import sys
 from pathlib import Path
@@ -53,3 +54,11 @@ def test_links_lead_somewhere(page):
 
 def test_the_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
+
+
+def test_the_radar_finds_the_planted_targets(capsys):
+    example = runpy.run_path(str(ROOT / "docs" / "examples" / "radar.py"), run_name="__main__")
+    printed = capsys.readouterr().out
+    assert list(map(tuple, example["found"].tolist())) == example["TARGETS"]
+    assert example["job"].report.warnings == []
+    assert all(word in printed for word in ("Doppler bin 50", "ifft", "gather", "core 7"))
