@@ -20,7 +20,9 @@ def echoes():
     """Each target's is as weak as the noise."""
     noise = np.random.default_rng(0).standard_normal((PULSES, SAMPLES, 2)) @ [1, 1j] / np.sqrt(2)
     for delay, doppler in TARGETS:
-        noise[:, delay : delay + CHIRP_SAMPLES] += np.outer(np.exp(2j * np.pi * doppler * np.arange(PULSES) / PULSES), chirp)
+        noise[:, delay : delay + CHIRP_SAMPLES] += np.outer(
+            np.exp(2j * np.pi * doppler * np.arange(PULSES) / PULSES), chirp
+        )
     return noise.astype(np.complex64)
 
 
@@ -43,5 +45,7 @@ if __name__ == "__main__":
     with emu.Device("FT78NE").job() as job:
         found, spectra = detect(job, echoes())
     for (delay, doppler), spectrum in zip(found, spectra, strict=True):
-        print(f"A target in range bin {delay}, Doppler bin {doppler}: {spectrum[doppler] / np.median(spectrum):.0f} times the noise")
+        print(
+            f"A target in range bin {delay}, Doppler bin {doppler}: {spectrum[doppler] / np.median(spectrum):.0f} times the noise"
+        )
     print(job.report, job.trace, sep="\n\n")

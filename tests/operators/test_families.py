@@ -17,7 +17,12 @@ def swish(x, beta=1.0):
     return x / (1 + math.exp(-beta * x))
 
 
-@emu.reduction(initial=0, term=lambda x: x * x, finish=lambda total, count: math.sqrt(total), reference=lambda x, **axes: np.sqrt((x * x).sum(**axes)))
+@emu.reduction(
+    initial=0,
+    term=lambda x: x * x,
+    finish=lambda total, count: math.sqrt(total),
+    reference=lambda x, **axes: np.sqrt((x * x).sum(**axes)),
+)
 def norm(total, x):
     return total + x
 

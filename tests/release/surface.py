@@ -12,7 +12,17 @@ NAMES = """
     emu.chips emu.chips:Chip emu.cases emu.cases.hooks emu.cases.hooks:CaseHooks emu.operators.declare:Operator
     emu.explore.sweep:Sweep emu.explore.tune:Tuning emu.render.trace:Trace kernels:one_hot kernels:where
 """.split()  # noqa: SIM905
-COMMANDS = ("run one_hot", "run where", "compare where", "sweep where", "tune where", "chips", "validate", "calibrate", "cc")
+COMMANDS = (
+    "run one_hot",
+    "run where",
+    "compare where",
+    "sweep where",
+    "tune where",
+    "chips",
+    "validate",
+    "calibrate",
+    "cc",
+)
 COMMANDS += tuple(f"cases {name}" for name in ("init", "merge", "expand", "run"))
 
 
@@ -50,7 +60,10 @@ def surface():
         del calls[name]
     calls["an operator"] = parameters(type(pkgutil.resolve_name("kernels:where")).__call__)
     for name in NAMES:
-        calls |= {f"{name}.{each}": parameters(value) if inspect.isfunction(value) else None for each, value in members(name).items()}
+        calls |= {
+            f"{name}.{each}": parameters(value) if inspect.isfunction(value) else None
+            for each, value in members(name).items()
+        }
     return {"calls": calls, "flags": {words: flags(words) for words in COMMANDS}}
 
 

@@ -41,7 +41,11 @@ def test_every_released_call_still_works():
 
 def test_every_released_flag_is_still_there():
     now = surface()["flags"]
-    assert {words: set(old) - set(now[words]) for words, old in stored("surface.json")["flags"].items() if set(old) - set(now[words])} == {}
+    assert {
+        words: set(old) - set(now[words])
+        for words, old in stored("surface.json")["flags"].items()
+        if set(old) - set(now[words])
+    } == {}
 
 
 @pytest.mark.parametrize("old", MOVED)
