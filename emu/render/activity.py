@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from emu.log.counts import MEASURE
-from emu.log.events import CHARGE, COMPUTE, KINDS, LOAD, PRIMITIVES, STORE, WAIT
+from emu.log.events import CHARGE, COMPUTE, KINDS, LOAD, PRIMITIVES, SMC, STORE, WAIT
+from emu.render.text import has_stages
 from emu.timing.rates import rates_at
 from emu.timing.timeline import time_log
 
@@ -51,7 +52,7 @@ class Spans:
 
 
 class Activity:
-    """What one run's cores, DMA queues and DDR did over time."""
+    """What one run's cores, DMA queues and memories did over time."""
 
     def __init__(self, run: Run) -> None:
         self.log, self.chip, self.report = run.log, run.chip, run.report
@@ -61,6 +62,7 @@ class Activity:
         self.phase_starts: Ints = self._timeline.edges[:, 0, 0]
         """A phase lasts until the next starts, so its barrier is part of it. Before the first, cores are launched."""
         self.phase_ends: Ints = np.append(self.phase_starts, self.cycles)[1:]
+        self.stages = [stage for stage in run.report.stages if stage["cycles"]] if has_stages(run.report) else []
         self.spans = {core: self._spans_of(rank) for rank, core in enumerate(run.log.cores)}
         """By core and state."""
 
@@ -89,9 +91,21 @@ class Activity:
         cycles, bytes_per_cycle = self._timeline.curve.T
         return np.append(0.0, cycles), np.append(0.0, bytes_per_cycle * self.clock_ghz)
 
-    def ddr_gbps(self, edges: Floats) -> Floats:
+    @cached_property
+    def smc_curve(self) -> tuple[Floats, Floats]:
+        """The same for the SMC. The engine keeps no such curve, so each DMA's bytes are spread over its span."""
+        events = self.log.events
+        at = np.flatnonzero((events["kind"] <= STORE) & (events["region"] == SMC))
+        starts, ends = self._timeline.times[at].T
+        rates = events["rows"][at].astype(float) * events["row_bytes"][at] / np.maximum(ends - starts, 1)
+        cycles, places = np.unique(np.concatenate(([0], starts, ends)), return_inverse=True)
+        flows = np.cumsum(np.bincount(places, np.concatenate(([0], np.ones(at.size), -np.ones(at.size)))))
+        total = np.cumsum(np.bincount(places, np.concatenate(([0], rates, -rates))))
+        return cycles.astype(float), np.where(flows > 0, total * self.clock_ghz, 0.0)
+
+    def gbps(self, region: str, edges: Floats) -> Floats:
         """The mean rate in each column."""
-        cycles, gbps = self.ddr_curve
+        cycles, gbps = self.ddr_curve if region == "ddr" else self.smc_curve
         moved = np.append(0.0, np.cumsum(np.diff(cycles) * gbps[:-1]))
         return np.diff(np.interp(edges, cycles, moved)) / np.diff(edges)
 

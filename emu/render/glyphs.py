@@ -19,6 +19,7 @@ COLOURS = {
     "store": "#e0508c",
     "both": "#8778d7",
     "ddr": "#4f93a8",
+    "smc": "#a88a4f",
 }
 FILLS = {"dma_wait": " on #ffc83c", "barrier": " on #d7afff"}
 """Behind a bar of compute, the state that takes most of the rest of its column."""
@@ -42,6 +43,7 @@ class Glyphs(NamedTuple):
     tick: str
     phase: str
     callout: str
+    crowd: str
     ascii_only: bool
 
     def text(self, name: str) -> str:
@@ -50,8 +52,8 @@ class Glyphs(NamedTuple):
 
 
 BARS = "▁▂▃▄▅▆▇█"
-UNICODE = Glyphs(BARS, "░", "═", "·", "‹«◄", "›»►", "◇◈◆", BARS, "▁", "─", "┴", "├", "┌", False)  # noqa: RUF001
-ASCII = Glyphs(":+*#", "~", "=", ".", "(<L", ")>S", "^xX", ",o#", "_", "-", "+", "|", "/", True)
+UNICODE = Glyphs(BARS, "░", "═", "·", "‹«◄", "›»►", "◇◈◆", BARS, "▁", "─", "┴", "├", "┌", "┄", False)  # noqa: RUF001
+ASCII = Glyphs(":+*#", "~", "=", ".", "(<L", ")>S", "^xX", ",o#", "_", "-", "+", "|", "/", '"', True)
 
 
 def shade(ramp: str, shares: NDArray[np.float64]) -> list[str]:

@@ -1,4 +1,4 @@
-"""One run's picture: rulers, two lanes for each core, and DDR, all on the same columns."""
+"""One run's picture: rulers, two lanes for each core, DDR and the SMC, all on the same columns."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ _DDR_ROWS = 4
 _MIXED = 0.25
 """The part of a column's DMA time from which the lesser direction shows."""
 _MOST_LISTED = 8
+_MOST_WINDOWS = 3
 _MEANINGS = {
     "compute": "compute",
     "dma_wait": "waiting on DMA",
@@ -51,12 +52,25 @@ class Panel:
         yield self._line("cycles", [(cycles, "")])
         yield self._line("time", [(times, "dim")])
         yield self._line("", [(rule, "dim")])
-        if callouts:
-            yield self._line("", [(callouts, "")])
-        yield self._line("phase", [(phases, "")], " busy wait")
+        above, stages, unnamed_stages = rulers.stages(self._activity, self._edges, self._glyphs, _RIGHT)
+        ribbons = [("stage", above, stages)] * bool(stages)
+        if unnamed_stages:  # their phases are finer still
+            unnamed = []
+        else:
+            ribbons.append(("phase", callouts, phases))
+        for name, names, ribbon in ribbons:
+            if names:
+                yield self._line("", [(names, "")])
+            yield self._line(name, [(ribbon, "")], " busy wait" * (name == ribbons[-1][0]))
         for active, group in groupby(self._cores, self._activity.spans.__contains__):
             yield from (self._lanes if active else self._off)(list(group))
         yield from self._ddr()
+        yield from self._smc()
+        if unnamed_stages:
+            yield Text(f"Stages with no room for a name: {len(unnamed_stages):,}. The longest of them:", "dim")
+            for stage in unnamed_stages[:_MOST_WINDOWS]:
+                window = f"{stage['start_cycle']}:{stage['start_cycle'] + stage['cycles']}"
+                yield Text(f"  {self._glyphs.text(stage['name'])}  --zoom {window}", "dim")
         if unnamed:
             names = list(dict.fromkeys(unnamed))
             listed = ", ".join(names[:_MOST_LISTED]) + ", ..." * (len(names) > _MOST_LISTED)
@@ -91,9 +105,9 @@ class Panel:
         if not report.ddr_read_bytes + report.ddr_write_bytes:
             yield self._line("DDR", [("no traffic", "dim")], style="bold")
             return
-        peak, mean = report.peak_bandwidth_gbps, self._activity.ddr_gbps(self._own)[0]
+        peak, mean = report.peak_bandwidth_gbps, self._activity.gbps("ddr", self._own)[0]
         yield self._line("peak", [(glyphs.peak * (self._edges.size - 1), "dim")])
-        heights = self._activity.ddr_gbps(self._edges)[: self._live] / peak * _DDR_ROWS
+        heights = self._activity.gbps("ddr", self._edges)[: self._live] / peak * _DDR_ROWS
         for row in reversed(range(_DDR_ROWS)):
             bars = [("".join(shade(glyphs.ddr, heights - row)), COLOURS["ddr"])]
             yield self._line("", bars) if row else self._line("DDR", bars, _percent(mean / peak), "bold")
@@ -102,6 +116,14 @@ class Panel:
             label = f"{others:g} GB/s of background load "
             bar = shade(glyphs.ddr, np.array([others / peak]))[0] * (self._edges.size - 1 - len(label))
             yield self._line("others", [(label, "dim"), (bar, COLOURS["idle"])], _percent(others / peak))
+
+    def _smc(self) -> Iterator[Text]:
+        activity = self._activity
+        if activity.report.smc_read_bytes or activity.report.smc_write_bytes:
+            peak, mean = activity.chip["smc.peak_gbps"], activity.gbps("smc", self._own)[0]
+            bars = "".join(shade(self._glyphs.ddr, activity.gbps("smc", self._edges)[: self._live] / peak))
+            yield self._line("SMC", [(bars, COLOURS["smc"])], _percent(mean / peak), "bold")
+            yield self._line("", [(f"{mean:.2f} of {peak:g} GB/s on average", "dim")])
 
 
 def _core_cells(columns: dict[str, Floats], glyphs: Glyphs) -> Iterator[Cell]:

@@ -7,13 +7,12 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from emu.render.activity import CORE_STATES, DMA_STATES, Activity
+from emu.render.activity import CORE_STATES, DMA_STATES, Activity, Floats
 
 Record = dict[str, Any]
 
-_PHASES_TID = 1
+_STAGES_TID, _PHASES_TID = 1, 2
 
 
 def chrome_json(runs: Iterable[tuple[str, Activity]]) -> Iterator[bytes]:
@@ -30,6 +29,12 @@ def chrome_json(runs: Iterable[tuple[str, Activity]]) -> Iterator[bytes]:
 
 def _records(title: str, activity: Activity) -> Iterator[Record]:
     yield {"ph": "M", "name": "process_name", "args": {"name": title}}
+    if activity.stages:
+        yield from _track(_STAGES_TID, "stages")
+    for stage in activity.stages:
+        facts = {key: value for key, value in stage.items() if key != "name" and value is not None}
+        start = facts.pop("start_cycle")
+        yield _slice(activity, _STAGES_TID, "stage", stage["name"], start, start + stage["cycles"], facts)
     yield from _track(_PHASES_TID, "phases")
     spans = zip(activity.log.phases, activity.phase_starts.tolist(), activity.phase_ends.tolist(), strict=True)
     for name, start, end in spans:
@@ -39,7 +44,9 @@ def _records(title: str, activity: Activity) -> Iterator[Record]:
             tid = _PHASES_TID + 2 * core + place
             yield from _track(tid, f"core {core} {lane}")
             yield from _lane(activity, tid, core, states)
-    yield from _counter(activity)
+    yield from _counter("DDR", *activity.ddr_curve, activity.clock_ghz)
+    if activity.report.smc_read_bytes or activity.report.smc_write_bytes:
+        yield from _counter("SMC", *activity.smc_curve, activity.clock_ghz)
 
 
 def _track(tid: int, name: str) -> Iterator[Record]:
@@ -64,9 +71,8 @@ def _slice(activity: Activity, tid: int, category: str, name: str, start: int, e
     return {"ph": "X", "name": name, "cat": category, "tid": tid, **times, "args": {"cycles": end - start, **facts}}
 
 
-def _counter(activity: Activity) -> Iterator[Record]:
-    cycles, gbps = activity.ddr_curve
-    nanoseconds: NDArray[np.float64] = np.rint(cycles / activity.clock_ghz)
+def _counter(name: str, cycles: Floats, gbps: Floats, clock_ghz: float) -> Iterator[Record]:
+    nanoseconds = np.rint(cycles / clock_ghz)
     last = np.diff(nanoseconds, append=np.inf) > 0
     for ns, rate in zip(nanoseconds[last].tolist(), gbps[last].tolist(), strict=True):
-        yield {"ph": "C", "name": "DDR", "ts": ns / 1000, "args": {"GB/s": round(rate, 6)}}
+        yield {"ph": "C", "name": name, "ts": ns / 1000, "args": {"GB/s": round(rate, 6)}}

@@ -1,9 +1,10 @@
-"""The lines above the lanes: the axis in cycles and time, and the phases."""
+"""The lines above the lanes: the axis in cycles and time, the stages and the phases."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from rich.cells import cell_len
@@ -82,3 +83,33 @@ def phases(activity: Activity, edges: Floats, glyphs: Glyphs, overhang: int) -> 
                 unnamed.append(name)
         line += label + glyphs.rule * (room - cell_len(label))
     return callouts.text, line, unnamed
+
+
+def stages(activity: Activity, edges: Floats, glyphs: Glyphs, overhang: int) -> tuple[str, str, list[dict[str, Any]]]:
+    """A row of names too long for their stages, the row of stages, and the stages left unnamed, the longest first.
+
+    Among hundreds only the longest can have a name. Those shorter than a column are drawn as one stretch.
+    """
+    width, per_column = edges.size - 1, edges[1] - edges[0]
+    marks, taken, callouts, unnamed = [" "] * width, np.zeros(width + overhang + 1, bool), {}, []
+    spans = [(each["start_cycle"], each["start_cycle"] + each["cycles"], each) for each in activity.stages]
+    drawn = []
+    for start, end, stage in (span for span in spans if span[0] < edges[-1] and span[1] > edges[0]):
+        first, stop = np.clip(np.rint((np.array([start, end]) - edges[0]) / per_column), 0, width).astype(int).tolist()
+        drawn.append((min(end, edges[-1]) - max(start, edges[0]), min(first, width - 1), stop - first, stage))
+    for cycles, column, room, stage in sorted(drawn, key=lambda each: -each[0]):
+        name = glyphs.text(stage["name"])
+        fitting = [each for each in (f"{glyphs.phase} {name} ", glyphs.phase + name) if cell_len(each) <= room]
+        label = fitting[0] if fitting else glyphs.phase if cycles >= per_column else glyphs.crowd
+        if room:
+            marks[column : column + room] = [label + glyphs.rule * (room - cell_len(label)), *[""] * (room - 1)]
+        if not fitting:
+            span = slice(column, column + cell_len(callout := f"{glyphs.callout} {name}") + 1)
+            if span.stop <= taken.size and not taken[span].any() and (room or len(drawn) < width):
+                taken[span], callouts[column] = True, callout
+            else:
+                unnamed.append(stage)
+    above = Row(width + overhang)
+    for column, callout in sorted(callouts.items()):
+        above.place(column, callout)
+    return above.text, "".join(marks).rstrip(), unnamed

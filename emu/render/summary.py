@@ -11,8 +11,9 @@ from rich.console import Console, ConsoleOptions, Group, RenderResult
 from rich.table import Table
 from rich.text import Text
 
+from emu.render.stages import StageTable
 from emu.render.tables import add_row, new_facts, new_table
-from emu.render.text import counted, tiling_words, warning_lines
+from emu.render.text import counted, has_stages, printable, tiling_words, warning_lines
 from emu.values import dtypes
 from emu.values.units import format_bytes, format_seconds
 
@@ -35,7 +36,7 @@ def preview(array: NDArray[Any]) -> Text:
 
 
 def summary(report: Report) -> Group:
-    title = " ".join(filter(None, (report.op, report.dtype, "on", report.chip)))
+    title = printable(" ".join(filter(None, (report.op, report.dtype, "on", report.chip))))
     mask = f", mask {report.core_mask:#x} ({counted(len(report.cores), 'core')}), {report.memory} memory"
     assumed = f"An estimate, not a measurement: {len(report.assumed)} figures are proxy or assumed ({_topics(report)})."
     return Group(
@@ -44,6 +45,7 @@ def summary(report: Report) -> Group:
         "",
         _Cores(report),
         "",
+        *([StageTable(report), ""] if has_stages(report) else []),
         Text(assumed if report.assumed else "An estimate from the chip file's figures, not a measurement.", "dim"),
         *warning_lines(report.warnings),
     )
@@ -68,6 +70,11 @@ def _facts(report: Report) -> Table:
         f"({report.bandwidth_gbps / report.peak_bandwidth_gbps:.0%}), "
         f"{report.effective_gbps:.2f} GB/s effective{background}"
     )
+    if report.smc_read_bytes or report.smc_write_bytes:
+        facts["SMC"] = f"{format_bytes(report.smc_read_bytes)} read, {format_bytes(report.smc_write_bytes)} written"
+    if has_stages(report):
+        peaks = (f"{format_bytes(nbytes)} of {region.upper()}" for region, nbytes in report.peak_bytes.items())
+        facts["Memory"] = f"{' and '.join(peaks)} at the peak"
     if report.gflops and report.peak_gflops:
         share = report.gflops / report.peak_gflops
         facts["Arithmetic"] = f"{report.gflops:,.3g} of {report.peak_gflops:,g} GFLOPS peak ({share:.0%})"

@@ -17,6 +17,11 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
+def has_stages(report: Any) -> bool:
+    """An operator that ran by itself is its report's one stage, which would only repeat the report."""
+    return len(report.stages) > (report.parameters is not None)
+
+
 def tiling_words(tiling: dict[str, Any], tile: str) -> str:
     """`tile` words the tile's size."""
     return ", ".join(

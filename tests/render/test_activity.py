@@ -28,5 +28,5 @@ def test_spans_and_the_ddr_curve_add_up_to_the_report(dev, options):
         assert sum(shares.values()) == pytest.approx(1)
         for state, share in shares.items():
             assert share.mean() * report.cycles == pytest.approx(getattr(core, f"{state}_cycles"))
-    assert activity.ddr_gbps(edges).mean() == pytest.approx(report.bandwidth_gbps)
-    assert activity.ddr_gbps(edges).max() <= report.peak_bandwidth_gbps - report.background_gbps
+    assert activity.gbps("ddr", edges).mean() == pytest.approx(report.bandwidth_gbps)
+    assert activity.gbps("ddr", edges).max() <= report.peak_bandwidth_gbps - report.background_gbps
