@@ -6,22 +6,39 @@ import numpy as np
 
 import emu
 import emu.math
-from emu.library import seeded
+from emu.library import MAX_RANK, CFunction, VendorCall, broadcast_shape, seeded
+
+_C_PAIR = "T *x, T *y, T *out, int length"
 
 
-@emu.elementwise(reference=np.add, kinds="ifc", onnx="Add")
+def _c_pair(call: VendorCall, x: Any, y: Any, out: Any, length: int, optimize: int = 0, first: int = 0) -> emu.Run:
+    """`x`, `y` and `out` are device addresses. With div's `optimize`, y has one element; or x, with `first_scalar`."""
+    shape = (call.within("length", length),)
+    a = call.operand("x", x, (min(length, 1),) if optimize and first else shape)
+    b = call.operand("y", y, (min(length, 1),) if optimize and not first else shape)
+    call.output("out", out, shape)
+    return call.run(a, b)
+
+
+_C_DIV = [
+    CFunction("div", f"{_C_PAIR}, int optimize, int first_scalar", _c_pair, "inferred", chip="FT78NE"),
+    CFunction("div", _C_PAIR, _c_pair, "inferred", chip="MT7004"),
+]
+
+
+@emu.elementwise(reference=np.add, kinds="ifc", onnx="Add", c=[CFunction("add", _C_PAIR, _c_pair, "inferred")])
 def add(a: Any, b: Any) -> Any:
     """a + b"""
     return a + b
 
 
-@emu.elementwise(reference=np.subtract, kinds="ifc", onnx="Sub")
+@emu.elementwise(reference=np.subtract, kinds="ifc", onnx="Sub", c=[CFunction("sub", _C_PAIR, _c_pair, "inferred")])
 def subtract(a: Any, b: Any) -> Any:
     """a - b"""
     return a - b
 
 
-@emu.elementwise(reference=np.multiply, kinds="ifc", onnx="Mul")
+@emu.elementwise(reference=np.multiply, kinds="ifc", onnx="Mul", c=[CFunction("mul", _C_PAIR, _c_pair, "inferred")])
 def multiply(a: Any, b: Any) -> Any:
     """a * b"""
     return a * b
@@ -36,7 +53,7 @@ def expected_quotient(a: Any, b: Any) -> Any:
     return np.abs(a) // np.abs(b) * np.sign(a) * np.sign(b) if np.result_type(a, b).kind == "i" else a / b
 
 
-@emu.elementwise(reference=expected_quotient, kinds="ifc", integers=truncated_quotient, onnx="Div")
+@emu.elementwise(reference=expected_quotient, kinds="ifc", integers=truncated_quotient, onnx="Div", c=_C_DIV)
 def divide(a: Any, b: Any) -> Any:
     """a / b. A quotient of integers is truncated, and is 0 where b is."""
     return np.divide(a, b)
@@ -103,7 +120,22 @@ def greater(a: Any, b: Any) -> Any:
     return a > b
 
 
-@emu.elementwise(reference=np.greater_equal, kinds="if", returns=bool, onnx="GreaterOrEqual")
+def _c_compare(call: VendorCall, a: Any, b: Any, out: Any, param: Any) -> emu.Run:
+    """`param` has the shapes of `a`, `b` and `out`, three arrays of scratch that are left alone, and the rank."""
+    label, (*pointers, rank) = call.fields("param", param, 7, np.uint64, pointers=range(6))
+    call.within(f"{label}: the rank (param[6])", rank, 0, MAX_RANK)
+    shapes = [call.shape(f"{name}'s shape (param[{i}])", pointers[i], rank) for i, name in enumerate(("a", "b", "out"))]
+    x, y = call.operand("a", a, shapes[0]), call.operand("b", b, shapes[1])
+    if (shape := broadcast_shape(x, y)) != shapes[2]:
+        raise emu.EmuError(f"out's shape (param[2]) is {shapes[2]}, but a's and b's broadcast to {shape}. Pass that.")
+    call.output("out", out, shape, bool)
+    return call.run(x, y)
+
+
+_C_COMPARE = CFunction("greater_equal", "T *a, T *b, bool *out, unsigned long long *param", _c_compare, "seen", "fp")
+
+
+@emu.elementwise(reference=np.greater_equal, kinds="if", returns=bool, onnx="GreaterOrEqual", c=[_C_COMPARE])
 def greater_equal(a: Any, b: Any) -> Any:
     """a >= b"""
     return a >= b

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import emu
-from emu.library import in_high_precision, rounding, seeded
+from emu.library import CFunction, VendorCall, in_high_precision, rounding, seeded
 from emu.math import get
 
 _LANES = 32
@@ -137,7 +137,50 @@ _SHARED: dict[str, Any] = {"inputs": ["x"], "output": _output, "tolerance": _tol
 _SHARED["example"] = lambda rng, dtype=None, shape=(256, 1024): {"x": seeded(rng, shape, dtype or "cplx64")}
 
 
-@emu.operator(reference=in_high_precision(np.fft.fft, _output), **_SHARED)
+@emu.kernel
+def _turn(core: emu.Core, blocks: Any, angle: float) -> None:
+    for step, out in core.blocks(blocks):
+        for i in range(out.size):
+            turned = np.float32(angle * (step.start[0] + i))
+            out[i] = complex(np.cos(turned), np.sin(turned))
+
+
+@emu.operator(inputs=[], reference=lambda n: _roots(n, 0, -1), output=lambda n: (n, np.complex64))
+def _roots_of_unity(job: emu.Job, n: int) -> NDArray[Any]:
+    out = job.output()
+    job.phase(_turn, job.blocks("-> i", out), -2 * np.pi / n)
+    return out
+
+
+def _c_room_of_w(call: VendorCall, n: int) -> tuple[int]:
+    if call.within("n", n, 1, 1 << 16).bit_count() != 1:
+        raise emu.EmuError(f"n is {n}, which is no power of two. Pad the input with zeros to {1 << n.bit_length()}.")
+    return (n + 48,)
+
+
+def _c_getw(call: VendorCall, w: Any, n: int) -> emu.Run:
+    """Fills the device address `w`, which has room for n + 48 values, for an fft of length `n`."""
+    call.output("w", w, _c_room_of_w(call, n))
+    return call.run(variant=_roots_of_unity, n=n)
+
+
+def _c_fft(call: VendorCall, input: Any, w: Any, out: Any, n: int) -> emu.Run:
+    """Forward, unscaled and in natural order. `input`, `w` and `out` are device addresses, and getw fills `w`."""
+    room = _c_room_of_w(call, n)
+    x, roots = call.operand("input", input, (n,)), call.operand("w", w, room)
+    call.output("out", out, (n,))
+    if not np.allclose(roots[:n], _roots(n, 0, -1), 0, 1e-5):  # a board would give a wrong result in silence
+        raise emu.EmuError(f"w at {w:#x} is not the table for n = {n}. Fill it first, with c64_getw and the same n.")
+    return call.run(x)
+
+
+_C_FFT = [
+    CFunction("getw", "T *w, int n", _c_getw, "inferred", "c64", "FT78NE"),
+    CFunction("fft", "T *input, T *w, T *out, int n", _c_fft, "inferred", "c64", "FT78NE"),
+]
+
+
+@emu.operator(reference=in_high_precision(np.fft.fft, _output), c=_C_FFT, **_SHARED)
 def fft(job: emu.Job, x: NDArray[Any]) -> NDArray[Any]:
     """The discrete Fourier transform along the last axis, whose length is a power of two."""
     return _run(job, x, -1)

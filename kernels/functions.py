@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 import emu
 import emu.math
-from emu.library import dtypes, map_elements, seeded
+from emu.library import CFunction, VendorCall, dtypes, map_elements, seeded
 
 
 @emu.elementwise(reference=np.negative, kinds="ifc", onnx="Neg")
@@ -39,7 +39,30 @@ def reciprocal(x: Any) -> Any:
     return np.divide(1.0, x)
 
 
-@emu.elementwise(reference=np.exp, kinds="fc", onnx="Exp")
+@emu.elementwise(kinds="fc")
+def _scaled_exp(x: Any, in_scale: float = 1, out_scale: float = 1) -> Any:
+    return out_scale.real * emu.math.exp(in_scale.real * x)
+
+
+def _c_exp(call: VendorCall, input: Any, out: Any, length: int, in_scale: float, out_scale: float, _: int) -> emu.Run:
+    """out_scale * exp(in_scale * input). `input` and `out` are device addresses, and `scale` is not read."""
+    x = call.operand("input", input, (call.within("length", length),))
+    call.output("out", out, x.shape)
+    if in_scale == out_scale == 1:
+        return call.run(x)
+    return call.run(x, variant=_scaled_exp, in_scale=in_scale, out_scale=out_scale)
+
+
+_C_EXP = CFunction(
+    "exp",
+    "T *input, T *out, int length, float in_scale, float out_scale, int scale",
+    _c_exp,
+    "inferred",
+    "hp fp dp c64 c128",
+)
+
+
+@emu.elementwise(reference=np.exp, kinds="fc", onnx="Exp", c=[_C_EXP])
 def exp(x: Any) -> Any:
     """e ** x"""
     return emu.math.exp(x)

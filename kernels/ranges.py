@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import emu
-from emu.library import dtypes, rounding, whole, working_dtype
+from emu.library import CFunction, VendorCall, dtypes, rounding, whole, working_dtype
 from emu.math import put
 
 
@@ -65,11 +65,27 @@ def _tolerance(expected: NDArray[Any]) -> Any:
 
 @emu.operator(
     inputs=[],
+    reference=lambda start, delta, length, dtype: (start + np.arange(length) * delta).astype(dtype),
+    output=lambda length, dtype: (length, dtype),
+)
+def _counted_range(job: emu.Job, start: Any, delta: Any, length: int, dtype: Any) -> NDArray[Any]:
+    return _fill(job, start, delta, -1, 0)
+
+
+def _c_range(call: VendorCall, out: Any, start: Any, delta: Any, length: int) -> emu.Run:
+    """start + i * delta, at the device address `out`. Integers wrap."""
+    call.output("out", out, (call.within("length", length),))
+    return call.run(variant=_counted_range, start=start, delta=delta, length=length, dtype=call.dtype)
+
+
+@emu.operator(
+    inputs=[],
     reference=_expected_arange,
     output=lambda **bounds: _bounds(**bounds)[2:],
     tolerance=_tolerance,
     kinds="if",
     example_parameters={"start": 100},
+    c=[CFunction("range", "T *out, T start, T delta, int length", _c_range, "inferred", "i8 i16 i32 hp fp dp")],
 )
 def arange(job: emu.Job, start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> NDArray[Any]:
     """From `start` up to `stop`, by `step`; or from 0 up to `start`. Whole numbers give int32, and others fp32."""
@@ -86,6 +102,12 @@ def _linspace_output(start: Any, stop: Any, num: int, dtype: Any) -> Any:
     return num, dtype
 
 
+def _c_linspace(call: VendorCall, out: Any, start: float, end: float, length: int) -> emu.Run:
+    """From `start` to `end`, which is included, at the device address `out`."""
+    call.output("out", out, (call.within("length", length),))
+    return call.run(start=start, stop=end, num=length, dtype=call.dtype)
+
+
 @emu.operator(
     inputs=[],
     reference=lambda start, stop, num, endpoint, dtype: np.linspace(
@@ -95,6 +117,7 @@ def _linspace_output(start: Any, stop: Any, num: int, dtype: Any) -> Any:
     tolerance=_tolerance,
     kinds="fc",
     example_parameters={"start": -1, "stop": 1},
+    c=[CFunction("linspace", "T *out, float start, float end, int length", _c_linspace, "inferred", "hp fp")],
 )
 def linspace(
     job: emu.Job, start: Any, stop: Any, num: int = 50, endpoint: bool = True, dtype: Any = "fp32"

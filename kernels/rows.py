@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 import emu
+from emu.library import CFunction, VendorCall
 from emu.math import exp, log
 
 
@@ -18,8 +19,34 @@ def _exponential(centred: Any) -> Any:
     return exp(centred)
 
 
+def _expected_softmax(x: Any, axis: int = 1) -> Any:
+    return np.exp(_expected_log_softmax(x, axis))
+
+
+@emu.operator(inputs=["x"], reference=_expected_softmax)
+def _softmax_and_sums(job: emu.Job, x: Any) -> Any:
+    out = job.output(x.shape, np.float32)
+    softmax.rows.run(job, x, out, totals=job.output(x.shape[::2], np.float32, "sums"))  # type: ignore[attr-defined]
+    return out
+
+
+def _c_softmax(call: VendorCall, input: Any, out: Any, sums: Any, param: Any) -> emu.Run:
+    """`param` is two unused ints, then the inner, the outer and the axis's size. `sums` gets those of exp(x - max)."""
+    label, numbers = call.fields("param", param, 5, np.int32)
+    sizes = {"outer": 3, "axis": 4, "inner": 2}
+    shape = tuple(call.within(f"{label}: the {name} size (param[{i}])", numbers[i]) for name, i in sizes.items())
+    x = call.operand("input", input, shape)
+    call.output("out", out, shape, np.float32)
+    call.output("sums", sums, shape[::2], np.float32)
+    return call.run(x, variant=_softmax_and_sums)
+
+
 @emu.rowwise(
-    centre="max", term=_exponential, reference=lambda x, axis: np.exp(_expected_log_softmax(x, axis)), kinds="if"
+    centre="max",
+    term=_exponential,
+    reference=_expected_softmax,
+    kinds="if",
+    c=[CFunction("softmax", "T *input, float *out, float *sums, int *param", _c_softmax, "seen", "i8 fp")],
 )
 def softmax(centred: Any, term: Any, total: Any, count: Any) -> Any:
     """e ** x over its sum along the axis. Integers give fp32."""

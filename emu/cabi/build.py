@@ -12,10 +12,13 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from emu.cabi.declaration import NAME
+from emu.cabi.function import Function, installed_functions
+from emu.cabi.generated import HEADER, header, stubs
+from emu.chips import Chip
 from emu.errors import EmuError
 from emu.files.claims import claim
 
-HEADER = Path(__file__).with_name("include") / "ft_dsp.h"
 _RUNTIME = Path(__file__).with_name("runtime.c")
 _BUILT_SUFFIXES = (".o", ".a", ".so")
 # A fixed executable would lie among the chip's addresses.
@@ -24,7 +27,7 @@ _LINK = ("-pie", "-pthread")
 # Embedded compilers only warn of these, as GCC did before version 14.
 _LENIENT = tuple(f"-Wno-error={name}" for name in ("implicit-function-declaration", "incompatible-pointer-types"))
 _TYPES = ("int8_t", "int16_t", "int32_t", "half")
-_PROTOTYPE = re.compile(r"^void (\w+)\([^;]*;", re.MULTILINE)
+_DECLARED = re.compile(rf"\b(?!(?:return|else|do|sizeof)\b)\w+[\s*]+(?=({NAME.pattern}))")
 
 
 class _Outcome(NamedTuple):
@@ -33,9 +36,10 @@ class _Outcome(NamedTuple):
 
 
 class Build:
-    def __init__(self, folder: Path, notify: Callable[[str], None]) -> None:
+    def __init__(self, folder: Path, chip: Chip, notify: Callable[[str], None]) -> None:
         """Every file goes into `folder`. `notify` gets what the compiler says."""
-        self._folder, self._notify = folder, notify
+        self._folder, self._chip, self._notify = folder, chip, notify
+        self._named: set[str] = set()
         try:
             self._compiler = shlex.split(os.environ.get("CC", "")) or ["cc"]
         except ValueError as error:
@@ -49,30 +53,38 @@ class Build:
             source if source.suffix in _BUILT_SUFFIXES else self._object(source, place, compile_flags)
             for place, source in enumerate(sources)
         ]
+        opaque = link_flags or any(source.suffix in _BUILT_SUFFIXES for source in sources)  # these may call any
+        called = installed_functions().values() if opaque else _functions(self._named)
+        (self._folder / "stubs.inc").write_text(stubs(called, self._chip))
         runtime, program = self._folder / "runtime.o", self._folder / "program"
         self._require(
             # The dialect and the warnings that CC may ask for are meant for the user's sources.
-            self._run(*_COMPILE, "-std=gnu11", "-w", f"-I{HEADER.parent}", _RUNTIME, "-o", runtime),
+            self._run(*_COMPILE, "-std=gnu11", "-w", f"-I{self._folder}", _RUNTIME, "-o", runtime),
             f"{self._compiler[0]} cannot compile emu's runtime. Set CC to GCC or Clang for this host.",
         )
         self._require(
             self._run(*_LINK, runtime, *objects, *link_flags, "-lm", "-ldl", "-o", program),
-            "The program did not link. Name all its sources and libraries. Of the vendor's functions, emu has "
-            "one_hot and nonzero.",
+            "The program did not link. Name all its sources and libraries. `emu ops --header` lists the vendor's "
+            "functions that emu has.",
         )
         return program
 
     def _object(self, source: Path, place: int, flags: Sequence[str]) -> Path:
         """The header gives way to the source's own prototypes and its own types, which C would call conflicts."""
-        header, target = self._folder / HEADER.name, self._folder / f"{place}.o"
+        included, target = self._folder / HEADER.name, self._folder / f"{place}.o"
         flags = (*flags, f"-I{HEADER.parent}")
         expanded = self._expanded(source, flags)
-        for included in set(re.findall(r'^# \d+ "([^"]+)"', expanded, re.MULTILINE)):
-            claim(included, included, "read")
+        for file in set(re.findall(r'^# \d+ "([^"]+)"', expanded, re.MULTILINE)):
+            claim(file, file, "read")
+        code = re.sub(r'^#.*|"(?:\\.|[^"\\\n])*"', "", expanded, flags=re.MULTILINE)
+        # A source that cannot be expanded without our header may name any.
+        named = set(NAME.findall(code) if expanded else installed_functions())
+        self._named |= named
+        text = header(_functions(named - set(_DECLARED.findall(code))), self._chip, named=False)
         outcomes = []
         for own_types in _own_type_choices(expanded):
-            header.write_text(_header_beside(expanded, own_types))
-            outcomes.append(self._run(*_COMPILE, *_LENIENT, *flags, "-include", header, source, "-o", target))
+            included.write_text(_without(text, own_types))
+            outcomes.append(self._run(*_COMPILE, *_LENIENT, *flags, "-include", included, source, "-o", target))
             if not outcomes[-1].failed:
                 break
         best = min(outcomes, key=lambda outcome: (outcome.failed, outcome.messages.count("error")))
@@ -125,13 +137,14 @@ def _own_type_choices(expanded: str) -> list[set[str]]:
     return [choice for place, choice in enumerate(choices) if choice not in choices[:place]]
 
 
-def _header_beside(expanded: str, own_types: set[str]) -> str:
-    """The header without what the source declares. Its lines keep their numbers, for the compiler's messages."""
-    code = re.sub(r'^#.*|"(?:\\.|[^"\\\n])*"', "", expanded, flags=re.MULTILINE)
-    declared = set(re.findall(r"\b(?:void|int)\s+(\w+)\s*\(", code))
-    text = _PROTOTYPE.sub(
-        lambda found: "\n" * found[0].count("\n") if found[1] in declared else found[0], HEADER.read_text()
-    )
+def _functions(names: set[str]) -> list[Function]:
+    """A program that names none need not wait for the operators, which import Numba."""
+    return [function for name, function in installed_functions().items() if name in names] if names else []
+
+
+def _without(text: str, own_types: set[str]) -> str:
+    """The header without the types that the source declares."""
     for name in own_types:
         text = re.sub(rf".*typedef .* {name};", "", text).replace(f"{name} *", "void *")
+        text = re.sub(rf"(?<=[( ]){name}(?=[,)])", "int", text)  # by value, it is passed as one
     return f'#line 1 "{HEADER.name}"\n{text}'

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import functools
+import copy
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -13,6 +14,7 @@ from emu.chips import masks
 from emu.chips.chip import Window
 from emu.errors import EmuError
 from emu.runtime.memory import span_of, tensor_bytes
+from emu.runtime.options import Options, Request
 from emu.values import dtypes
 from emu.values.units import whole
 
@@ -42,25 +44,41 @@ class Pointee:
 
 
 class VendorCall:
-    """It is of the private form until `on_cores`."""
+    """What a `CFunction`'s body reads its arguments with. It is of the private form until `on_cores`."""
 
-    def __init__(self, device: Device, dtype: np.dtype[Any], host: Host | None) -> None:
+    def __init__(self, operator: Operator, name: str, device: Device, dtype: np.dtype[Any], host: Host | None) -> None:
         self.dtype = dtype
+        """Of the function's prefix."""
+        self._operator, self._name = operator, name
+        self._outputs: list[int] = []
         self._device, self._chip, self._host = device, device.chip, host
         self._private = True
         self._core_mask: int | None = None
         self._pointees: list[Pointee] = []
 
-    def on_cores(self, core_mask: Any) -> VendorCall:
+    def on_cores(self, core_mask: Any) -> None:
         self._private, self._core_mask = False, whole(core_mask, "core_mask")
         try:
             masks.resolve(self._chip, self._core_mask)
         except EmuError as error:
             raise EmuError(f"core_mask: {error}") from None
-        return self
 
-    def operand(self, name: str, pointer: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Pointee:
-        """A tensor, which DMA must be able to reach."""
+    @staticmethod
+    def within(what: str, value: int, least: int = 0, most: int = 2**31 - 1) -> int:
+        if not least <= value <= most:
+            raise EmuError(f"{what} is {value}. Use {least} to {most}.")
+        return value
+
+    def operand(self, name: str, pointer: Any, shape: tuple[int, ...], dtype: Any = None) -> NDArray[Any]:
+        """A tensor to read, which DMA must be able to reach. By default it has the prefix's dtype."""
+        return self._tensor(name, pointer, shape, dtype).array
+
+    def output(self, name: str, pointer: Any, shape: tuple[int, ...], dtype: Any = None) -> None:
+        """Where the operator's next output goes. It must lie apart from the arguments so far, so it comes last."""
+        self._require_apart(self._tensor(name, pointer, shape, dtype))
+        self._outputs.append(int(pointer))
+
+    def _tensor(self, name: str, pointer: Any, shape: tuple[int, ...], dtype: Any) -> Pointee:
         if not _is_address(pointer):
             raise EmuError(
                 f"{name} must be a device address, not a {type(pointer).__name__} in host memory. "
@@ -79,7 +97,7 @@ class VendorCall:
             )
         if self._private:
             self._take_core(label, window.core or 0)
-        return self._at(name, address, shape, dtype)
+        return self._at(name, address, shape, self.dtype if dtype is None else np.dtype(dtype))
 
     def values(self, name: str, pointer: Any, count: int, dtype: np.dtype[Any]) -> Pointee:
         """A few values, which may lie anywhere."""
@@ -89,6 +107,25 @@ class VendorCall:
             return self._at(name, int(pointer), (count,), dtype)
         return self._keep(Pointee(name, _from_python(name, pointer, count, dtype)))
 
+    def fields(
+        self, name: str, pointer: Any, count: int, dtype: Any, pointers: Sequence[int] = ()
+    ) -> tuple[str, list[Any]]:
+        """An array of parameters, and its label. At the places of `pointers`, Python may pass the lists themselves."""
+        own = {}
+        if isinstance(pointer, list | tuple):
+            own = {place: each for place, each in enumerate(pointer) if place in pointers}
+            pointer = [0 if place in own else each for place, each in enumerate(pointer)]
+        found = self.values(name, pointer, count, np.dtype(dtype))
+        return found.label, [own.get(place, number) for place, number in enumerate(found.array.tolist())]
+
+    def shape(self, name: str, pointer: Any, rank: int) -> tuple[int, ...]:
+        """From an array of ints."""
+        found = self.values(name, pointer, rank, np.dtype(np.int32))
+        extents = tuple(found.array.tolist())
+        if min(extents, default=0) < 0:
+            raise EmuError(f"{found.label} is {extents}. No dimension may be negative.")
+        return extents
+
     def counter(self, name: str, pointer: Any) -> Pointee:
         """One int that the call will write."""
         if _is_address(pointer):
@@ -97,7 +134,7 @@ class VendorCall:
             counter = self._keep(Pointee(name, pointer[(*[slice(1)] * pointer.ndim, ...)]))
         else:
             raise EmuError(f"{name} is written to. Pass a device address, or an array as in np.zeros(1, np.int32).")
-        self.require_apart(counter)
+        self._require_apart(counter)
         self.write_back(counter)  # unchanged, to find a read-only pointer before the output is written
         return counter
 
@@ -106,7 +143,7 @@ class VendorCall:
         if self._host and address is not None and not self._host.write(address, pointee.array.tobytes()):
             raise EmuError(f"{pointee.label} is read-only. Pass the address of a variable.")
 
-    def require_apart(self, written: Pointee) -> None:
+    def _require_apart(self, written: Pointee) -> None:
         for other in self._pointees:
             if other is not written and _overlap(written, other):
                 raise EmuError(
@@ -114,15 +151,16 @@ class VendorCall:
                     f"({other.array.nbytes:,} bytes). Move one of them."
                 )
 
-    def run(self, operator: str, source: Pointee, output_address: int, **parameters: Any) -> Run:
-        return _operator(operator)(
-            self._device,
-            source.array,
-            **parameters,
-            core_mask=self._core_mask,
-            memory="private" if self._private else "shared",
-            output_address=output_address,
-        )
+    def run(self, *inputs: Any, variant: Operator | None = None, **parameters: Any) -> Run:
+        """Runs the operator that declares the function; or in its place a variant, under the function's name."""
+        from emu.runtime.job import Job  # it imports Numba
+
+        operator = self._operator
+        if variant:
+            operator = copy.copy(variant)
+            operator.name = self._name
+        job = Job(self._device, Options(self._core_mask, "private" if self._private else "shared"))
+        return operator.run(job, Request(output_addresses=tuple(self._outputs)), inputs, parameters)
 
     def _at(self, name: str, address: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Pointee:
         address %= 2**64  # params holds its pointer with a sign
@@ -188,10 +226,3 @@ def _from_python(name: str, given: Any, count: int, dtype: np.dtype[Any]) -> NDA
     if isinstance(values, np.ndarray) and values.dtype == dtype:
         return np.ascontiguousarray(values[:count])
     return np.array([dtypes.scalar(values[i], dtype, f"{name}[{i}]") for i in range(count)], dtype)
-
-
-@functools.cache
-def _operator(name: str) -> Operator:
-    from emu.operators.registry import find_operator  # it imports Numba
-
-    return find_operator(name)

@@ -8,7 +8,9 @@ import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
-_REQUEST = struct.Struct("=32sq8q")
+from emu.cabi.declaration import LONGEST_NAME, MOST_ARGUMENTS, Argument
+
+_REQUEST = struct.Struct(f"={LONGEST_NAME}sq{MOST_ARGUMENTS}q")
 _ORDER = struct.Struct("=3Q")
 _RETURN, _READ, _WRITE, _STOP = range(4)
 _EXIT_SECONDS = 2.0
@@ -56,6 +58,13 @@ class Request(NamedTuple):
     arguments: list[int]
     caller: Caller | None
     """None for word of a crash, whose first argument is the address at fault."""
+
+    def values(self, declared: list[Argument]) -> list[int | float]:
+        """Each argument came in 64 bits with a sign, and a float as a double."""
+        return [
+            struct.unpack("=Q" if each.is_pointer else "=d" if each.is_float else "=q", struct.pack("=q", word))[0]
+            for each, word in zip(declared, self.arguments, strict=False)
+        ]
 
 
 def requests(channel: socket.socket) -> Iterator[Request]:

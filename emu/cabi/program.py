@@ -15,8 +15,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from emu import cabi
-from emu.cabi.function import Function
+from emu.cabi.function import installed_functions
 from emu.cabi.link import Caller, CallerGone, Request, requests
 from emu.chips import Chip
 from emu.errors import EmuError
@@ -25,9 +24,6 @@ from emu.runtime.memory import DeviceMemory
 if TYPE_CHECKING:
     from emu.runtime.device import Device
     from emu.runtime.run import Run
-
-_NUMBERS = ("input_rank", "length", "core_mask")
-"""The arguments that are not pointers, and so have a sign."""
 
 
 def require_linux() -> None:
@@ -113,10 +109,9 @@ class Program:
         )
 
     def _run(self, request: Request, caller: Caller) -> Run:
-        function: Function = getattr(cabi, request.function)
-        named = zip(function.parameters, request.arguments, strict=False)
+        function = installed_functions()[request.function]
         try:
-            return function.serve(self._device, [n if name in _NUMBERS else n % 2**64 for name, n in named], caller)
+            return function.serve(self._device, request.values(function.arguments(self._chip)), caller)
         except EmuError:
             if request.pid != self._process.pid:
                 self._process.kill()  # or it would carry on as soon as its child had stopped

@@ -15,8 +15,6 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "ft_dsp.h"
-
 /* A program may use any of these names for its own functions and variables, and the linker would give us those. So
  * each is looked up in the libraries that come after the program. */
 #define LIBC_FUNCTIONS(X)                                                                                      \
@@ -34,8 +32,8 @@ enum { REFUSED = 2 };
 enum { RETURN, READ, WRITE, STOP };
 
 struct request {
-    char function[32]; /* empty for a crash, whose one argument is the address at fault */
-    int64_t pid, arguments[8];
+    char function[64]; /* empty for a crash, whose one argument is the address at fault */
+    int64_t pid, arguments[16];
 };
 
 struct order {
@@ -171,23 +169,8 @@ __attribute__((constructor(101))) static void start(void) {
 #define DEFINE(name, parameters, ...) \
     __attribute__((weak)) void name parameters { call((struct request){#name, 0, {__VA_ARGS__}}); }
 
-#define ONE_HOT(T) T *on_off, int *indices, T *output, long long *params
-#define ONE_HOT_VALUES (intptr_t)on_off, (intptr_t)indices, (intptr_t)output, (intptr_t)params
-#define NONZERO(T) T *input, int *output, int *count, int *strides, int *shape, int rank, int length
-#define NONZERO_VALUES \
-    (intptr_t)input, (intptr_t)output, (intptr_t)count, (intptr_t)strides, (intptr_t)shape, rank, length
+static int64_t bits_of(double number) {
+    return (union { double number; int64_t bits; }){number}.bits;
+}
 
-#define DEFINE_ALL(prefix, T)                                                          \
-    DEFINE(prefix##_one_hot_s, (ONE_HOT(T), int core_mask), ONE_HOT_VALUES, core_mask) \
-    DEFINE(prefix##_one_hot_p, (ONE_HOT(T)), ONE_HOT_VALUES)                           \
-    DEFINE(prefix##_nonzero_s, (NONZERO(T), int core_mask), NONZERO_VALUES, core_mask) \
-    DEFINE(prefix##_nonzero_p, (NONZERO(T)), NONZERO_VALUES)
-
-DEFINE_ALL(i8, int8_t)
-DEFINE_ALL(i16, int16_t)
-DEFINE_ALL(i32, int)
-DEFINE_ALL(hp, half)
-DEFINE_ALL(fp, float)
-DEFINE_ALL(dp, double)
-DEFINE_ALL(c64, float)
-DEFINE_ALL(c128, double)
+#include "stubs.inc" /* written by generated.py */

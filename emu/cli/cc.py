@@ -75,10 +75,10 @@ def cc(
         if trace:
             console(stderr=True).print(run.trace, "")
 
-    with _ending_on_signals(), Program(load_chip(chip)) as program:
+    with _ending_on_signals(), Program(target := load_chip(chip)) as program:
         with TemporaryDirectory(prefix="emu-cc-") as folder:
             compile_flags, link_flags = _flags(I=includes, D=defines), _flags(L=folders, l=libraries)
-            program.load(Build(Path(folder), notify).program(sources, compile_flags, link_flags))
+            program.load(Build(Path(folder), target, notify).program(sources, compile_flags, link_flags))
         program.start([sources[0].stem, *context.meta["program_arguments"]])
         with _collecting(report) as reports:
             status = program.serve(on_call)

@@ -86,7 +86,7 @@ class Workload:
             zeros = {name: np.zeros(shape, sample.dtype) for name, sample in found.items()}
             with Rehearsal(device, options) as job:
                 try:
-                    self.operator(job, **zeros, **keywords, **request._asdict())
+                    self.operator(job, **zeros, **keywords, tiling=request.tiling, output_region=request.output_region)
                 except Exception:
                     if not job.kernels:  # after a phase, zeros may have misled the operator
                         raise

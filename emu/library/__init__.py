@@ -1,6 +1,9 @@
 """What an operator's host code may use, beside the names in `emu`: checks of arguments, references and tolerances."""
 
+from emu.cabi.call import VendorCall
+from emu.cabi.declaration import CFunction
 from emu.chips import Chip
+from emu.limits import MAX_RANK
 from emu.operators.examples import seeded
 from emu.operators.families.common import in_high_precision, widened, working_dtype
 from emu.operators.families.elementwise import broadcast_shape, map_elements
@@ -13,11 +16,14 @@ from emu.values.units import as_axes, as_axis, whole
 from emu.values.untyped import Untyped
 
 __all__ = [
+    "MAX_RANK",
+    "CFunction",
     "CaseHooks",
     "Chip",
     "Rows",
     "Suite",
     "Untyped",
+    "VendorCall",
     "as_axes",
     "as_axis",
     "broadcast_shape",

@@ -33,7 +33,7 @@ from emu.values import dtypes
 from emu.values.units import as_shape, whole
 from emu.values.untyped import Untyped, as_array
 
-RUN_OPTIONS = tuple(dict.fromkeys((*Options.__dataclass_fields__, *Request._fields)))
+RUN_OPTIONS = (*Options.__dataclass_fields__, "tiling", "output_address", "output_region")
 _NO_WISHES = Tiling()
 
 
@@ -79,7 +79,7 @@ class Operator:
     onnx: str | Mapping[str, Callable[..., Any] | None] | None = None
     """The ONNX operators that it serves. emu.graph says what an adapter is; with none, names match."""
     c: Sequence[Any] = ()
-    """The vendor's C functions that call it."""
+    """The vendor's C functions that call it, each an `emu.library.CFunction`."""
 
     def __post_init__(self) -> None:
         functools.update_wrapper(self, self.function, updated=())
@@ -126,7 +126,7 @@ class Operator:
         With `output_address`, the result is written to the device's memory there.
         """
         tiling = _NO_WISHES if tiling is None else self.checked_tiling(tiling)
-        address = None if output_address is None else whole(output_address, "output_address")
+        address = () if output_address is None else (whole(output_address, "output_address"),)
         options = Options(core_mask, memory, check, background_gbps)
         if isinstance(device, Device):
             return self.run(Job(device, options), Request(tiling, None, address, output_region), args, kwargs)
@@ -157,9 +157,7 @@ class Operator:
             subject.dtype = dtypes.name_of(dtypes.parse(named) if named else (*typical, *results)[0].dtype)
             if "dtype" in parameters:
                 subject.parameters["dtype"] = subject.dtype
-            subject.output = (
-                job.detached(output) if request.output_address is not None and len(results) == 1 else output
-            )
+            subject.output = job.detached(output) if request.output_addresses and len(results) == 1 else output
         return job.run
 
     def _perform(

@@ -6,6 +6,7 @@ import importlib.util
 import sys
 import traceback
 import zlib
+from importlib.metadata import EntryPoint
 from pathlib import Path
 from types import ModuleType
 
@@ -31,12 +32,21 @@ def find_operator(spec: str | Operator) -> Operator:
     entries = installed()
     if spec not in entries:
         raise EmuError(f"Unknown operator {spec!r}. Use one of {', '.join(sorted(entries))}, or FILE.py:NAME.")
+    return _load(entries[spec])
+
+
+def installed_operators() -> dict[str, Operator]:
+    """By name, in alphabetical order."""
+    return {name: _load(entry) for name, entry in sorted(installed().items())}
+
+
+def _load(entry: EntryPoint) -> Operator:
     try:
-        found = entries[spec].load()
+        found = entry.load()
     except Exception as error:
-        raise EmuError(f"The operator {spec} failed to load: {type(error).__name__}: {error}") from error
+        raise EmuError(f"The operator {entry.name} failed to load: {type(error).__name__}: {error}") from error
     if not isinstance(found, Operator):
-        raise EmuError(f"The entry point {entries[spec].value} is not an operator. Declare it with @emu.operator.")
+        raise EmuError(f"The entry point {entry.value} is not an operator. Declare it with @emu.operator.")
     return found
 
 

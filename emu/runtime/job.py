@@ -157,10 +157,10 @@ class Job:
             if not call.declared:
                 raise EmuError("job.output needs a shape and a dtype, unless the operator declares them in output=.")
             shape, dtype = call.declared.pop(0)
-        extents, dtype, address = as_shape(shape), dtypes.parse(dtype), call.request.output_address
-        if address is None:
+        extents, dtype, addresses = as_shape(shape), dtypes.parse(dtype), call.request.output_addresses
+        if not addresses:
             return self._create(extents, dtype, name, region or call.request.output_region, is_output=True)
-        call.request = call.request._replace(output_address=None)
+        address, call.request = addresses[0], call.request._replace(output_addresses=addresses[1:])
         data = self._device.memory.bytes_at(address, tensor_bytes(extents, dtype, name), self.cores[0], name)
         if data.size and (other := self._operands.overlapping(host := host_address(data), host + data.size)):
             raise EmuError(

@@ -36,5 +36,6 @@ class Request(NamedTuple):
     tiling: Tiling = Tiling()
     core_mask: int | None = None
     """Some of the job's cores, if not all."""
-    output_address: int | None = None
+    output_addresses: tuple[int, ...] = ()
+    """For the outputs that are still to be made, in order."""
     output_region: str | None = None

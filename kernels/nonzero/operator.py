@@ -14,6 +14,7 @@ from kernels.nonzero import one_pass, two_pass
 from kernels.nonzero.cases import HOOKS
 from kernels.nonzero.plan import Problem
 from kernels.nonzero.stages import scan
+from kernels.nonzero.vendor import NONZERO
 from kernels.sizing import aligned
 
 _CACHED_ELEMENTS = 2**14
@@ -62,6 +63,7 @@ def _example(rng: np.random.Generator, shape: tuple[int, ...] = (512, 512), dens
     example=_example,
     prepare=_device_condition,
     cases=HOOKS,
+    c=[NONZERO],
 )
 def where(job: emu.Job, condition: NDArray[Any], index_dtype: Any = "int64") -> NDArray[Any]:
     """The `[count, rank]` coordinates of the non-zero elements, in row-major order."""

@@ -16,6 +16,7 @@ from kernels.onehot.compare import compare
 from kernels.onehot.patch import patch, stream
 from kernels.onehot.plan import Problem
 from kernels.onehot.scatter import scatter
+from kernels.onehot.vendor import ONE_HOT
 
 _INT32 = np.iinfo(np.int32)
 
@@ -61,6 +62,7 @@ def _example(rng: np.random.Generator, depth: int, shape: tuple[int, ...] = (409
     prepare=_device_indices,
     flags={"support_neg_index": "--neg-index"},
     cases=HOOKS,
+    c=[ONE_HOT],
 )
 def one_hot(
     job: emu.Job,

@@ -10,14 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 import emu
-from emu.library import in_high_precision, summing, whole, widened, working_dtype
+from emu.library import CFunction, VendorCall, in_high_precision, summing, whole, widened
 from kernels.products.blocking import Setting, Step, cuts, quickest
 from kernels.products.finishing import activated, bounds_of, finish, result_dtype
 
 
 @emu.kernel
 def multiply_blocks(core: emu.Core, blocks: Any, bounds: tuple[Any, Any], finishes: bool) -> None:
-    """The sums are the output's own block, or for fp16 one more."""
+    """The sums are the output's own block, or for a narrower output one more."""
     for found in core.blocks(blocks):
         (step, a, b, bias, out), sums = found[:5], found[-1]
         for batch in range(len(out)):
@@ -38,7 +38,7 @@ def multiply(
     whole_bias = bias is not None and min(bias.shape[-2:]) > 1
     sizes = _blocks(setting, math.prod(out.shape[:-2]), *out.shape[-2:], a.shape[-1], given, whole_bias)
     biased = "... m n" if bias is None else f"... {'m' if bias.shape[-2] > 1 else 0} {'n' if bias.shape[-1] > 1 else 0}"
-    wider = [working_dtype(out.dtype)] * (out.dtype == np.float16)
+    wider = [np.dtype(f"{out.dtype.kind}4")] * (out.itemsize < 4)
     spec = f"... m k, ... k n, {biased} -> ... m n{', ... m n' * len(wider)}"
     blocks = job.blocks(spec, a, b, bias, out, *wider, sizes=dict(zip("mnk", sizes, strict=True)))
     job.phase(multiply_blocks, blocks, bounds_of(activation, out.dtype), bool(wider or activation or bias is not None))
@@ -103,6 +103,32 @@ def _tolerance(expected: NDArray[Any], a: NDArray[Any], b: NDArray[Any], bias: N
     return summing(expected, a.shape[-1], magnitudes)
 
 
+@emu.operator(inputs=["a", "b", "bias"], reference=_expected)
+def _saturating(job: emu.Job, a: Any, b: Any, bias: Any, activation: str | None) -> NDArray[Any]:
+    """The product of two matrices of narrow integers, in their own dtype."""
+    out = job.output((len(a), b.shape[1]), a.dtype)
+    multiply(job, a, b, bias, out, activation, dict.fromkeys(("rows", "columns", "depth")))
+    return out
+
+
+def _c_fused(call: VendorCall, a: Any, b: Any, c: Any, bias: Any, *numbers: Any) -> emu.Run:
+    """C = act(A @ B + bias), at device addresses. `bias` is M by N, or 0. `params` is M, N, K and act."""
+    m, n, k, act = numbers if len(numbers) > 1 else call.fields("params", numbers[0], 4, np.int32)[1]
+    m, n, k = map(call.within, "MNK", (m, n, k))
+    activation = (None, "relu", "relu6")[call.within("act", act, 0, 2)]
+    factors = call.operand("A", a, (m, k)), call.operand("B", b, (k, n))
+    added = None if bias is None or (np.ndim(bias) == 0 and bias == 0) else call.operand("bias", bias, (m, n))
+    call.output("C", c, (m, n))
+    narrow = call.dtype in (np.int8, np.int16)
+    return call.run(*factors, added, variant=_saturating if narrow else None, activation=activation)
+
+
+_C_FUSED = [
+    CFunction("matmulfusion", f"T *A, T *B, T *C, T *bias, {sizes}", _c_fused, "inferred", chip=chip)
+    for chip, sizes in (("FT78NE", "int *params"), ("MT7004", "int M, int N, int K, int act"))
+]
+
+
 @emu.operator(
     inputs=["a", "b", "bias"],
     reference=in_high_precision(_expected, _output),
@@ -112,6 +138,7 @@ def _tolerance(expected: NDArray[Any], a: NDArray[Any], b: NDArray[Any], bias: N
     example=lambda shape=(256, 256): {"a": shape, "b": shape[-1:] * 2},
     knobs={"rows": (16, 32, 64, 128, 256), "columns": (32, 64, 128, 256, 512), "depth": (32, 64, 128, 256, 512)},
     onnx="MatMul",
+    c=_C_FUSED,
 )
 def matmul(
     job: emu.Job,

@@ -8,15 +8,30 @@ import sys
 import pytest
 
 from emu import cabi
-from emu.cabi.build import HEADER
 
 
-def test_the_header_declares_exactly_pythons_functions_and_arguments():
-    declared = re.findall(r"^void (\w+)\(([^)]*)\)", HEADER.read_text(), re.MULTILINE)
-    assert len(declared) == 32
+def test_the_header_declares_exactly_pythons_functions_and_arguments(cli):
+    declared = re.findall(r"^void (\w+)\(([^)]*)\)", cli("ops", "--header").stdout, re.MULTILINE)
+    assert sum("one_hot" in name or "nonzero" in name for name, _ in declared) == 32
     assert {name: re.findall(r"(\w+)(?:,|$)", text) for name, text in declared} == {
         name: getattr(cabi, name).parameters for name in cabi.__all__
     }
+
+
+@pytest.mark.parametrize(("chip", "arguments"), [("FT78NE", "0, 0, 0, 1, 0, 0"), ("MT7004", "0, 0, 0, 1")])
+def test_the_header_follows_the_chip(cc, chip, arguments):
+    source = f"void call(void) {{ fp_div_p({arguments}); }} int main(void) {{ return 7; }}"
+    assert [cc(source, chip=each).returncode for each in ("FT78NE", "MT7004")] == [
+        7 if each == chip else 2 for each in ("FT78NE", "MT7004")
+    ]
+
+
+def test_an_object_built_with_the_printed_header_may_call_the_library(cc, tmp_path, shell):
+    (tmp_path / "vendor.h").write_text(shell("-m", "emu", "ops", "--header", "--chip", "MT7004").stdout)
+    (tmp_path / "part.c").write_text('#include "vendor.h"\nvoid part(float *p) { fp_linspace_p(p, 3, 9, 3); }')
+    subprocess.run("cc -Wall -Werror -fPIC -c part.c", shell=True, check=True)
+    source = "void part(float *); int main(void) { float *p = (float *)0x10000000; part(p); return p[1]; }"
+    assert cc(source, "part.o").returncode == 6
 
 
 def test_several_sources_with_includes_macros_and_libraries(cc, tmp_path):
@@ -46,6 +61,9 @@ def test_several_sources_with_includes_macros_and_libraries(cc, tmp_path):
         "typedef long int32_t; int16_t kept; half too;",
         "typedef char int8_t; static int half(int8_t n) { return n / 2; } int16_t kept;",
         "#define int16_t short",
+        "typedef char int8_t; void call(int8_t *p) { i8_range_p(p, 1, 2, 3); }",
+        "static float fp_add_s(float a, float b) { return a + b; } float *fp_range_p;",
+        "typedef char bool; void call(bool *p) { fp_greater_equal_p(0, 0, (void *)p, 0); }",
     ],
 )
 def test_a_program_may_declare_the_same_names_itself(cc, own):
@@ -70,7 +88,7 @@ def test_a_call_through_the_programs_own_prototype_and_half_works(cc):
         ("int main(void) { return missing; }", "program.c:1|missing|program.c did not compile"),
         ("int main(void) { fp_one_hot_s(0, 0); }", "too few arguments|did not compile"),
         ('#include "absent.h"', "absent.h|did not compile"),
-        ("void fp_add_s(void); int main(void) { fp_add_s(); }", "fp_add_s|did not link"),
+        ("void fp_odd_s(void); int main(void) { fp_odd_s(); }", "fp_odd_s|did not link"),
     ],
 )
 def test_a_compile_error_is_shown_and_nothing_runs(cc, source, words):
@@ -83,6 +101,11 @@ def test_an_error_beside_the_programs_own_half_is_the_only_one_shown(cc):
     done = cc("typedef short half; half f(void) { return missing; }")
     assert "missing" in done.stderr
     assert "ft_dsp.h" not in done.stderr
+
+
+def test_macros_on_the_command_line_leave_the_prototypes_alone(cc):
+    source = "void call(void) { fp_matmulfusion_p(0, 0, 0, 0, M, N, 1, 0); } int main(void) { return M + N; }"
+    assert cc(source, "-DM=3", "-DN=4").returncode == 7
 
 
 def test_cc_may_carry_flags(cc, monkeypatch):

@@ -1,4 +1,4 @@
-"""The 32 functions, called from real C."""
+"""one_hot and nonzero, called from real C."""
 
 import numpy as np
 import pytest

@@ -1,4 +1,4 @@
-/* The vendor's one_hot and nonzero functions. `emu cc` includes this file in every source.
+/* The vendor's library. `emu cc` includes this file in every source.
  *
  * An _s function takes its operands in DDR or SMC and runs on the cores in core_mask. A _p function takes them in one
  * core's L2. A complex element is two values: the real part, then the imaginary part.
@@ -22,60 +22,13 @@ typedef struct half_needs_gcc_12_or_clang half;
 #endif
 
 #ifdef __cplusplus
+typedef bool emu_bool;
 extern "C" {
+#else
+typedef _Bool emu_bool; /* the program may have a bool of its own */
 #endif
 
-/* on_off: on, then off. params: axis, depth, support_neg_index, the indices' rank, the address of their int shape. */
-void i8_one_hot_s(int8_t *on_off, int *indices, int8_t *output, long long *params, int core_mask);
-void i8_one_hot_p(int8_t *on_off, int *indices, int8_t *output, long long *params);
-void i16_one_hot_s(int16_t *on_off, int *indices, int16_t *output, long long *params, int core_mask);
-void i16_one_hot_p(int16_t *on_off, int *indices, int16_t *output, long long *params);
-void i32_one_hot_s(int *on_off, int *indices, int *output, long long *params, int core_mask);
-void i32_one_hot_p(int *on_off, int *indices, int *output, long long *params);
-void hp_one_hot_s(half *on_off, int *indices, half *output, long long *params, int core_mask);
-void hp_one_hot_p(half *on_off, int *indices, half *output, long long *params);
-void fp_one_hot_s(float *on_off, int *indices, float *output, long long *params, int core_mask);
-void fp_one_hot_p(float *on_off, int *indices, float *output, long long *params);
-void dp_one_hot_s(double *on_off, int *indices, double *output, long long *params, int core_mask);
-void dp_one_hot_p(double *on_off, int *indices, double *output, long long *params);
-void c64_one_hot_s(float *on_off, int *indices, float *output, long long *params, int core_mask);
-void c64_one_hot_p(float *on_off, int *indices, float *output, long long *params);
-void c128_one_hot_s(double *on_off, int *indices, double *output, long long *params, int core_mask);
-void c128_one_hot_p(double *on_off, int *indices, double *output, long long *params);
-
-/* output: [count, input_rank] coordinates. Set *non_zero_num to 0 before the call, and read the count from it after. */
-void i8_nonzero_s(int8_t *input, int *output, int *non_zero_num, int *dim_strides, int *shape,
-                  int input_rank, int length, int core_mask);
-void i8_nonzero_p(int8_t *input, int *output, int *non_zero_num, int *dim_strides, int *shape,
-                  int input_rank, int length);
-void i16_nonzero_s(int16_t *input, int *output, int *non_zero_num, int *dim_strides, int *shape,
-                   int input_rank, int length, int core_mask);
-void i16_nonzero_p(int16_t *input, int *output, int *non_zero_num, int *dim_strides, int *shape,
-                   int input_rank, int length);
-void i32_nonzero_s(int *input, int *output, int *non_zero_num, int *dim_strides, int *shape,
-                   int input_rank, int length, int core_mask);
-void i32_nonzero_p(int *input, int *output, int *non_zero_num, int *dim_strides, int *shape,
-                   int input_rank, int length);
-void hp_nonzero_s(half *input, int *output, int *non_zero_num, int *dim_strides, int *shape,
-                  int input_rank, int length, int core_mask);
-void hp_nonzero_p(half *input, int *output, int *non_zero_num, int *dim_strides, int *shape,
-                  int input_rank, int length);
-void fp_nonzero_s(float *input, int *output, int *non_zero_num, int *dim_strides, int *shape,
-                  int input_rank, int length, int core_mask);
-void fp_nonzero_p(float *input, int *output, int *non_zero_num, int *dim_strides, int *shape,
-                  int input_rank, int length);
-void dp_nonzero_s(double *input, int *output, int *non_zero_num, int *dim_strides, int *shape,
-                  int input_rank, int length, int core_mask);
-void dp_nonzero_p(double *input, int *output, int *non_zero_num, int *dim_strides, int *shape,
-                  int input_rank, int length);
-void c64_nonzero_s(float *input, int *output, int *non_zero_num, int *dim_strides, int *shape,
-                   int input_rank, int length, int core_mask);
-void c64_nonzero_p(float *input, int *output, int *non_zero_num, int *dim_strides, int *shape,
-                   int input_rank, int length);
-void c128_nonzero_s(double *input, int *output, int *non_zero_num, int *dim_strides, int *shape,
-                    int input_rank, int length, int core_mask);
-void c128_nonzero_p(double *input, int *output, int *non_zero_num, int *dim_strides, int *shape,
-                    int input_rank, int length);
+/* `emu ops --header` prints this file with a chip's prototypes here. */
 
 #ifdef __cplusplus
 }

@@ -1,0 +1,38 @@
+"""`emu ops`"""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+import emu.cli.options as options
+from emu.cli.terminal import console, print_json
+from emu.errors import EmuError
+
+
+def ops(
+    chip: Annotated[str | None, options.option("--chip", "Only this chip: a name or a chip file.", "CHIP")] = None,
+    as_json: options.Json = False,
+    header: Annotated[bool, options.option("--header", "Print the C header of the vendor's functions.")] = False,
+) -> None:
+    """List the operators, with their dtypes on each chip. `emu run OP --help` shows one's parameters."""
+    from emu.chips import load_chip, shipped_chips
+
+    if as_json and header:
+        raise EmuError("--json and --header are two formats. Give one of them.")
+    chips = shipped_chips() if chip is None else (load_chip(chip),)
+    if header:
+        from emu.cabi import function, generated
+
+        print(generated.header(function.installed_functions().values(), chips[0]), end="")
+        return
+    from emu.operators.registry import installed_operators
+    from emu.render.operators import describe, facts
+
+    found = [facts(name, operator, chips) for name, operator in installed_operators().items()]
+    if as_json:
+        print_json(found)
+    else:
+        console().print(describe(found, chips))
+
+
+command = options.as_command("ops", ops, "emu ops --chip MT7004")

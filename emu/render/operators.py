@@ -1,0 +1,42 @@
+"""The operators, as `emu ops` lists them."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Sequence
+from typing import Any
+
+from rich.console import Group
+from rich.text import Text
+
+from emu.chips import Chip
+from emu.operators.declare import Operator
+from emu.operators.inputs import dtypes_of
+from emu.render.tables import add_row, new_table
+
+
+def facts(name: str, operator: Operator, chips: Sequence[Chip]) -> dict[str, Any]:
+    """As `--json` prints them."""
+    own = {key: each.replace(annotation=each.empty) for key, each in operator.parameters.items()}
+    arguments = [
+        *(key if operator.needs(key) else f"{key}=None" for key in operator.inputs),
+        *(str(each) for key, each in own.items() if key not in operator.knobs),
+    ]
+    return {
+        "name": name,
+        "call": f"{name}({', '.join(arguments)})",
+        "summary": " ".join((inspect.getdoc(operator.function) or "").partition("\n\n")[0].split()),
+        "inputs": list(operator.inputs),
+        "parameters": list(own),
+        "knobs": {key: list(values) for key, values in operator.knobs.items()},
+        "algorithms": list(operator.algorithms),
+        "dtypes": {chip.name: dtypes_of(chip, operator.kinds) for chip in chips},
+        "c": list(dict.fromkeys(form.name for form in operator.c)),
+    }
+
+
+def describe(operators: Sequence[dict[str, Any]], chips: Sequence[Chip]) -> Group:
+    table = new_table("Operator", *(chip.name for chip in chips))
+    for each in operators:
+        add_row(table, each["name"], *(" ".join(names) for names in each["dtypes"].values()))
+    return Group(table, Text("`emu run OP --help` shows an operator's parameters.", "dim"))
