@@ -44,19 +44,14 @@ def multiply(a: Any, b: Any) -> Any:
     return a * b
 
 
-def truncated_quotient(a: Any, b: Any) -> Any:
-    size = np.abs(np.int64(a)) // np.abs(np.int64(b))
-    return -size if (a < 0) != (b < 0) else size
-
-
 def expected_quotient(a: Any, b: Any) -> Any:
     return np.abs(a) // np.abs(b) * np.sign(a) * np.sign(b) if np.result_type(a, b).kind == "i" else a / b
 
 
-@emu.elementwise(reference=expected_quotient, kinds="ifc", integers=truncated_quotient, onnx="Div", c=_C_DIV)
+@emu.elementwise(reference=expected_quotient, kinds="ifc", onnx="Div", c=_C_DIV)
 def divide(a: Any, b: Any) -> Any:
     """a / b. A quotient of integers is truncated, and is 0 where b is."""
-    return np.divide(a, b)
+    return emu.math.divide(a, b)
 
 
 def _integer_power(a: Any, b: Any) -> Any:

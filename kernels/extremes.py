@@ -27,7 +27,8 @@ def _find(core: emu.Core, blocks: Any, length: int, largest: bool, last: bool) -
                     if wins or (last and value == held):
                         held, at = value, i
                 if at >= 0:
-                    best[slab, lane], found[slab, lane] = held, places[slab, at, lane] if places.size else first + at
+                    best[slab, lane] = held
+                    found[slab, lane] = np.int64(get(places[slab, at], lane)) if places.size else first + at
 
 
 def _output(x: NDArray[Any], axis: Any, keepdims: bool) -> Any:

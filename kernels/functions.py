@@ -30,7 +30,7 @@ def abs(x: Any) -> Any:
 @emu.elementwise(reference=np.sqrt, kinds="fc", onnx="Sqrt")
 def sqrt(x: Any) -> Any:
     """The square root."""
-    return np.sqrt(x)
+    return emu.math.sqrt(x)
 
 
 @emu.elementwise(reference=np.reciprocal, kinds="fc", onnx="Reciprocal")

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 import emu
 from emu.library import in_high_precision, summing, widened, working_dtype
-from emu.math import get, maximum, put
+from emu.math import divide, get, maximum, put
 from kernels.arithmetic import expected_quotient
 from kernels.geometry import STILL, Slide, inside, slides, taps_of
 from kernels.reductions import mean_dtype
@@ -60,7 +60,7 @@ def _kernel(is_mean: bool) -> Any:
                     for i in range(size[2]):
                         count = type(one)(rows * _covered(along, start[2] + i, with_padding))
                         for plane in range(len(x)):
-                            put(out[plane, z, y], i, np.divide(totals[plane, z, y, i], count))
+                            put(out[plane, z, y], i, divide(totals[plane, z, y, i], count))
 
     return pool
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 import emu
-from emu.math import maximum, minimum
+from emu.math import divide, maximum, minimum
 from kernels.arithmetic import expected_quotient
 
 
@@ -34,7 +34,7 @@ def _expected_mean(x: Any, axis: tuple[int, ...], keepdims: bool) -> Any:
     reference=_expected_mean,
     kinds="ifc",
     accumulates=mean_dtype,
-    finish=lambda total, count: np.divide(total, count),
+    finish=lambda total, count: divide(total, count),
 )
 def reduce_mean(total: Any, x: Any) -> Any:
     """The mean. That of integers is truncated."""

@@ -94,7 +94,7 @@ def _compiled_on_host(core: Any, out: Any, a: Any, b: Any, accumulate: Any) -> A
     if a.dtype != b.dtype or name not in _DTYPES or np.dtype(_DTYPES[name][0]).name != str(out.dtype):
         raise Misuse(_MISUSE)
     (_, working, part, sum_part), parts = _DTYPES[name], 1 + isinstance(a.dtype, types.Complex)
-    part, converts = HALF if a.dtype == HALF else part, part != working
+    converts = part != working
     columns, itemsize = PANEL_BYTES // np.dtype(working).itemsize, np.dtype(working).itemsize
 
     def on_host(core: State, out: Buffer, a: Buffer, b: Buffer, accumulate: bool) -> None:

@@ -128,6 +128,8 @@ class Work:
         elif opcode == "fdiv" and values[0] == "1.000000e+00":
             names = ("reciprocal",)
         floats = [_FLOATS[kind] for kind in (instruction.type, instruction.args[0].type) if kind in _FLOATS]
+        if opcode == "call" and "cpow" in (instruction.callee or ""):  # it takes its numbers by address
+            floats = ["fp32" if (instruction.callee or "").endswith("f") else "fp64"]
         if floats and opcode != "select":
             return [(max(floats), name) for name in names]
         bits = int(floats[0][2:]) if floats else self._width(instruction, names[0])

@@ -18,7 +18,7 @@ from emu.compiler.decorators import INTERNAL
 from emu.compiler.vector import extreme
 from emu.core.elements import get, put
 
-__all__ = ["erf", "exp", "get", "log", "maximum", "minimum", "put", "tanh", "with_real"]
+__all__ = ["divide", "erf", "exp", "get", "log", "maximum", "minimum", "put", "sqrt", "tanh", "with_real"]
 
 _OPTIONS = {"strict": False, "jit_options": {**INTERNAL, "error_model": "numpy", "fastmath": False}}
 
@@ -47,6 +47,31 @@ _compile_as(exp, fp32.exp, np.exp)
 _compile_as(log, fp32.log, np.log)
 _compile_as(tanh, fp32.tanh, np.tanh)
 _compile_as(erf, fp32.erf, math.erf)
+
+
+def sqrt(x: Any) -> Any:
+    return np.sqrt(x)
+
+
+overload(sqrt, **_OPTIONS)(lambda x: fp32.complex_sqrt if x == types.complex64 else lambda x: np.sqrt(x))
+
+
+def divide(a: Any, b: Any) -> Any:
+    """As in C: a quotient of integers is truncated, and passes through no float. It is 0 where `b` is."""
+    return _truncated(a, b) if np.result_type(a, b).kind in "iu" else np.divide(a, b)
+
+
+def _truncated(a: Any, b: Any) -> Any:
+    size = np.abs(np.int64(a)) // np.abs(np.int64(b))
+    return -size if (a < 0) != (b < 0) else size
+
+
+@overload(divide, **_OPTIONS)
+def _divide(a: Any, b: Any) -> Any:
+    def quotient(a: Any, b: Any) -> Any:
+        return np.divide(a, b)
+
+    return _truncated if isinstance(a, types.Integer) and isinstance(b, types.Integer) else quotient
 
 
 def maximum(a: Any, b: Any) -> Any:

@@ -67,3 +67,14 @@ def erf(x: np.float32) -> np.float32:
         far = far * t + factor
     far = np.copysign(_ONE - far * exp(-x * x), x)
     return x * near if abs(x) < _F(0.9) else far
+
+
+def complex_sqrt(x: np.complex64) -> np.complex64:
+    """Numba's own goes through fp64. The scale keeps the sum from overflowing, and subnormals from losing bits."""
+    real, imag = _F(x.real), _F(x.imag)
+    root_of_scale = _F(0.5) if max(abs(real), abs(imag)) > _ONE else _F(4096)
+    a, b = abs(real) * (root_of_scale * root_of_scale), imag * (root_of_scale * root_of_scale)
+    larger = _F(np.inf) if abs(imag) == _F(np.inf) else np.sqrt((a + np.hypot(a, b)) / _TWO) / root_of_scale
+    smaller = larger if larger == _F(0) or abs(imag) == _F(np.inf) else abs(imag) / (_TWO * larger)
+    left = real < _F(0)
+    return np.complex64(complex(smaller if left else larger, np.copysign(larger if left else smaller, imag)))

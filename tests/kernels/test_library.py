@@ -9,7 +9,7 @@ import pytest
 import emu
 import kernels
 from emu.chips import shipped_chips
-from emu.library import seeded
+from emu.library import dtypes, seeded
 from emu.operators.inputs import dtypes_of
 
 DEVICES = [emu.Device(chip, poison=True) for chip in shipped_chips()]
@@ -239,3 +239,37 @@ def test_the_result_is_the_references(name, dtype):
         assert run.report.warnings == [], about
         assert run.report.charged_cycles == 0
         assert (run.report.gflops or 0) <= (run.report.peak_gflops or 0), about
+
+
+def extremes_of(dtype):
+    dtype = dtypes.parse(dtype)
+    if dtype.kind == "i":
+        return np.array([np.iinfo(dtype).min, -7, -1, 0, 1, 2, np.iinfo(dtype).max], dtype)
+    limits = np.finfo(dtype)
+    reals = np.array([0, -0.0, 1, -2.5, 30, -100, limits.max, -limits.max, limits.smallest_subnormal, np.inf, -np.inf])
+    return np.append(reals, np.nan).astype(dtype)
+
+
+def elementwise_cases():
+    for case in cases():
+        name, dtype = case.values
+        if name not in MAKERS and name != "select" and dtypes.parse(dtype).kind in "if":
+            yield case
+
+
+@pytest.mark.parametrize(("name", "dtype"), list(elementwise_cases()))
+def test_the_ends_of_a_dtype_give_the_references_result(name, dtype):
+    op, values = getattr(kernels, name), extremes_of(dtype)
+    dev = next(dev for dev in DEVICES if dtype in dev.chip.dtypes)
+    inputs = [np.ascontiguousarray(each) for each in np.meshgrid(*[values] * len(op.inputs))]
+    assert op.judge(dev.chip, *inputs)(op(dev, *inputs, check=True).output) is None
+
+
+@pytest.mark.slow
+def test_a_complex_root_keeps_its_branch_cut_and_its_range():
+    parts = extremes_of("fp32")
+    x = np.stack(np.meshgrid(parts, parts), -1).view(np.complex64)[:-1, :-1, 0]
+    found, expected = kernels.sqrt(DEVICES[0], x.copy(), check=True).output, np.sqrt(x.astype(complex))
+    for part in (np.real, np.imag):
+        np.testing.assert_allclose(part(found), part(expected), 1e-6, 1e-37)
+    assert np.array_equal(np.signbit(found.imag), np.signbit(expected.imag))
