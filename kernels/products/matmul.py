@@ -38,7 +38,7 @@ def multiply(
     whole_bias = bias is not None and min(bias.shape[-2:]) > 1
     sizes = _blocks(setting, math.prod(out.shape[:-2]), *out.shape[-2:], a.shape[-1], given, whole_bias)
     biased = "... m n" if bias is None else f"... {'m' if bias.shape[-2] > 1 else 0} {'n' if bias.shape[-1] > 1 else 0}"
-    wider = [np.dtype(f"{out.dtype.kind}4")] * (out.itemsize < 4)
+    wider = [np.int32 if out.dtype.kind == "i" else np.float32] * (out.itemsize < 4)
     spec = f"... m k, ... k n, {biased} -> ... m n{', ... m n' * len(wider)}"
     blocks = job.blocks(spec, a, b, bias, out, *wider, sizes=dict(zip("mnk", sizes, strict=True)))
     job.phase(multiply_blocks, blocks, bounds_of(activation, out.dtype), bool(wider or activation or bias is not None))
