@@ -29,6 +29,7 @@ __all__ = [
     "primitive",
     "reduction",
     "rowwise",
+    "run_model",
     "sweep",
     "tune",
     "validate",
@@ -41,6 +42,7 @@ if TYPE_CHECKING:
     from emu.core.tensor import Tensor
     from emu.explore.sweep import sweep
     from emu.explore.tune import tune
+    from emu.graph.running import run_model
     from emu.log.counts import OP
     from emu.operators.declare import operator
     from emu.operators.families.elementwise import elementwise
@@ -66,6 +68,7 @@ _HOMES = {
     "calibrate": "calibration.calibrate",
     "collides": "timing.distances",
     "compare": "render.trace",
+    "run_model": "graph.running",
     "sweep": "explore.sweep",
     "tune": "explore.tune",
     "validate": "calibration.validate",

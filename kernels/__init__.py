@@ -23,6 +23,7 @@ from kernels.functions import abs, cast, ceil, clip, cos, erf, exp, floor, log, 
 from kernels.gathering import gather
 from kernels.movement import concat, expand, slice, transpose
 from kernels.nonzero.operator import where
+from kernels.normalising import batch_norm
 from kernels.onehot.operator import one_hot
 from kernels.pooling import average_pool, max_pool
 from kernels.products.conv2d import conv2d
@@ -38,6 +39,7 @@ __all__ = [
     "argmax",
     "argmin",
     "average_pool",
+    "batch_norm",
     "cast",
     "ceil",
     "clip",

@@ -7,12 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 import emu
-from emu.library import in_high_precision, map_elements, rounding
+from emu.library import Adapter, Effect, by_position, in_high_precision, map_elements, rounding
 from emu.math import erf, exp, maximum, minimum, tanh
 from kernels.functions import expected_erf
 
+_RELU = Adapter(by_position, effect=lambda x: Effect(bounds=(0, math.inf)))
 
-@emu.elementwise(reference=lambda x: np.maximum(x, 0), kinds="if", onnx="Relu")
+
+@emu.elementwise(reference=lambda x: np.maximum(x, 0), kinds="if", onnx={"Relu": _RELU})
 def relu(x: Any) -> Any:
     """x, but no less than 0."""
     return maximum(x, type(x)(0))

@@ -1,12 +1,24 @@
 """Element-wise arithmetic and comparisons. Inputs broadcast, and mixed dtypes are promoted, as in NumPy."""
 
+import functools
 from typing import Any
 
 import numpy as np
 
 import emu
 import emu.math
-from emu.library import MAX_RANK, CFunction, VendorCall, broadcast_shape, seeded
+from emu.library import (
+    MAX_RANK,
+    Adapter,
+    CFunction,
+    Effect,
+    VendorCall,
+    are_constant,
+    broadcast_shape,
+    by_position,
+    seeded,
+)
+from kernels.functions import cast
 
 _C_PAIR = "T *x, T *y, T *out, int length"
 
@@ -26,7 +38,20 @@ _C_DIV = [
 ]
 
 
-@emu.elementwise(reference=np.add, kinds="ifc", onnx="Add", c=[CFunction("add", _C_PAIR, _c_pair, "inferred")])
+def _in_turn(job: emu.Job, *inputs: Any, operator: Any) -> Any:
+    return functools.reduce(functools.partial(operator, job), inputs)
+
+
+def _affine(term: str) -> Adapter:
+    return Adapter(by_position, effect=lambda a, b: Effect(**{term: a if are_constant(a) else b}))
+
+
+@emu.elementwise(
+    reference=np.add,
+    kinds="ifc",
+    onnx={"Add": _affine("shift"), "Sum": _in_turn},
+    c=[CFunction("add", _C_PAIR, _c_pair, "inferred")],
+)
 def add(a: Any, b: Any) -> Any:
     """a + b"""
     return a + b
@@ -38,7 +63,12 @@ def subtract(a: Any, b: Any) -> Any:
     return a - b
 
 
-@emu.elementwise(reference=np.multiply, kinds="ifc", onnx="Mul", c=[CFunction("mul", _C_PAIR, _c_pair, "inferred")])
+@emu.elementwise(
+    reference=np.multiply,
+    kinds="ifc",
+    onnx={"Mul": _affine("scale")},
+    c=[CFunction("mul", _C_PAIR, _c_pair, "inferred")],
+)
 def multiply(a: Any, b: Any) -> Any:
     """a * b"""
     return a * b
@@ -73,19 +103,43 @@ def _power_tolerance(expected: Any, a: Any, b: Any) -> Any:
     return 8 * np.finfo(expected.dtype).eps * (1 + np.max(magnitude, initial=0, where=magnitude < 1e3)), 1e-7
 
 
-@emu.elementwise(reference=_expected_power, kinds="ifc", integers=_integer_power, tolerance=_power_tolerance)
+def _pow(job: emu.Job, a: Any, b: Any = None) -> Any:
+    """ONNX's result has the base's dtype, whatever the exponent's."""
+    if b is None:
+        return multiply(job, a, a)
+    if a.dtype == b.dtype:
+        return power(job, a, b)
+    dtype = a.dtype if (a.dtype.kind, b.dtype.kind) == ("f", "i") else np.result_type(a, b)
+    if (a.dtype.kind, b.dtype.kind) == ("i", "f") and "fp64" not in job.chip.dtypes:
+        dtype = np.dtype(np.float32)
+    result = power(job, *(each if each.dtype == dtype else cast(job, each, dtype) for each in (a, b)))
+    return result if dtype == a.dtype else cast(job, result, a.dtype)
+
+
+def _prepare_square(a: Any, b: Any) -> Any:
+    is_square = are_constant(b) and b.size == 1 and b.ndim <= len(a.shape or ()) and b.item() == 2
+    return ((a,), {}) if is_square else None
+
+
+@emu.elementwise(
+    reference=_expected_power,
+    kinds="ifc",
+    integers=_integer_power,
+    tolerance=_power_tolerance,
+    onnx={"Pow": Adapter(_pow, _prepare_square)},
+)
 def power(a: Any, b: Any) -> Any:
     """a ** b. An integer's negative power is truncated."""
     return np.power(a, b)
 
 
-@emu.elementwise(reference=np.minimum, kinds="if")
+@emu.elementwise(reference=np.minimum, kinds="if", onnx={"Min": _in_turn})
 def minimum(a: Any, b: Any) -> Any:
     """The smaller of a and b, or NaN if either is."""
     return emu.math.minimum(a, b)
 
 
-@emu.elementwise(reference=np.maximum, kinds="if")
+@emu.elementwise(reference=np.maximum, kinds="if", onnx={"Max": _in_turn})
 def maximum(a: Any, b: Any) -> Any:
     """The larger of a and b, or NaN if either is."""
     return emu.math.maximum(a, b)
@@ -140,7 +194,15 @@ def _select_example(rng: np.random.Generator, shape: tuple[int, ...] = (1 << 18,
     return {"mask": seeded(rng, shape, "bool"), "a": shape, "b": shape}
 
 
-@emu.elementwise(reference=np.where, kinds="bifc", indices=["mask"], example=_select_example, onnx="Where")
+_SELECTS = {
+    "Where": None,
+    "Not": lambda job, a: select(job, a, np.False_, np.True_),
+    "And": lambda job, a, b: select(job, a, b, np.False_),
+    "Or": lambda job, a, b: select(job, a, np.True_, b),
+}
+
+
+@emu.elementwise(reference=np.where, kinds="bifc", indices=["mask"], example=_select_example, onnx=_SELECTS)
 def select(mask: Any, a: Any, b: Any) -> Any:
     """a where the mask is not zero, and b elsewhere."""
     return a if mask != 0 else b

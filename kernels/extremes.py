@@ -56,23 +56,31 @@ def _run(job: emu.Job, x: NDArray[Any], axis: Any, largest: bool, last: bool) ->
     return out
 
 
-def _declared(find: Callable[..., Any]) -> Any:
+def _declared(find: Callable[..., Any], onnx: str) -> Any:
     def reference(x: NDArray[Any], axis: Any, keepdims: bool, last: bool) -> Any:
         found = find(np.flip(x, axis) if last else x, axis, keepdims=keepdims)
         return (x.size if axis is None else x.shape[axis]) - 1 - found if last else found
 
+    def node(job: emu.Job, x: Any, *, operator: Any, axis: int, keepdims: int, select_last_index: int = 0) -> Any:
+        return operator(job, x, axis, bool(keepdims), bool(select_last_index))
+
     return emu.operator(
-        inputs=["x"], reference=reference, output=_output, kinds="if", example=lambda shape=(512, 512): {"x": shape}
+        inputs=["x"],
+        reference=reference,
+        output=_output,
+        kinds="if",
+        example=lambda shape=(512, 512): {"x": shape},
+        onnx={onnx: node},
     )
 
 
-@_declared(np.argmax)
+@_declared(np.argmax, "ArgMax")
 def argmax(job: emu.Job, x: NDArray[Any], axis: Any = None, keepdims: bool = False, last: bool = False) -> NDArray[Any]:
     """The place of the largest, or of a NaN. Of equals it is the first, or the `last`."""
     return _run(job, x, axis, True, last)
 
 
-@_declared(np.argmin)
+@_declared(np.argmin, "ArgMin")
 def argmin(job: emu.Job, x: NDArray[Any], axis: Any = None, keepdims: bool = False, last: bool = False) -> NDArray[Any]:
     """The place of the smallest, or of a NaN. Of equals it is the first, or the `last`."""
     return _run(job, x, axis, False, last)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 import emu
 import emu.math
-from emu.library import CFunction, VendorCall, dtypes, map_elements, seeded
+from emu.library import Adapter, CFunction, Effect, VendorCall, are_constant, dtypes, map_elements, seeded
 
 
 @emu.elementwise(reference=np.negative, kinds="ifc", onnx="Neg")
@@ -117,7 +117,23 @@ def ceil(x: Any) -> Any:
     return np.ceil(x)
 
 
-@emu.elementwise(reference=lambda x, min, max: x if min is max is None else np.clip(x, min, max), kinds="if")
+def _clip_node(job: emu.Job, x: Any, min: Any = None, max: Any = None) -> Any:
+    """The bounds were attributes before opset 11, with defaults that fp16 cannot hold."""
+    with np.errstate(over="ignore"):
+        return clip(job, x, *(None if each is None else np.asarray(each, x.dtype).item() for each in (min, max)))
+
+
+def _clip_effect(x: Any, min: Any = -math.inf, max: Any = math.inf) -> Effect | None:
+    if not are_constant(min, max) or np.size(min) * np.size(max) != 1:
+        return None
+    return Effect(bounds=(-math.inf if min is None else np.asarray(min).item(), np.asarray(max).item()))
+
+
+@emu.elementwise(
+    reference=lambda x, min, max: x if min is max is None else np.clip(x, min, max),
+    kinds="if",
+    onnx={"Clip": Adapter(_clip_node, effect=_clip_effect)},
+)
 def clip(x: Any, min: float | None = None, max: float | None = None) -> Any:
     """x, but no less than `min` and no more than `max`."""
     if min is not None:
@@ -144,9 +160,16 @@ def _is_not_zero(x: Any) -> Any:
     return x != 0
 
 
+def _cast_node(job: emu.Job, x: Any, like: Any = None, *, to: Any = None, saturate: int = 1) -> Any:
+    """`saturate` concerns only 8-bit floats."""
+    dtype = to if like is None else like.dtype
+    return x if x.dtype == dtype else cast(job, x, dtype)
+
+
 @emu.operator(
     inputs=["x"],
     reference=_expected_cast,
+    onnx={"Cast": _cast_node, "CastLike": _cast_node},
     output=lambda x, dtype: (x.shape, dtype),
     example=lambda rng, shape=(1 << 18,): {"x": 10 * seeded(rng, shape)},
     tolerance=lambda expected, x: 0,

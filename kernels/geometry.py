@@ -64,6 +64,25 @@ def slides(
     return found
 
 
+def onnx_padding(
+    extents: Sequence[int], window: Any, stride: Any, dilation: Any, auto_pad: str, pads: Any
+) -> tuple[int, ...]:
+    """Before each axis, and then after each."""
+    rank = len(extents)
+    if auto_pad in ("NOTSET", "VALID"):
+        return tuple(pads) if pads and auto_pad == "NOTSET" else (0,) * 2 * rank
+    if auto_pad not in ("SAME_UPPER", "SAME_LOWER"):
+        raise emu.EmuError(f"auto_pad is {auto_pad!r}. Use NOTSET, VALID, SAME_UPPER or SAME_LOWER.")
+    settings = zip(
+        extents, window, per_axis(stride, rank, "strides", 1), per_axis(dilation, rank, "dilations", 1), strict=True
+    )
+    totals = [
+        max((extent - 1) // step * step + (taps - 1) * gap + 1 - extent, 0) for extent, taps, step, gap in settings
+    ]
+    before = [(total + (auto_pad == "SAME_LOWER")) // 2 for total in totals]
+    return (*before, *(total - first for total, first in zip(totals, before, strict=True)))
+
+
 @emu.kernel
 def inside(slide: Slide, first_output: int, outputs: int, first_tap: int, tap: int) -> tuple[int, int, int]:
     """For a tap: the first and one past the last output that reads no padding, and where in the

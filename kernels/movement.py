@@ -16,6 +16,7 @@ from emu.library import as_axes, as_axis, dtypes, map_elements, whole
 from kernels.functions import same
 
 _MOST_AXES = 32
+_ZERO = np.float32(0)
 _STRIP = 16
 """Columns that the host transposes together, so that it uses whole cache lines."""
 
@@ -112,6 +113,7 @@ def _matrix(shape: tuple[int, ...] = (512, 512)) -> dict[str, Any]:
     output=lambda x, axes: (tuple(x.shape[axis] for axis in _order(x, axes)), x.dtype),
     kinds="bifc",
     example=_matrix,
+    onnx={"Transpose": lambda job, x, perm=None: transpose(job, x, perm)},
 )
 def transpose(job: emu.Job, x: NDArray[Any], axes: Any = None) -> NDArray[Any]:
     """x with its axes in another order, by default reversed."""
@@ -133,12 +135,33 @@ def _cuts(x: NDArray[Any], starts: Any, ends: Any, axes: Any, steps: Any) -> tup
     return tuple(cuts)
 
 
+def _slice_node(job: emu.Job, x: Any, starts: Any, ends: Any, axes: Any = None, steps: Any = None) -> Any:
+    """Going backwards from before the first element, ONNX starts at the first, where NumPy takes nothing."""
+    starts, ends, axes, steps = (
+        None if each is None else np.ravel(each).tolist() for each in (starts, ends, axes, steps)
+    )
+    chosen = as_axes(range(len(starts)) if axes is None else axes, x.ndim)
+    if len(chosen) == len(starts):
+        starts = [max(start, -x.shape[axis]) for start, axis in zip(starts, chosen, strict=True)]
+    return slice(job, x, starts, ends, chosen, steps)
+
+
+def _split_node(job: emu.Job, x: Any, split: Any = None, *, axis: int, outputs: int, num_outputs: int = 0) -> Any:
+    extent = x.shape[as_axis(axis, x.ndim)]
+    sizes = [-(-extent // outputs)] * outputs if split is None else np.ravel(split).tolist()
+    if split is not None and (sum(sizes) != extent or min(sizes) < 0):
+        raise emu.EmuError(f"split is {sizes}. Give lengths that add up to the axis's, {extent:,}.")
+    edges = itertools.pairwise(itertools.accumulate(sizes, initial=0))
+    return tuple(slice(job, x, start, stop, axis) for start, stop in edges)
+
+
 @emu.operator(
     inputs=["x"],
     reference=lambda x, **bounds: x[(*_cuts(x, **bounds), ...)],
     output=lambda x, **bounds: (x[(*_cuts(x, **bounds), ...)].shape, x.dtype),
     kinds="bifc",
     example=_matrix,
+    onnx={"Slice": _slice_node, "Split": _split_node},
 )
 def slice(
     job: emu.Job, x: NDArray[Any], starts: Any = None, ends: Any = None, axes: Any = None, steps: Any = None
@@ -173,6 +196,7 @@ def _concat_output(arrays: list[NDArray[Any]], axis: int) -> Any:
     output=_concat_output,
     kinds="bifc",
     example=lambda shape=(512, 512): {"arrays": [shape, shape]},
+    onnx="Concat",
 )
 def concat(job: emu.Job, arrays: list[NDArray[Any]], axis: int = 0) -> NDArray[Any]:
     """The arrays joined along an axis, one in each phase."""
@@ -205,6 +229,10 @@ def _expand_output(x: NDArray[Any], to: Any) -> Any:
     kinds="bifc",
     example=lambda shape=(512,): {"x": shape},
     example_parameters={"to": (8, 1)},
+    onnx={
+        "Expand": lambda job, x, shape: expand(job, x, shape.tolist()),
+        "ConstantOfShape": lambda job, shape, value=_ZERO: expand(job, value.reshape(()), shape.tolist()),
+    },
 )
 def expand(job: emu.Job, x: NDArray[Any], to: Any) -> NDArray[Any]:
     """x broadcast with the shape `to`, and written out."""

@@ -13,7 +13,7 @@ import emu
 from emu.library import in_high_precision, summing, widened, working_dtype
 from emu.math import divide, get, maximum, put
 from kernels.arithmetic import expected_quotient
-from kernels.geometry import STILL, Slide, inside, slides, taps_of
+from kernels.geometry import STILL, Slide, inside, onnx_padding, slides, taps_of
 from kernels.reductions import mean_dtype
 
 _WHOLE_BYTES = 32 * 1024
@@ -135,10 +135,20 @@ def _example(shape: tuple[int, ...] = (1, 64, 56, 56)) -> dict[str, Any]:
     return {"x": shape}
 
 
+def _node(
+    job: emu.Job, x: Any, *, operator: Any, kernel_shape: Any, auto_pad: str, pads: Any = None, strides: Any = 1,
+    dilations: Any = 1, ceil_mode: int = 0, count_include_pad: int = 0, storage_order: int = 0,
+) -> Any:  # fmt: skip
+    """`storage_order` concerns only MaxPool's second output, which this does not give."""
+    padding = onnx_padding(x.shape[2:], kernel_shape, strides, dilations, auto_pad, pads)
+    counting = {"count_padding": True} if count_include_pad else {}
+    return operator(job, x, kernel_shape, strides, padding, dilations, bool(ceil_mode), **counting)
+
+
 _SHARED: dict[str, Any] = {"inputs": ["x"], "output": _output, "example": _example, "example_parameters": {"window": 2}}
 
 
-@emu.operator(reference=_expected_max, tolerance=lambda expected, x: 0, kinds="if", **_SHARED)
+@emu.operator(reference=_expected_max, tolerance=lambda expected, x: 0, kinds="if", onnx={"MaxPool": _node}, **_SHARED)
 def max_pool(
     job: emu.Job,
     x: NDArray[Any],
@@ -156,6 +166,7 @@ def max_pool(
     reference=in_high_precision(_expected_mean, _output),
     tolerance=lambda expected, x, window: summing(expected, math.prod(np.resize(window, 3)), np.abs(widened(x))),
     kinds="ifc",
+    onnx={"AveragePool": _node},
     **_SHARED,
 )
 def average_pool(

@@ -86,6 +86,7 @@ def _c_range(call: VendorCall, out: Any, start: Any, delta: Any, length: int) ->
     kinds="if",
     example_parameters={"start": 100},
     c=[CFunction("range", "T *out, T start, T delta, int length", _c_range, "inferred", "i8 i16 i32 hp fp dp")],
+    onnx={"Range": lambda job, *bounds, stash_type=1: arange(job, *(each.item() for each in bounds), bounds[0].dtype)},
 )
 def arange(job: emu.Job, start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> NDArray[Any]:
     """From `start` up to `stop`, by `step`; or from 0 up to `start`. Whole numbers give int32, and others fp32."""

@@ -6,15 +6,41 @@ from typing import Any
 import numpy as np
 
 import emu
+from emu.library import as_axes, reduced_shape
 from emu.math import divide, maximum, minimum
 from kernels.arithmetic import expected_quotient
+from kernels.movement import expand
+
+
+def _reduce(
+    job: emu.Job, x: Any, axes: Any = None, *, operator: Any, keepdims: int, noop_with_empty_axes: int = 0
+) -> Any:
+    """`axes` is an input in later opsets, and an attribute in earlier ones."""
+    axes = () if axes is None else tuple(np.ravel(axes).tolist())
+    if not axes and noop_with_empty_axes:
+        return x
+    axes = as_axes(axes or None, x.ndim)
+    if operator in (reduce_max, reduce_min) and any(x.shape[axis] == 0 for axis in axes):
+        return expand(job, _bound(x.dtype, operator is reduce_min), reduced_shape(x.shape, axes, bool(keepdims)))
+    return operator(job, x, axes, bool(keepdims))
+
+
+def _bound(dtype: np.dtype[Any], upper: bool) -> Any:
+    """ONNX's extreme of no elements, where NumPy has none."""
+    if dtype.kind == "i":
+        return dtype.type(np.iinfo(dtype).max if upper else np.iinfo(dtype).min)
+    return np.bool_(upper) if dtype.kind == "b" else dtype.type(np.inf if upper else -np.inf)
+
+
+def _pool(job: emu.Job, x: Any, *, operator: Any) -> Any:
+    return operator(job, x, tuple(range(2, x.ndim)), True)
 
 
 def sum_dtype(dtype: np.dtype[Any]) -> Any:
     return np.int32 if dtype.kind in "bi" else dtype
 
 
-@emu.reduction(initial=0, reference=np.sum, kinds="bifc", returns=sum_dtype)
+@emu.reduction(initial=0, reference=np.sum, kinds="bifc", returns=sum_dtype, onnx={"ReduceSum": _reduce})
 def reduce_sum(total: Any, x: Any) -> Any:
     """The sum. Integers add up in int32."""
     return total + x
@@ -35,19 +61,20 @@ def _expected_mean(x: Any, axis: tuple[int, ...], keepdims: bool) -> Any:
     kinds="ifc",
     accumulates=mean_dtype,
     finish=lambda total, count: divide(total, count),
+    onnx={"ReduceMean": _reduce, "GlobalAveragePool": _pool},
 )
 def reduce_mean(total: Any, x: Any) -> Any:
     """The mean. That of integers is truncated."""
     return total + x
 
 
-@emu.reduction(initial=-math.inf, reference=np.max, kinds="bif")
+@emu.reduction(initial=-math.inf, reference=np.max, kinds="bif", onnx={"ReduceMax": _reduce, "GlobalMaxPool": _pool})
 def reduce_max(best: Any, x: Any) -> Any:
     """The largest, or NaN if there is one."""
     return maximum(best, x)
 
 
-@emu.reduction(initial=math.inf, reference=np.min, kinds="bif")
+@emu.reduction(initial=math.inf, reference=np.min, kinds="bif", onnx={"ReduceMin": _reduce})
 def reduce_min(best: Any, x: Any) -> Any:
     """The smallest, or NaN if there is one."""
     return minimum(best, x)

@@ -1,12 +1,24 @@
 """Operators that scale each row by a total of its own. Each row is centred first, so that large inputs are safe."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 import emu
-from emu.library import CFunction, VendorCall
+from emu.library import CFunction, VendorCall, as_axis
 from emu.math import exp, log
+from kernels.arithmetic import add, multiply, subtract
+from kernels.functions import cast, reciprocal, sqrt
+from kernels.reductions import reduce_mean
+
+
+def _softmax_node(job: emu.Job, x: Any, *, operator: Any, axis: int, opset: int) -> Any:
+    """Before opset 13, a row was all axes from `axis` on."""
+    if opset >= 13:
+        return operator(job, x, axis=axis)
+    first = as_axis(axis, x.ndim)
+    return operator(job, x.reshape(*x.shape[:first], math.prod(x.shape[first:]))).reshape(x.shape)
 
 
 def _expected_log_softmax(x: Any, axis: int) -> Any:
@@ -47,13 +59,16 @@ def _c_softmax(call: VendorCall, input: Any, out: Any, sums: Any, param: Any) ->
     reference=_expected_softmax,
     kinds="if",
     c=[CFunction("softmax", "T *input, float *out, float *sums, int *param", _c_softmax, "seen", "i8 fp")],
+    onnx={"Softmax": _softmax_node},
 )
 def softmax(centred: Any, term: Any, total: Any, count: Any) -> Any:
     """e ** x over its sum along the axis. Integers give fp32."""
     return term * (1 / total)
 
 
-@emu.rowwise(centre="max", term=_exponential, reference=_expected_log_softmax, kinds="if")
+@emu.rowwise(
+    centre="max", term=_exponential, reference=_expected_log_softmax, kinds="if", onnx={"LogSoftmax": _softmax_node}
+)
 def log_softmax(centred: Any, term: Any, total: Any, count: Any) -> Any:
     """The logarithm of softmax. Integers give fp32."""
     return centred - log(total)
@@ -66,12 +81,25 @@ def _expected_layer_norm(x: Any, scale: Any, bias: Any, axis: int, epsilon: floa
     return (normal * (1 if scale is None else scale) + (0 if bias is None else bias)).reshape(x.shape)
 
 
+def _layer_norm_node(
+    job: emu.Job, x: Any, scale: Any, bias: Any = None, *, axis: int, epsilon: float, outputs: int
+) -> Any:
+    y = layer_norm(job, x, scale, bias, axis=axis, epsilon=epsilon)
+    if outputs == 1:
+        return y
+    x, axes = cast(job, x) if x.dtype != np.float32 else x, tuple(range(as_axis(axis, x.ndim), x.ndim))
+    centred = subtract(job, x, mean := reduce_mean(job, x, axes, True))
+    variance = reduce_mean(job, multiply(job, centred, centred), axes, True)
+    return y, mean, reciprocal(job, sqrt(job, add(job, variance, epsilon)))
+
+
 @emu.rowwise(
     centre="mean",
     term=lambda centred: centred * centred,
     reference=_expected_layer_norm,
     others={"scale": 1, "bias": 0},
     trailing=True,
+    onnx={"LayerNormalization": _layer_norm_node},
 )
 def layer_norm(centred: Any, term: Any, total: Any, count: Any, scale: Any, bias: Any, epsilon: float = 1e-5) -> Any:
     """x with mean 0 and variance 1 over the axes from `axis` on, times `scale`, plus `bias`."""

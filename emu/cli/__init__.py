@@ -15,9 +15,9 @@ from emu.cli.terminal import guarded, prepare_streams, watch_for_interrupts
 from emu.files.claims import protecting_inputs
 from emu.values.version import __version__
 
-COMMANDS = ("run", "compare", "sweep", "tune", "ops", "chips", "validate", "calibrate", "cc", "cases")
+COMMANDS = ("run", "compare", "sweep", "tune", "model", "ops", "chips", "validate", "calibrate", "cc", "cases")
 """Each names a module here that has a `command`."""
-_SUPERVISED = ("run", "compare", "tune")
+_SUPERVISED = ("run", "compare", "tune", "model")
 """A crash ends these. Sweeps and case suites isolate their runs, and carry on."""
 _CAN_FORK = sys.platform == "linux"
 

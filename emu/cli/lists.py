@@ -46,15 +46,15 @@ def choices(operator: Operator, tile_bytes: Listed, schedule: Listed, buffers: L
 
 
 @contextlib.contextmanager
-def progress_bar(label: str) -> Iterator[Callable[[int, int | None], None]]:
-    """On standard error, and only if that is a terminal."""
+def progress_bar(label: str) -> Iterator[Callable[..., None]]:
+    """On standard error, and only if that is a terminal. It takes how many are done, of how many, and a new label."""
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
     screen = console(stderr=True)
-    columns = label, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
+    columns = "{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
     if not screen.is_terminal:
-        yield lambda done, planned: None
+        yield lambda done, planned, now=label: None
         return
     with Progress(*columns, console=screen, transient=True) as bar:
         task = bar.add_task(label, total=None)
-        yield lambda done, planned: bar.update(task, completed=done, total=planned)
+        yield lambda done, planned, now=label: bar.update(task, completed=done, total=planned, description=now)

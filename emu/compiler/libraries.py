@@ -116,6 +116,11 @@ def _saturating(conversion: str) -> Callable[..., Any]:
     return convert
 
 
+def between_compilations() -> Any:
+    """Held across a fork, it keeps the child from finding the compiler locked by a thread that has not come along."""
+    return global_compiler_lock
+
+
 @contextlib.contextmanager
 def compiling() -> Iterator[None]:
     """Numba's helpers are kept apart from those of the user's other code, which are optimised already."""

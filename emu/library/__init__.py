@@ -4,6 +4,7 @@ from emu.cabi.call import VendorCall
 from emu.cabi.declaration import CFunction
 from emu.chips import Chip
 from emu.limits import MAX_RANK
+from emu.operators.adapters import Adapter, Effect, are_constant, by_position
 from emu.operators.examples import seeded
 from emu.operators.families.common import in_high_precision, widened, working_dtype
 from emu.operators.families.elementwise import broadcast_shape, map_elements
@@ -17,16 +18,20 @@ from emu.values.untyped import Untyped
 
 __all__ = [
     "MAX_RANK",
+    "Adapter",
     "CFunction",
     "CaseHooks",
     "Chip",
+    "Effect",
     "Rows",
     "Suite",
     "Untyped",
     "VendorCall",
+    "are_constant",
     "as_axes",
     "as_axis",
     "broadcast_shape",
+    "by_position",
     "dtypes",
     "in_high_precision",
     "map_elements",

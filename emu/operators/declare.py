@@ -6,7 +6,7 @@ import functools
 import inspect
 import shlex
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from emu.chips import Chip
 from emu.errors import EmuError
 from emu.operators import examples
+from emu.operators.adapters import Adapter
 from emu.operators.calling import arrays_in, call_naming
 from emu.operators.compare import Tolerance, mismatch
 from emu.operators.hooks import CaseHooks
@@ -76,8 +77,8 @@ class Operator:
     """For each parameter that cannot change the result, the values that a search tries."""
     example_parameters: Mapping[str, Any] = field(default_factory=dict)
     """Values for those that have no default, for a starting suite."""
-    onnx: str | Mapping[str, Callable[..., Any] | None] | None = None
-    """The ONNX operators that it serves. emu.graph says what an adapter is; with none, names match."""
+    onnx: str | Mapping[str, Adapter | Callable[..., Any] | None] | None = None
+    """The ONNX operators that it serves. With no adapter, a node's attributes are its parameters."""
     c: Sequence[Any] = ()
     """The vendor's C functions that call it, each an `emu.library.CFunction`."""
 
@@ -138,8 +139,13 @@ class Operator:
             if name != "core_mask" and value not in (getattr(Options, name), getattr(device.options, name)):
                 raise EmuError(f"{name}= is for a whole job. Give it to dev.job, not to {self.name}.")
         with device.stage(self.name) as stage:
+            if tiling is _NO_WISHES:
+                known = stage.guide.tiling.algorithm in (None, *self.algorithms)
+                tiling = stage.guide.tiling if known else replace(stage.guide.tiling, algorithm=None)
             output, call = self._perform(device, Request(tiling, core_mask, address, output_region), args, kwargs)
-            if stage.op is None:
+            if stage.guide.watch:
+                stage.guide.watch(self, args, kwargs, output)
+            if stage.op is None or stage.op != self.name == stage.guide.op:
                 stage.op, stage.core_mask, stage.parameters = self.name, call.core_mask, plain(call.parameters)
                 stage.tiling = call.tiling and dict(vars(call.tiling))
         return output

@@ -12,7 +12,9 @@ USER_PREFIX = "emu_user_"
 
 def installed() -> dict[str, EntryPoint]:
     """By name. An entry point names one operator, or a module whose `__all__` lists some. The first kind prevails."""
-    entries, found = entry_points(group="emu.operators"), {}
+    found: dict[str, EntryPoint] = {}
+    # Ours come first, so that another package's take their place.
+    entries = sorted(entry_points(group="emu.operators"), key=lambda entry: getattr(entry.dist, "name", "") != "ft-emu")
     for entry in (each for each in entries if not each.attr):
         try:
             names = entry.load().__all__

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions, RenderResult
+from rich.table import Table
 from rich.text import Text
 
 from emu.render.profile import bar
+from emu.render.tables import add_row, new_table
 from emu.render.text import counted, printable
 from emu.values.units import format_bytes
 
@@ -93,6 +95,20 @@ class StageTable:
         # Against the costliest, since among hundreds no share of the whole would show.
         marks = bar(min(stage["cycles"] / (self._most_cycles or 1), 1), ascii_only) if stage["cycles"] else Text()
         return {key: Text(word) for key, word in words.items()} | {"": marks}
+
+
+def side_by_side(reports: Sequence[Report], labels: Sequence[str]) -> Table:
+    """The cycles of the same stages in several runs, and how many times as fast as the first the last is."""
+    table = new_table("Stage", *(f">{label}" for label in labels), ">Speed-up")
+    for column in table.columns[1:]:
+        column.no_wrap = True
+    totals = [{"name": "Total", "cycles": report.cycles} for report in reports]
+    for stages in (*zip(*(report.stages for report in reports), strict=True), totals):
+        cycles = [stage["cycles"] for stage in stages]
+        speedup = f"{cycles[0] / cycles[-1]:,.2f}" if cycles[-1] else ""
+        cells = printable(stages[0]["name"]), *(f"{each:,}" for each in cycles), speedup
+        add_row(table, *cells, style="bold" if stages is totals else None)
+    return table
 
 
 def _tiling(tiling: dict[str, Any]) -> str:

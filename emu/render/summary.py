@@ -27,12 +27,21 @@ _BOUNDS = {
     "compute": "compute: a core's own work takes longest",
     "sync": "sync: launch and barriers take longest",
 }
+_FATES = {
+    "layers": "run as layers",
+    "fused": "fused into those",
+    "folded": "folded on the host",
+    "views": "that move nothing",
+    "unused": "unused",
+}
 
 
-def preview(array: NDArray[Any]) -> Text:
+def preview(array: NDArray[Any], name: str = "Result") -> Text:
     edge = 3 if array.ndim <= 2 else 2 if array.ndim <= 3 else 1
     values = np.array2string(array, threshold=60, edgeitems=edge, precision=6) if array.ndim <= 6 else "[...]"
-    return Text.assemble((f"Result: shape {array.shape}, {dtypes.name_of(array.dtype)}", "bold"), f"\n{values}\n")
+    return Text.assemble(
+        (f"{printable(name)}: shape {array.shape}, {dtypes.name_of(array.dtype)}", "bold"), f"\n{values}\n"
+    )
 
 
 def summary(report: Report) -> Group:
@@ -57,6 +66,9 @@ def _topics(report: Report) -> str:
 
 def _facts(report: Report) -> Table:
     facts: dict[str, Any] = {}
+    if model := report.model:
+        counts = (f"{model[key]:,} {fate}" for key, fate in _FATES.items() if model[key] or key in ("layers", "folded"))
+        facts["Model"] = f"{counted(model['nodes'], 'node')}: {', '.join(counts)}"
     if tiling := report.tiling:
         facts["Tiling"] = tiling_words(tiling, f"tiles up to {format_bytes(tiling['tile_bytes'])}")
     facts["Cycles"] = Text.assemble(
@@ -75,6 +87,7 @@ def _facts(report: Report) -> Table:
     if has_stages(report):
         peaks = (f"{format_bytes(nbytes)} of {region.upper()}" for region, nbytes in report.peak_bytes.items())
         facts["Memory"] = f"{' and '.join(peaks)} at the peak"
+        facts["Memory"] += f", with {format_bytes(model['weight_bytes'])} of weights" if model else ""
     if report.gflops and report.peak_gflops:
         share = report.gflops / report.peak_gflops
         facts["Arithmetic"] = f"{report.gflops:,.3g} of {report.peak_gflops:,g} GFLOPS peak ({share:.0%})"

@@ -7,10 +7,7 @@ from typing import Any
 
 from rich.text import Text
 
-
-def printable(name: str, ascii_only: bool = False) -> str:
-    """Names come from users' files, and must not steer the terminal."""
-    return "".join(c if c.isprintable() and (c.isascii() or not ascii_only) else ascii(c)[1:-1] for c in name)
+from emu.values.display import printable as printable
 
 
 def counted(number: int, noun: str) -> str:

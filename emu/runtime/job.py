@@ -26,7 +26,7 @@ from emu.runtime.options import Options, Request
 from emu.runtime.pipelining import Blocks, cut_of, default_tiling
 from emu.runtime.report import Report
 from emu.runtime.run import Run, Subject
-from emu.runtime.stages import OperatorCall, Stage, Watched
+from emu.runtime.stages import Guide, OperatorCall, Stage, Watched
 from emu.runtime.tiling import FALLBACK, Tiling
 from emu.runtime.unwritten import POISON, Unwritten
 from emu.runtime.verdict import Verdict
@@ -184,6 +184,8 @@ class Job:
     def _create(
         self, shape: tuple[int, ...], dtype: np.dtype[Any], name: str, region: str | None, is_output: bool
     ) -> NDArray[Any]:
+        if region is None and self._stage and self._stage.guide.prefers_smc and self.memory == "shared":
+            region = "smc" if self.has_room(tensor_bytes(shape, dtype, name), "smc") else None
         self._operands.require(shape, dtype, name, region)
         try:
             array = self._new_array(shape, dtype)
@@ -321,7 +323,7 @@ class Job:
         try:
             yield stage
         finally:
-            self._stage, stage.stop_phase = None, len(self._phases)
+            self._stage, stage.stop_phase, stage.guide = None, len(self._phases), Guide()
         self.subject.stages.append(stage)
 
     @contextlib.contextmanager

@@ -9,6 +9,7 @@ from types import FunctionType
 from typing import Any
 
 from emu.compiler import threads
+from emu.compiler.cache import DiskCache
 from emu.compiler.decorators import DISABLED, INTERNAL, copy_of_ufunc, dispatcher, is_dispatcher, is_ufunc
 from emu.compiler.entry import BlockType, entry_function
 from emu.compiler.fingerprint import Fingerprint
@@ -81,13 +82,24 @@ class Kernel:
             )
         return names, args + defaults[len(defaults) - missing :]
 
+    def awaits_caching(self, forms: tuple[Form, ...], checked: bool) -> bool:
+        """Whether `entry` would have to compile, and could keep what it made."""
+        if not self.fingerprint.complete or (checked, forms) in self._entries:
+            return False
+        name, signature = self._entry_of(forms, checked)
+        return not DiskCache(name, f"{name}{signature}").is_filled()
+
+    def _entry_of(self, forms: tuple[Form, ...], checked: bool) -> tuple[str, tuple[Any, Any]]:
+        name = f"{self.name}_{self.fingerprint.digest}_entry{'_checked' * checked}"
+        return name, (CORE, BlockType(tuple(map(numba_type, forms))))
+
     def entry(self, forms: tuple[Form, ...], checked: bool) -> int:
         """The address of the machine code of `entry(core, block)`, for a block of such arguments."""
         fingerprint = self.fingerprint
         if (found := self._entries.get((checked, forms))) is None:
             threads.available()  # starts them, and so defines the symbols of a kernel that asks about its thread
             kinds = tuple(map(numba_type, forms))
-            name, signature = f"{self.name}_{fingerprint.digest}_entry{'_checked' * checked}", (CORE, BlockType(kinds))
+            name, signature = self._entry_of(forms, checked)
             function = entry_function(name, lambda: self.dispatcher, kinds)
             entry = dispatcher(
                 function, f"{name}{signature}" if fingerprint.complete else None, _entry_pipeline(checked), **INTERNAL

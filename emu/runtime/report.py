@@ -71,6 +71,7 @@ class Report(Displayable):
     warnings: list[str]
     cores: list[CoreReport]
     stages: list[dict[str, Any]]
+    model: dict[str, Any] | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """As `--json` prints it."""

@@ -41,9 +41,12 @@ class Subject:
     ignored: dict[str, str | None] = field(default_factory=dict)
     stages: list[Stage] = field(default_factory=list)
     peak_bytes: dict[str, int] = field(default_factory=dict)
+    model: dict[str, Any] | None = None
 
     def settle(self, phases: int, tiling: Tiling | None) -> None:
         """At the job's end. If it was one operator's call, that operator's own phases become stages too."""
+        if self.model is not None:
+            return
         if self.parameters is None:
             self.tiling = tiling and dict(vars(tiling))
             if names := [stage.op or stage.name for stage in self.stages]:
@@ -137,5 +140,6 @@ def _report(subject: Subject, estimate: Estimate) -> Report:
         assumed=list(chip.assumed),
         warnings=[*dict.fromkeys(subject.warnings), *caveats(estimate)],
         cores=cores,
+        model=subject.model,
         stages=list(rows(subject.stages, estimate)),
     )

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from emu.runtime.options import Request
 from emu.runtime.tiling import Tiling
@@ -16,6 +16,19 @@ _READ_AS = {"tile_bytes": {"tile_bytes"}, "buffers": {"buffers", "slot"}, "sched
 """By field of a tiling, the attributes that a kernel cannot follow it without."""
 
 
+class Guide(NamedTuple):
+    """What the opener of a stage asks of the operators that others call in it."""
+
+    tiling: Tiling = Tiling()
+    """For those that are given none."""
+    prefers_smc: bool = False
+    """Whether their tensors go to the SMC while it has room."""
+    op: str | None = None
+    """Of several, the one that the stage's row describes. By default it is the first."""
+    watch: Callable[..., None] | None = None
+    """Is told of each call: the operator, its arguments, its keywords and its result."""
+
+
 @dataclass
 class Stage:
     name: str
@@ -25,6 +38,9 @@ class Stage:
     stop_phase: int = 0
     tiling: dict[str, Any] | None = None
     parameters: dict[str, Any] | None = None
+    guide: Guide = field(default_factory=Guide)
+    facts: dict[str, Any] = field(default_factory=dict)
+    """More keys for its row."""
 
 
 @dataclass
@@ -98,6 +114,7 @@ def rows(stages: Sequence[Stage], whole: Estimate) -> Iterator[dict[str, Any]]:
         yield {
             "name": stage.name,
             "op": stage.op,
+            **stage.facts,
             "start_cycle": ends[span[0]],
             "cycles": cycles,
             "core_mask": stage.core_mask,

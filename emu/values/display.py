@@ -22,6 +22,11 @@ RENDERERS = {
 """By the name of what they draw. Renderers import results, and so results find them by name."""
 
 
+def printable(name: str, ascii_only: bool = False) -> str:
+    """Names come from users' files, and must not steer the terminal."""
+    return "".join(c if c.isprintable() and (c.isascii() or not ascii_only) else ascii(c)[1:-1] for c in name)
+
+
 def render(kind: str, result: Any) -> Any:
     return pkgutil.resolve_name(RENDERERS[kind])(result)
 

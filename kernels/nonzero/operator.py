@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 import emu
 from emu.values import dtypes
 from emu.values.untyped import Untyped
+from kernels.movement import transpose
 from kernels.nonzero import one_pass, two_pass
 from kernels.nonzero.cases import HOOKS
 from kernels.nonzero.plan import Problem
@@ -64,6 +65,7 @@ def _example(rng: np.random.Generator, shape: tuple[int, ...] = (512, 512), dens
     prepare=_device_condition,
     cases=HOOKS,
     c=[NONZERO],
+    onnx={"NonZero": lambda job, x: transpose(job, where(job, x, "int32"))},
 )
 def where(job: emu.Job, condition: NDArray[Any], index_dtype: Any = "int64") -> NDArray[Any]:
     """The `[count, rank]` coordinates of the non-zero elements, in row-major order."""

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 import emu
 from emu.values import dtypes
 from emu.values.units import whole
+from kernels.functions import cast
 from kernels.onehot.cases import HOOKS
 from kernels.onehot.compare import compare
 from kernels.onehot.patch import patch, stream
@@ -54,6 +55,13 @@ def _example(rng: np.random.Generator, depth: int, shape: tuple[int, ...] = (409
     return rng.integers(0, min(max(whole(depth, "depth"), 1), _INT32.max), shape, np.int32)
 
 
+def _node(job: emu.Job, indices: Any, depth: Any, values: Any, *, axis: int, opset: int) -> Any:
+    """ONNX truncates indices that are floats, and counts negative ones from the end since opset 11."""
+    indices = cast(job, indices, np.int32) if indices.dtype.kind == "f" else indices
+    off, on = values.reshape(2)
+    return one_hot(job, indices, int(depth.item()), axis, on, off, values.dtype, support_neg_index=opset >= 11)
+
+
 @emu.operator(
     inputs=["indices"],
     reference=_reference,
@@ -63,6 +71,7 @@ def _example(rng: np.random.Generator, depth: int, shape: tuple[int, ...] = (409
     flags={"support_neg_index": "--neg-index"},
     cases=HOOKS,
     c=[ONE_HOT],
+    onnx={"OneHot": _node},
 )
 def one_hot(
     job: emu.Job,

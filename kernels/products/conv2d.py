@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 import emu
 from emu.library import in_high_precision, summing, whole, widened, working_dtype
 from kernels.geometry import Slide, inside, slides, taps_of
+from kernels.products.adapters import CONV
 from kernels.products.blocking import Setting, Step, cuts, fits, quickest
 from kernels.products.finishing import activated, bounds_of, finish, result_dtype
 from kernels.products.matmul import exact_product
@@ -102,6 +103,7 @@ def _example(groups: int, shape: tuple[int, ...] = (1, 32, 56, 56)) -> dict[str,
     kinds="ifc",
     example=_example,
     knobs={"filters": (16, 32, 64, 128, 256), "rows": (1, 2, 4, 7, 14, 28), "channels": (8, 16, 32, 64, 128)},
+    onnx=CONV,
 )
 def conv2d(
     job: emu.Job,

@@ -11,11 +11,11 @@ import emu
 from emu.library import working_dtype
 from emu.math import get, maximum, minimum, put, with_real
 
-_BOUNDS = {None: (-np.inf, np.inf), "relu": (0, np.inf), "relu6": (0, 6)}
+BOUNDS = {None: (-np.inf, np.inf), "relu": (0, np.inf), "relu6": (0, 6)}
 
 
 def result_dtype(a: NDArray[Any], b: NDArray[Any], bias: NDArray[Any] | None, activation: str | None) -> np.dtype[Any]:
-    if activation not in _BOUNDS:
+    if activation not in BOUNDS:
         raise emu.EmuError(f"activation is {activation!r}. Use relu or relu6, or leave it out.")
     if a.dtype != b.dtype:
         raise emu.EmuError(f"The factors are {a.dtype} and {b.dtype}. Give them one dtype, with dtype= or cast.")
@@ -36,8 +36,8 @@ def activated(values: NDArray[Any], activation: str | None) -> NDArray[Any]:
 def bounds_of(activation: str | None, dtype: np.dtype[Any]) -> tuple[Any, Any]:
     """Between which it holds the real part."""
     if dtype.kind == "i":
-        return tuple(np.clip(_BOUNDS[activation], np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype))
-    return tuple(np.array(_BOUNDS[activation], np.finfo(working_dtype(dtype)).dtype))
+        return tuple(np.clip(BOUNDS[activation], np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype))
+    return tuple(np.array(BOUNDS[activation], np.finfo(working_dtype(dtype)).dtype))
 
 
 @emu.kernel

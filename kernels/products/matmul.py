@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 import emu
 from emu.library import CFunction, VendorCall, in_high_precision, summing, whole, widened
+from kernels.products.adapters import PRODUCTS
 from kernels.products.blocking import Setting, Step, cuts, quickest
 from kernels.products.finishing import activated, bounds_of, finish, result_dtype
 
@@ -137,8 +138,8 @@ _C_FUSED = [
     kinds="ifc",
     example=lambda shape=(256, 256): {"a": shape, "b": shape[-1:] * 2},
     knobs={"rows": (16, 32, 64, 128, 256), "columns": (32, 64, 128, 256, 512), "depth": (32, 64, 128, 256, 512)},
-    onnx="MatMul",
     c=_C_FUSED,
+    onnx=PRODUCTS,
 )
 def matmul(
     job: emu.Job,

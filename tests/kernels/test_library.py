@@ -79,6 +79,12 @@ def rows(rng, make, op):
     }
 
 
+def batch_norm(rng, make, op):
+    shape = shape_of(rng, 1)
+    vectors = {name: make(shape[1:2] or (1,)) for name in op.inputs[1 : rng.choice([3, 5])]}
+    return {"x": make(shape)} | {name: abs(each) + 1 if name == "variance" else each for name, each in vectors.items()}
+
+
 def matmul(rng, make, op):
     batch, (m, k, n) = shape_of(rng, 0, 2)[:2] if rng.random() < 0.5 else (), shape_of(rng, 3, 3)
     batch = tuple(min(extent, 3) for extent in batch)
@@ -197,7 +203,7 @@ MAKERS = {
     **dict.fromkeys(("reduce_sum", "reduce_mean", "reduce_max", "reduce_min"), reduction),
     **dict.fromkeys(("softmax", "log_softmax", "layer_norm"), rows),
     **{"argmax": extreme, "argmin": extreme, "max_pool": pool, "average_pool": pool, "slice": slicing, "ifft": fft},
-    **{maker.__name__: maker for maker in (clip, cast, matmul, conv2d, transpose, concat, expand, gather)},
+    **{maker.__name__: maker for maker in (clip, cast, batch_norm, matmul, conv2d, transpose, concat, expand, gather)},
     **{maker.__name__: maker for maker in (arange, linspace, fft, fir, one_hot, where)},
 }
 

@@ -1,0 +1,217 @@
+"""`emu model`"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import emu.cli.lists as lists
+import emu.cli.options as options
+import emu.cli.run as run
+from emu.cli.options import option
+from emu.cli.terminal import FAILED, console, keeping_stdout, notify, print_json, warn
+from emu.cli.words import by_name, parse_shape
+from emu.errors import EmuError
+from emu.runtime.tiling import Tiling
+from emu.values.units import parse_size
+
+if TYPE_CHECKING:
+    from emu.graph.loading import Graph
+    from emu.runtime.report import Report
+    from emu.runtime.run import Run
+
+Texts = list[str] | None
+_COLUMNS = ("name", "node", "op", "fused", "core_mask", "start_cycle", "cycles", "share", "gflops")
+_COLUMNS += (*(f"{region}_{way}_bytes" for region in ("ddr", "smc") for way in ("read", "write")), "bound")  # type: ignore[assignment]
+
+
+def model(
+    file: Annotated[str, typer.Argument(metavar="FILE.onnx", show_default=False)],
+    sources: Annotated[
+        Texts, option("--input", "As for emu run, or a .pb tensor. Default: seeded.", "NAME=FILE")
+    ] = None,
+    shape: Annotated[Texts, option("--shape", "An input's, as in x=1,3,224,224; or batch=1.", "NAME=SHAPE")] = None,
+    dtype: Annotated[str | None, option("--dtype", "For all of the model's floats, as in fp16.", "DTYPE")] = None,
+    input_dtype: Annotated[
+        Texts, option("--input-dtype", "To convert a file to; or a raw dump's.", "NAME=DTYPE")
+    ] = None,
+    density: Annotated[float, option("--density", "The share of seeded data that is not zero.", "SHARE")] = 1.0,
+    seed: Annotated[int, option("--seed", "Of the data that is used without --input.", "N")] = 0,
+    operator: Annotated[Texts, option("--operator", "Your own, to serve nodes.", "[NODE=]FILE.py:NAME")] = None,
+    chip: options.Chip = None,
+    mask: Annotated[Texts, option("--mask", "A core mask, or several to compare: 0x1,0xff.", "LIST")] = None,
+    cores: Annotated[Texts, option("--cores", "One mask by number, as in 0,2-3. Repeat it.", "LIST")] = None,
+    memory: options.Memory = "shared",
+    tile_bytes: options.TileBytes = None,
+    schedule: options.Schedule = None,
+    buffers: options.Buffers = None,
+    algorithm: options.Algorithm = None,
+    background_gbps: options.Background = 0.0,
+    no_smc: Annotated[bool, option("--no-smc", "Keep intermediates in DDR.")] = False,
+    no_norms: Annotated[bool, option("--no-fold-norms", "Run normalisations as layers of their own.")] = False,
+    no_activations: Annotated[bool, option("--no-fold-activations", "The same for activations.")] = False,
+    check: Annotated[
+        bool, option("--check", "Run under the checker, and compare each layer with a reference.")
+    ] = False,
+    output: Annotated[
+        Path | None, option("--output", "Write the outputs as .npy, .csv, .json or .bin.", "FILE")
+    ] = None,
+    output_region: Annotated[str | None, option("--output-region", "ddr (the default) or smc.", "NAME")] = None,
+    as_json: options.Json = False,
+    csv: Annotated[Path | None, option("--csv", "Write a row for each layer.", "FILE")] = None,
+    trace: Annotated[bool, option("--trace", "Draw what each core did; with --json, on standard error.")] = False,
+    profile: Annotated[bool, option("--profile", "Show the kernels' source with each line's cycles.")] = False,
+    zoom: run.Zoom = None,
+    trace_cores: run.TraceCores = None,
+    trace_width: run.TraceWidth = None,
+    events: run.Events = False,
+    event_limit: run.EventLimit = None,
+    perfetto: run.Perfetto = None,
+    svg: run.Svg = None,
+) -> None:
+    """Run an ONNX model, and show its outputs and what each layer costs."""
+    from emu.files.output import check_array_path, check_path, write_csv
+    from emu.graph.checking import LayerDiffers
+    from emu.graph.loading import load
+    from emu.graph.running import run_model
+    from emu.render.trace import compare
+    from emu.runtime.device import Device
+    from emu.runtime.options import Options
+
+    device, graph = Device(chip), load(file)
+    masks = [options.core_mask((mask and mask[0]) or None, text) for text in cores or ()]
+    masks = masks or [options.core_mask(text, None) for text in lists.split(mask) or [None]]  # type: ignore[list-item]
+    for each in masks:
+        Options(each, memory).mask_on(device.chip)
+    inputs = _inputs(graph, sources or [], shape, input_dtype, seed, density)
+    operators = list(map(_operator, operator or ()))
+    paths = _output_paths(output, list(graph.outputs))
+    for path in paths:
+        check_array_path(path)
+    if csv:
+        check_path(csv)
+        if os.path.realpath(csv) in map(os.path.realpath, filter(None, (*paths, perfetto, svg))):
+            raise EmuError(f"Two flags name {csv}, and one would overwrite the other. Give each its own file.")
+    flags = run.TraceFlags(trace, zoom, trace_cores, trace_width, events, event_limit, perfetto, svg, output)
+    settings: dict[str, Any] = {
+        "tiling": Tiling(None if tile_bytes is None else parse_size(tile_bytes), schedule, buffers, algorithm),
+        **{"memory": memory, "check": check, "background_gbps": background_gbps, "output_region": output_region},
+        **{"smc": not no_smc, "fold_norms": not no_norms, "fold_activations": not no_activations},
+        **{"dtype": dtype, "operators": operators},
+    }
+    try:
+        with keeping_stdout(as_json), lists.progress_bar("Planning") as bar:
+            settings["progress"] = lambda what, done, planned: bar(done, planned, what)
+            runs = [run_model(device, graph, inputs, core_mask=each, **settings) for each in masks]
+    except LayerDiffers as error:
+        notify(f"failed: {error}")
+        raise typer.Exit(FAILED) from None
+
+    labels = [f"mask {each.report.core_mask:#x}" for each in runs]
+    _write(paths, runs[0])
+    if csv:
+        write_csv(csv, (*_COLUMNS, *vars(Tiling())), (row for each in runs for row in _rows(each.report)))
+    view = flags.export(compare(*runs, labels=labels) if runs[1:] else runs[0].trace) if flags.wanted else None
+    _show(runs, labels, as_json)
+    for each in runs * profile:
+        console(stderr=as_json).print("", each.profile)
+    if view:
+        console(stderr=as_json).line(flags.drawn)
+        flags.show(view, as_json, labels if runs[1:] else [""])
+
+
+def _operator(text: str) -> Any:
+    kind, spec = text.split("=", 1) if re.match(r"[\w.]+=", text) else (None, text)
+    options.claim_operator_file(spec)
+    return kind, spec
+
+
+def _inputs(graph: Graph, sources: list[str], shape: Texts, input_dtype: Texts, seed: int, density: float) -> Any:
+    """An input that cannot be had is an error in its place, so that all refusals come at once."""
+    from emu.files.arrays import read_array
+    from emu.graph.inputs import required, seeded_inputs, shape_of
+    from emu.graph.tensors import read_tensor
+    from emu.values import dtypes
+
+    shapes = {name: parse_shape(text) for name, text in by_name(shape, "--shape").items()}
+    named = {name: dtypes.parse(text) for name, text in by_name(input_dtype, "--input-dtype").items()}
+    dimensions = {dim for dims in graph.dimensions.values() for dim in dims if dim}
+    unknown = [name for name in (*(shapes.keys() - dimensions), *named) if name and name not in graph.inputs]
+    found: dict[str, Any] = dict.fromkeys(unknown)
+    if not sources:
+        if seed < 0 or not 0 <= density <= 1:
+            raise EmuError(f"--seed is {seed} and --density {density}. Use 0 or more, and a share from 0 to 1.")
+        return found | seeded_inputs(graph, shapes, seed, density)
+    for text in sources:
+        name, source = _named(text, list(graph.inputs), required(graph))
+        if name in found:
+            raise EmuError(f"--input gives {name} twice. Give each input once.")
+        try:
+            dtype, own = named.get(name, named.get(None)), shapes.get(name, shapes.get(None))
+            if name not in graph.inputs:
+                array = None
+            elif source.lower().endswith(".pb"):
+                array = read_tensor(source)
+            else:
+                if source.lower().endswith((".bin", ".raw")):
+                    own = shape_of(graph, name, shapes)
+                raw_dtype = graph.inputs[name].dtype if dtype is None else dtype
+                array = read_array(source, shape=own, raw_dtype=raw_dtype, notify=notify)
+            found[name] = array if array is None or dtype is None else dtypes.convert(array, dtype, "it")
+        except EmuError as error:
+            found[name] = error
+    return found
+
+
+def _named(text: str, names: list[str], needed: list[str]) -> tuple[str, str]:
+    """Both a name and a path may hold an equals sign."""
+    if matches := [name for name in names if text.startswith(f"{name}=")]:
+        return (name := max(matches, key=len)), text[len(name) + 1 :]
+    name, equals, source = text.partition("=")
+    if equals and not os.path.exists(text):
+        return name, source
+    if len(needed) != 1:
+        raise EmuError(f"The model has the inputs {needed}. Write --input NAME=FILE for each.")
+    return needed[0], text
+
+
+def _output_paths(path: Path | None, names: list[str]) -> list[Path]:
+    """Several are numbered as `emu run` numbers them: a model's names may be no part of a path."""
+    if path is None or len(names) == 1 or not path.name:
+        return [path] if path else []
+    return [path.with_stem(f"{path.stem}_{place}") for place in range(len(names))]
+
+
+def _write(paths: list[Path], result: Run) -> None:
+    from emu.files.output import write_array
+
+    for path, array in zip(paths, result.output.values(), strict=False):
+        write_array(path, array, notify=notify)
+
+
+def _rows(report: Report) -> Iterator[list[Any]]:
+    for stage in report.stages:
+        cells = stage | {"fused": " ".join(stage["fused"]), "share": stage["cycles"] / (report.cycles or 1)}
+        yield [*(cells[key] for key in _COLUMNS), *(stage["tiling"] or vars(Tiling())).values()]
+
+
+def _show(runs: Sequence[Run], labels: list[str], as_json: bool) -> None:
+    from emu.render.stages import side_by_side
+    from emu.render.summary import preview
+
+    reports = [each.report for each in runs]
+    if as_json or runs[1:]:
+        warn(dict.fromkeys(warning for report in reports for warning in report.warnings))
+    if as_json:
+        print_json([report.to_dict() for report in reports] if runs[1:] else reports[0].to_dict())
+    else:
+        previews = (preview(array, name) for name, array in runs[0].output.items())
+        console().print(*previews, side_by_side(reports, labels) if runs[1:] else reports[0])
+
+
+command = options.as_command("model", model, "emu model net.onnx --input image=cat.npy --mask 0xff --csv layers.csv")
