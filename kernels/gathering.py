@@ -39,6 +39,8 @@ def _output(x: NDArray[Any], indices: NDArray[Any], axis: int) -> Any:
     axis = as_axis(axis, x.ndim)
     if indices.dtype.kind not in "iu" and indices.size:
         raise emu.EmuError(f"indices are {indices.dtype}. Give whole numbers, in an integer dtype.")
+    if indices.size and not x.shape[axis]:
+        raise emu.EmuError(f"The axis {axis} of {x.shape} is empty, so every index is out of range. Choose another.")
     return (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]), x.dtype
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -11,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from emu.cases.labels import NORMAL
-from emu.cases.layout import Entry, TensorFields, each, input_shapes, inputs_of, members, outputs_of
+from emu.cases.layout import EMPTY_ENDING, Entry, TensorFields, each, input_shapes, inputs_of, members, outputs_of
 from emu.cases.values import make_values, seeded
-from emu.chips import Chip
+from emu.chips import Chip, shipped_chips
 from emu.chips.masks import parse_mask
 from emu.errors import EmuError, Unsupported
 from emu.operators.calling import arrays_in
@@ -50,6 +51,11 @@ class CaseCall:
         """Raises `Unsupported` for what can be told from shapes and dtypes, before any data is made."""
         if (dtype := self.parameters.get("dtype")) is not None:
             _require_dtype(chip, _dtype(dtype))
+        if self._operator.output and self._case["id"].endswith(EMPTY_ENDING):
+            try:
+                self.planned(chip)
+            except EmuError as error:  # `merge` empties each axis in turn, whether or not that has a meaning
+                raise Unsupported(str(error)) from None
         probes = {name: each(entry, lambda t: np.ones(1, _dtype(t["dtype"]))) for name, entry in self._inputs.items()}
         held, _ = self._operator.bind(chip, **probes, **self.parameters)
         tensors = [
@@ -63,6 +69,15 @@ class CaseCall:
             nbytes = tensor_bytes(tuple(shape), dtype, name)
             allocator.allocate(nbytes, name)
             require_tensor_limit(nbytes, name)
+
+    def planned(self, chip: Chip) -> list[NDArray[Any]]:
+        """Stand-ins for the results, by the operator's declared `output`."""
+
+        def stand_in(tensor: TensorFields) -> NDArray[Any]:
+            return np.broadcast_to(np.ones((), _dtype(tensor["dtype"])), tensor["shape"])
+
+        inputs = {name: each(entry, stand_in) for name, entry in self._inputs.items()}
+        return arrays_in(self._operator.plan(chip, **inputs, **self.parameters))
 
     def make_inputs(self) -> dict[str, Any]:
         return {name: self._make_input(name, entry) for name, entry in self._inputs.items()}
@@ -103,6 +118,15 @@ class CaseCall:
             tensor.get("_value_domain"),
             (lambda rng, shape, dtype: hook(rng, shape, dtype, params)) if hook else None,
         )
+
+
+def declared_shapes(operator: Operator, case: Case) -> dict[str, tuple[int, ...]] | None:
+    """Of the case's outputs, in their order. None if the operator declares none, or no chip takes the case."""
+    for chip in shipped_chips() if operator.output else ():
+        with suppress(EmuError, TypeError, ValueError):
+            results = CaseCall(operator, case, None).planned(chip)
+            return {name: result.shape for name, result in zip(outputs_of(case), results, strict=True)}
+    return None
 
 
 def case_mask(case: Case, mask: int | None) -> Any:

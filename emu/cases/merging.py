@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import random
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,10 +16,10 @@ from emu.cases.layout import inputs_of, marked, members, with_inputs
 from emu.cases.model import Model, read_model
 from emu.cases.operator_names import installed_name
 from emu.cases.reading import claim_id, read_suite
-from emu.cases.variants import empty_variants
+from emu.cases.variants import empty_variants, reshape
 from emu.cases.writing import write_suite
 from emu.files.streams import StrPath, usable_path
-from emu.operators.hooks import Case, CaseHooks
+from emu.operators.hooks import Case, CaseHooks, Params, Shapes
 from emu.values.units import whole
 
 if TYPE_CHECKING:
@@ -49,7 +50,7 @@ def merge(folder: StrPath, seed: int = 42, op: str | Operator | None = None) -> 
     path_suite = read_suite(path_file)
     network_suite, warnings = _read_network(network_file)
     model = read_model(model_file) if model_file.exists() else Model()
-    hooks = _hooks(op or installed_name(model.op_name))
+    operator = _operator(op or installed_name(model.op_name))
 
     ids = {case["id"] for case in path_suite["cases"]}
     for case in network_suite["cases"]:
@@ -60,7 +61,7 @@ def merge(folder: StrPath, seed: int = 42, op: str | Operator | None = None) -> 
 
     template, variants = random.Random(seed).choice(path) if path else None, list[Case]()
     if template:
-        variants, notes = empty_variants(template, model, hooks, _highest_number(path) + 1)
+        variants, notes = empty_variants(template, model, _hooks(operator, template), _highest_number(path) + 1)
         warnings += [f"{path_file}, template {template['id']}: {note}" for note in notes]
     else:
         warnings.append(f"No path case of {path_file} remains, so there are no empty variants.")
@@ -83,12 +84,32 @@ def _read_network(file: Path) -> tuple[dict[str, Any], list[str]]:
     return suite, [f"{file}, case {first}{more}: {warning}" for first in strays[:1]]
 
 
-def _hooks(op: str | Operator | None) -> CaseHooks:
+def _operator(op: str | Operator | None) -> Operator | None:
     if op is None:
-        return CaseHooks()
+        return None
     from emu.operators.registry import find_operator  # brings in Numba
 
-    return find_operator(op).cases or CaseHooks()
+    return find_operator(op)
+
+
+def _hooks(operator: Operator | None, template: Case) -> CaseHooks:
+    """Where the operator's own give no shapes, its declared `output` does, if it takes the template."""
+    hooks = (operator and operator.cases) or CaseHooks()
+    if operator is None or hooks.output_shapes:
+        return hooks
+    from emu.cases.calls import declared_shapes
+
+    if not (usual := declared_shapes(operator, template)):
+        return hooks
+
+    def output_shapes(shapes: Shapes, params: Params) -> Shapes:
+        """A variant that the operator refuses keeps the template's, and is unsupported when it runs."""
+        inputs = copy.deepcopy(inputs_of(template))
+        for name, entry in inputs.items():
+            reshape(entry, shapes[name] or [])
+        return declared_shapes(operator, with_inputs(template, inputs, params=params)) or usual
+
+    return replace(hooks, output_shapes=output_shapes)
 
 
 def _too_large(case: Case) -> str | None:

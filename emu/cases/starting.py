@@ -10,18 +10,15 @@ from emu.chips import shipped_chips
 from emu.errors import EmuError
 from emu.operators.calling import arrays_in
 from emu.operators.declare import Operator
+from emu.operators.examples import example_parameters
 from emu.operators.hooks import Case, Suite, new_case
 from emu.operators.inputs import dtypes_of
 from emu.runtime.report import plain
 from emu.values import dtypes
 
-_PLACEHOLDER = 4
-"""For a parameter that has no default."""
-
 
 def starting_suite(operator: Operator) -> Suite:
-    required = {name: _PLACEHOLDER for name, each in operator.parameters.items() if each.default is each.empty}
-    parameters = required | dict(operator.example_parameters)
+    parameters = example_parameters(operator)
     try:
         usual = _case(operator, None, parameters, use="the operator's example")
     except (EmuError, TypeError, ValueError) as error:
@@ -29,10 +26,13 @@ def starting_suite(operator: Operator) -> Suite:
             f"{operator.name}'s example does not run ({error}). Give it example_parameters=, or write a case yourself."
         ) from None
     outputs = [{"name": name} for name in usual["tensors"]["outputs"]]
+    shapes = _linked(operator, usual, parameters)
+    shapes |= {name: {"constraints": "ValueDepend"} for name in operator.inputs if name in usual["params"]}
     inputs = [
         {
             "name": name,
             "param_type": "DYNAMIC" if name in operator.lists else "REQUIRED" if operator.needs(name) else "OPTIONAL",
+            **({"shape": shapes[name]} if name in shapes else {}),
         }
         for name in operator.inputs
     ]
@@ -41,6 +41,19 @@ def starting_suite(operator: Operator) -> Suite:
         with contextlib.suppress(EmuError, ValueError, IndexError):  # the operator does not take that one
             cases.append(_case(operator, shape, parameters | changes, **fields))
     return Suite({"inputs": inputs, "outputs": outputs}, cases or [usual], [usual])
+
+
+def _linked(operator: Operator, usual: Case, parameters: dict[str, Any]) -> dict[str, dict[str, str]]:
+    """The inputs to which the example gives the first one's shape, even if that is no square."""
+    tensors = usual["tensors"]["inputs"]
+    if len(tensors) < 2 or operator.lists:
+        return {}
+    first, *others = tensors
+    try:
+        made = operator.make_inputs(tuple(range(2, 2 + max(len(tensors[first]["shape"]), 2))), **parameters)
+    except (EmuError, ValueError, IndexError):
+        return {}
+    return {name: {"sync_with": first} for name in others if made[name].shape == made[first].shape}
 
 
 def _paths(operator: Operator, usual: Case) -> Iterator[tuple[Any, dict[str, Any], dict[str, Any]]]:

@@ -82,7 +82,7 @@ def _apply(cut: _Cut, inputs: dict[str, Entry], model: Model) -> None:
             if isinstance(inputs[leader], list):
                 _zero(entry, cut)
             else:
-                _reshape(entry, members(inputs[leader])[0]["shape"])
+                reshape(entry, members(inputs[leader])[0]["shape"])
 
 
 def _zero(entry: Entry, cut: _Cut) -> None:
@@ -91,7 +91,7 @@ def _zero(entry: Entry, cut: _Cut) -> None:
             tensor["shape"] = [0 if cut.dimension in (None, d) else size for d, size in enumerate(tensor["shape"])]
 
 
-def _reshape(entry: Entry, shapes: list[Any]) -> None:
+def reshape(entry: Entry, shapes: list[Any]) -> None:
     """`shapes` is one shape for all the entry's tensors, or a list with one for each."""
     tensors = members(entry)
     one_each = any(isinstance(shape, list | tuple) for shape in shapes)
@@ -125,9 +125,9 @@ def _follow_outputs(case: Case, changed: set[str], model: Model, hooks: CaseHook
             continue
         if name in model.same_as:
             if model.same_as[name] in changed:
-                _reshape(entry, shapes[model.same_as[name]])
+                reshape(entry, shapes[model.same_as[name]])
         elif derived.get(name) is not None:
-            _reshape(entry, derived[name])
+            reshape(entry, derived[name])
         else:
             warnings.append(f"the shape of the derived output {name} is left as it is in the empty variants: {cause}.")
     return warnings

@@ -49,7 +49,7 @@ app = typer.Typer(
 )
 
 
-@app.callback(epilog="Example: emu run one_hot --input '[0,2,1]' --depth 3 --trace")
+@app.callback(epilog="Example: emu run OP --trace, where OP is a name from `emu ops`")
 def _options(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:

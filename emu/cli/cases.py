@@ -138,10 +138,10 @@ def _show(summary: object) -> None:
 command = TyperGroup(
     name="cases",
     commands=[
-        as_command("init", init, "emu cases init one_hot suite"),
+        as_command("init", init, "emu cases init OP suite"),
         as_command("merge", merge, "emu cases merge suite --seed 7"),
         as_command("expand", expand, "emu cases expand suite"),
-        as_command("run", run, "emu cases run suite/S5_mapped_cases_low.json --op one_hot --junit cases.xml"),
+        as_command("run", run, "emu cases run suite/S5_mapped_cases_low.json --op OP --junit cases.xml"),
     ],
     help="Build white-box case suites, and run them.",
     epilog="Example: emu cases init where suite && emu cases merge suite && emu cases expand suite",

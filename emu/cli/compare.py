@@ -103,4 +103,4 @@ def _settings(choice: dict[str, str], check: bool) -> tuple[Options, Request]:
     return Options(mask, choice.get("memory", "shared"), check, load), Request(tiling)
 
 
-command = operator_command("compare", compare, "emu compare one_hot --shape 4096 --depth 100 --mask 0x1,0xff")
+command = operator_command("compare", compare, "--mask 0x1,0xff")

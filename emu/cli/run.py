@@ -156,6 +156,4 @@ def run(
     end_if_wrong(difference)
 
 
-command = operator_command(
-    "run", run, "emu run one_hot --input labels.csv --depth 10 --mask 0x0f --output out.npy --trace"
-)
+command = operator_command("run", run, "--mask 0x0f --check --output out.npy --trace")

@@ -94,4 +94,4 @@ def _end(result: Sweep) -> None:
         raise EmuError(f"Every candidate was refused. {result[0].error}")
 
 
-command = operator_command("sweep", sweep, "emu sweep one_hot --depth 100 --mask 0x1,0xf,0xff --tile-bytes 4K,64K")
+command = operator_command("sweep", sweep, "--mask 0x1,0xf,0xff --tile-bytes 4K,64K")

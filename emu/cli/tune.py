@@ -69,4 +69,4 @@ def _flags(values: dict[str, Any]) -> list[str]:
     return [word for flag, value in values.items() if value is not None for word in (flag, str(value))]
 
 
-command = operator_command("tune", tune, "emu tune where --shape 1024,1024 --density 0.01 --mask 0x0f")
+command = operator_command("tune", tune, "--mask 0x0f")

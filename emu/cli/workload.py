@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import inspect
+import shlex
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer.core import TyperGroup
@@ -15,6 +16,9 @@ from emu.cli.terminal import keeping_stdout
 from emu.cli.words import parse_value
 from emu.errors import EmuError
 from emu.operators.origins import installed
+
+if TYPE_CHECKING:
+    from emu.operators.declare import Operator
 
 
 def _sources(
@@ -38,25 +42,29 @@ def _sources(
 
 
 def operator_command(name: str, function: Callable[..., None], example: str) -> TyperGroup:
-    """`function` takes a `Workload` and then its own options. Each operator becomes a subcommand."""
+    """`function` takes a `Workload` and then its own options. Each operator becomes a subcommand.
+
+    `example` has flags that suit any operator.
+    """
 
     class Operators(TyperGroup):
         def list_commands(self, ctx: Any) -> list[str]:
             return sorted(installed())
 
         def get_command(self, ctx: Any, cmd_name: str) -> Any:
-            return _for_operator(cmd_name, function, example)
+            return _for_operator(name, cmd_name, function, example)
 
     about = (
         f"{inspect.getdoc(function)}\n\nOP is a name below, or FILE.py:NAME. `emu {name} OP --help` lists the flags."
     )
     return Operators(
-        name=name, help=about, epilog=f"Example: {example}", no_args_is_help=True, subcommand_metavar="OP [FLAGS]",
-        rich_markup_mode=None,
+        name=name, help=about, epilog=f"Example: emu {name} OP {example}", no_args_is_help=True,
+        subcommand_metavar="OP [FLAGS]", rich_markup_mode=None,
     )  # fmt: skip
 
 
-def _for_operator(spec: str, function: Callable[..., None], example: str) -> Any:
+def _for_operator(command: str, spec: str, function: Callable[..., None], example: str) -> Any:
+    from emu.operators.examples import example_parameters
     from emu.operators.registry import find_operator
 
     with keeping_stdout(True):
@@ -85,8 +93,22 @@ def _for_operator(spec: str, function: Callable[..., None], example: str) -> Any
     ] + common
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    algorithms = f"\n\nAlgorithms: {', '.join(operator.algorithms)}." if operator.algorithms else ""
-    return as_command(spec, run, example, help=(inspect.getdoc(operator.function) or operator.name) + algorithms)
+    needed = (word for name, value in example_parameters(operator).items() for word in operator.words(name, value))
+    return as_command(spec, run, f"emu {command} {shlex.join([spec, *needed])} {example}", help=_about(operator))
+
+
+def _about(operator: Operator) -> str:
+    from emu.chips import shipped_chips
+    from emu.operators.inputs import dtypes_of
+
+    def described(name: str) -> str:
+        return name + " (one --input each)" * (name in operator.lists) + " (optional)" * (not operator.needs(name))
+
+    facts = {"Inputs": list(map(described, operator.inputs)), "Algorithms": operator.algorithms}
+    facts |= {f"On {chip.name}": dtypes_of(chip, operator.kinds) for chip in shipped_chips() if operator.kinds}
+    lines = [f"{label}: {', '.join(words)}." for label, words in facts.items() if words]
+    # Click leaves the lines of a paragraph that starts with \b as they are.
+    return "\n".join([inspect.getdoc(operator.function) or operator.name, *["\n\b"] * bool(lines), *lines])
 
 
 def _typed_parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
@@ -105,7 +127,7 @@ def _as_option(parameter: inspect.Parameter, flag: str, tried: tuple[Any, ...] |
     info = option(
         flag,
         (f"A knob, as in {', '.join(map(str, tried))}." if tried else f"The operator's {parameter.name}.")
-        + f" Default: {parameter.default}." * (not required),
+        + f" Default: {parameter.default}." * (not required and parameter.default is not None),
         "VALUE",
     )
     if isinstance(parameter.default, bool):

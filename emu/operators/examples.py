@@ -17,6 +17,7 @@ from emu.runtime.memory import require_tensor_limit, tensor_bytes
 from emu.values import dtypes
 
 Shape = tuple[int, ...]
+_PLACEHOLDER = 4
 
 
 class Declared(Protocol):
@@ -24,7 +25,14 @@ class Declared(Protocol):
     inputs: Sequence[str]
     lists: Sequence[str]
     example: Callable[..., Any]
+    example_parameters: Mapping[str, Any]
     parameters: dict[str, inspect.Parameter]
+
+
+def example_parameters(operator: Declared) -> dict[str, Any]:
+    """A value for each parameter that has no default: the declared one, or else a small number."""
+    required = {name: _PLACEHOLDER for name, each in operator.parameters.items() if each.default is each.empty}
+    return required | dict(operator.example_parameters)
 
 
 def normal_example(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from rich.console import Group
@@ -11,12 +12,14 @@ from rich.text import Text
 
 from emu.chips import Chip
 from emu.operators.declare import Operator
+from emu.operators.examples import example_parameters
 from emu.operators.inputs import dtypes_of
 from emu.render.tables import add_row, new_table
 
 
 def facts(name: str, operator: Operator, chips: Sequence[Chip]) -> dict[str, Any]:
     """As `--json` prints them."""
+    kinds = operator.kinds or "ifc" + "b" * _takes_bool(operator)
     own = {key: each.replace(annotation=each.empty) for key, each in operator.parameters.items()}
     arguments = [
         *(key if operator.needs(key) else f"{key}=None" for key in operator.inputs),
@@ -30,9 +33,16 @@ def facts(name: str, operator: Operator, chips: Sequence[Chip]) -> dict[str, Any
         "parameters": list(own),
         "knobs": {key: list(values) for key, values in operator.knobs.items()},
         "algorithms": list(operator.algorithms),
-        "dtypes": {chip.name: dtypes_of(chip, operator.kinds) for chip in chips},
+        "dtypes": {chip.name: dtypes_of(chip, kinds) for chip in chips},
         "c": list(dict.fromkeys(form.name for form in operator.c)),
     }
+
+
+def _takes_bool(operator: Operator) -> bool:
+    """One that declares no `kinds` is taken to have all of a chip's dtypes, and bool if its example is."""
+    with suppress(Exception):  # a listing should not fail for an example that needs more
+        return operator.make_inputs((1,), **example_parameters(operator))[operator.inputs[0]].dtype == bool
+    return False
 
 
 def describe(operators: Sequence[dict[str, Any]], chips: Sequence[Chip]) -> Group:
