@@ -45,7 +45,6 @@ if __name__ == "__main__":
     with emu.Device("FT78NE").job() as job:
         found, spectra = detect(job, echoes())
     for (delay, doppler), spectrum in zip(found, spectra, strict=True):
-        print(
-            f"A target in range bin {delay}, Doppler bin {doppler}: {spectrum[doppler] / np.median(spectrum):.0f} times the noise"
-        )
+        strength = spectrum[doppler] / np.median(spectrum)
+        print(f"A target in range bin {delay}, Doppler bin {doppler}: {strength:.0f} times the noise")
     print(job.report, job.trace, sep="\n\n")

@@ -7,7 +7,7 @@ import numpy as np
 from emu.compiler.decorators import compiled, inlined, routine
 from emu.compiler.pointers import view
 from emu.core.elements import wide
-from emu.core.state import FAULT, State, core_at, fail
+from emu.core.state import FAULT, State, Stop, core_at, fail
 from emu.log.events import EVENT, LOAD, STORE, WAIT
 
 BYTE = np.dtype([("load", np.int32), ("store", np.int32), ("written", np.uint8)])
@@ -32,6 +32,24 @@ def _note_unwritten(core: State, site: int) -> None:
         core._unwritten_sites += 1
 
 
+@routine
+def _in_flight(core: State, fault: int, ticket: int, first: int, nbytes: int, site: int) -> None:
+    """The line runs on, so that the fault of an array expression names all of its elements and not just the first."""
+    if not core._fault:
+        core._fault, core._fault_site, core._fault_a = fault, site, ticket
+        core._fault_b, core._fault_c = first, first + nbytes
+    elif (site, ticket) != (core._fault_site, core._fault_a) or not core._fault_b <= first <= core._fault_c:
+        raise Stop
+    core._fault_c = max(core._fault_c, first + nbytes)
+
+
+@inlined
+def _stop(core: State, fault: int, a: int, b: int, site: int) -> None:
+    if not core._fault:
+        core._fault_site = site
+    fail(core, fault, a, b, 0)
+
+
 @inlined
 def _use(core: State, first: int, nbytes: int, write: int, site: int) -> None:
     """Faults if a DMA in flight makes this read or write unsafe."""
@@ -43,8 +61,7 @@ def _use(core: State, first: int, nbytes: int, write: int, site: int) -> None:
         written &= byte["written"]
         byte["written"] |= write
     if ticket > core._seen_waited:
-        core._fault_site = site
-        fail(core, FAULT.written_in_flight if write else FAULT.read_in_flight, ticket, first, first + nbytes)
+        _in_flight(core, FAULT.written_in_flight if write else FAULT.read_in_flight, ticket, first, nbytes, site)
     if not (write or written):
         _note_unwritten(core, site)
 
@@ -81,20 +98,18 @@ def touch(core: State, address: int, nbytes: int, write: int, site: int) -> None
     if core._seen < core._logged:
         follow_log(core)
     if first < 0 or first + nbytes > core._l2_used:
-        core._fault_site = site
-        fail(core, FAULT.outside_buffers, first, core._l2_used, 0)
+        _stop(core, FAULT.outside_buffers, first, core._l2_used, site)
     _use(core, first, nbytes, write, site or core._site)
 
 
 @routine
 def check_index(core: State, place: int, extent: int, site: int) -> None:
     """`place` is the index, plus the extent if it was negative."""
-    if not 0 <= place < extent:
-        core._fault_site = site
-        fail(core, FAULT.outside_buffer, place - extent if place < 0 else place, extent, 0)
+    if not 0 <= place < extent or (core._fault and site == core._fault_site):
+        _stop(core, FAULT.outside_buffer, place - extent if place < 0 else place, extent, site)
 
 
 @compiled
 def end_phase(address: int) -> None:
-    """Raises `Stop` if one of the last DMAs was at fault."""
+    """One of the last DMAs may be at fault, which can raise `Stop`."""
     follow_log(core_at(address))

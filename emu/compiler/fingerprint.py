@@ -22,7 +22,8 @@ _CONSTANTS = (type(None), type(...), int, float, complex, str, bytes, slice, np.
 
 
 class Fingerprint:
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], methods: Callable[[set[str]], Any] | None = None) -> None:
+        """`methods` gives the functions that some attributes stand for."""
         self.files: set[str] = set()
         self.attributes: set[str] = set()
         """The names that its code and its helpers' use."""
@@ -34,6 +35,7 @@ class Fingerprint:
         """How to read each thing that can be bound anew, and what it was."""
         self._contents: list[tuple[Any, bytes]] = []
         self._add(function)
+        self._add(methods and methods(self.attributes))
         self.digest = self._hash.hexdigest()
 
     def is_current(self) -> bool:

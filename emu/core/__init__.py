@@ -8,18 +8,18 @@ from typing import Any
 from numba.extending import overload_method
 
 from emu.compiler.decorators import INTERNAL
+from emu.core import lent
 from emu.core.arithmetic import Arithmetic
 from emu.core.blocks import Pipelining
 from emu.core.counting import Counting
 from emu.core.dma import Dma
 from emu.core.indexing import Indexing
-from emu.core.nonzero import Nonzero
 from emu.core.product import Product
 from emu.core.state import CoreType
 from emu.core.tiles import Scheduling
 
 
-class Core(Dma, Scheduling, Pipelining, Arithmetic, Product, Indexing, Nonzero, Counting):
+class Core(Dma, Scheduling, Pipelining, Arithmetic, Product, Indexing, Counting):
     """A kernel's first argument: one virtual core, with its L2, its DMA queue and its vector unit."""
 
 
@@ -36,3 +36,5 @@ def _register(name: str, method: Callable[..., Any]) -> None:
 
 for _name, _method in METHODS.items():
     _register(_name, _method)
+for _name in lent.NAMES:
+    setattr(Core, _name, lent.method(_name))

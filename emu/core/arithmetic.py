@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from emu.compiler.decorators import routine
 from emu.compiler.pointers import flat, view
+from emu.compiler.vector import GROUP, count_ones, nonzero_bits
 from emu.core.counting import count, dtype_code, record
 from emu.core.elements import apart, bytes_of, comparable, get, like, put, wide
 from emu.core.state import FAULT, State, append, fail, writes
@@ -130,10 +131,25 @@ class Arithmetic(State):
     def max(self, buffer: Buffer) -> Any:
         return _reduce(self, PRIMITIVE.max, np.maximum, flat(buffer))
 
+    @writes()
+    def count_nonzero(self, buffer: Buffer) -> int:
+        """NaN and subnormals are non-zero; -0.0 is zero; a complex value is non-zero if either part is."""
+        return _count_nonzero(self, flat(buffer))
+
     @writes("buffer")
     def prefix_sum(self, buffer: Buffer, carry: int) -> int:
         """Replaces each integer by `carry` plus the sum of those before it, and returns the carry for the next."""
         return _prefix_sum(self, flat(buffer), carry)
+
+
+@routine
+def _count_nonzero(core: State, buffer: Buffer) -> int:
+    record(core, PRIMITIVE.count_nonzero, buffer.size * buffer.itemsize, 0, 0)
+    whole = buffer.size // GROUP
+    hits = count_ones(nonzero_bits(buffer, whole * GROUP, buffer.size - whole * GROUP))
+    for group in range(whole):
+        hits += count_ones(nonzero_bits(buffer, group * GROUP, GROUP))
+    return hits
 
 
 @routine

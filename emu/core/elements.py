@@ -197,6 +197,19 @@ def _bytes_of(core: Any, operand: Any, size: Any) -> Any:
     return _buffer_bytes if isinstance(operand, types.Array) else lambda core, operand, size: 0
 
 
+@routine
+def require_room(core: State, size: int, needed: int) -> None:
+    """Faults unless a buffer of `size` elements has that many."""
+    if size < needed:
+        fail(core, FAULT.sizes_differ, needed, size, 0)
+
+
+@routine
+def require_size(core: State, size: int, least: int) -> None:
+    if size < least:
+        fail(core, FAULT.negative, size, 0, 0)
+
+
 def _kind(element: Any) -> str:
     if element == HALF or isinstance(element, types.Float):
         return "f"

@@ -1,5 +1,6 @@
 """What an operator's host code may use, beside the names in `emu`: checks of arguments, references and tolerances."""
 
+from emu.blocks.sizes import even_sizes_from
 from emu.cabi.call import VendorCall
 from emu.cabi.declaration import CFunction
 from emu.chips import Chip
@@ -11,7 +12,7 @@ from emu.operators.families.elementwise import broadcast_shape, map_elements
 from emu.operators.families.reduction import parts_for, reduced_shape
 from emu.operators.families.rowwise import Rows
 from emu.operators.families.tolerances import rounding, summing
-from emu.operators.hooks import CaseHooks, Suite, new_case
+from emu.operators.hooks import Case, CaseHooks, Params, Shapes, Suite, new_case
 from emu.values import dtypes
 from emu.values.units import as_axes, as_axis, whole
 from emu.values.untyped import Untyped
@@ -20,10 +21,13 @@ __all__ = [
     "MAX_RANK",
     "Adapter",
     "CFunction",
+    "Case",
     "CaseHooks",
     "Chip",
     "Effect",
+    "Params",
     "Rows",
+    "Shapes",
     "Suite",
     "Untyped",
     "VendorCall",
@@ -33,6 +37,7 @@ __all__ = [
     "broadcast_shape",
     "by_position",
     "dtypes",
+    "even_sizes_from",
     "in_high_precision",
     "map_elements",
     "new_case",

@@ -17,9 +17,9 @@ L2, DDR, SMC = range(3)
 REGIONS = ("l2", "ddr", "smc")
 
 PRIMITIVES = (
-    *("fill", "copy", "add", "subtract", "multiply", "divide", "minimum", "maximum", "wrap"),
-    *("equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "select", "select_equal"),
-    *("sum", "min", "max", "prefix_sum", "count_nonzero", "mark_nonzero", "unravel", "ravel", "scatter", "gather"),
+    *("fill", "copy", "add", "subtract", "multiply", "divide", "minimum", "maximum"),
+    *("equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "select"),
+    *("sum", "min", "max", "prefix_sum", "count_nonzero", "scatter", "gather"),
     "product",
     "primitive",  # one that was written outside emu
     "code",  # a stretch of plain code

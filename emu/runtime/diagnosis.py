@@ -6,7 +6,7 @@ import re
 import traceback
 from typing import Any
 
-from emu.core import METHODS
+from emu.core import METHODS, lent
 from emu.core.tensor import OPAQUE
 from emu.errors import EmuError
 from emu.log.sites import Site
@@ -53,7 +53,7 @@ def _cause(text: str) -> str:
     if unknown := re.search(r"Unknown attribute '(\w+)' of type (Core|Tensor)", text):
         if unknown[2] == "Tensor":
             return f"A tensor has no {unknown[1]}, only size, itemsize and dtype. {OPAQUE}"
-        return f"The core has no {unknown[1]}. It has id, rank, group_size, {', '.join(METHODS)}."
+        return f"The core has no {unknown[1]}. It has id, rank, group_size, {', '.join((*METHODS, *lent.NAMES))}."
     if re.search(r">>> (?:i?matmul|dot)\(array\((?:u?int|bool)|(?:np\.dot\(\)|'@') only supported on float", text):
         return "`@` and np.dot take only float and complex buffers. Write a product of integers as loops."
     if re.search(r"\bfloat16\b(?!\])", text) and "fp16_bits" not in text and "Tensor[" not in text:

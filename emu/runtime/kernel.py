@@ -8,13 +8,16 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
+from numba.extending import overload_method
+
 from emu.compiler import threads
 from emu.compiler.cache import DiskCache
 from emu.compiler.decorators import DISABLED, INTERNAL, copy_of_ufunc, dispatcher, is_dispatcher, is_ufunc
 from emu.compiler.entry import BlockType, entry_function
 from emu.compiler.fingerprint import Fingerprint
 from emu.compiler.libraries import Pipeline
-from emu.core.state import CORE
+from emu.core import lent
+from emu.core.state import CORE, CoreType
 from emu.errors import EmuError
 from emu.log import sites
 from emu.runtime.arguments import Form, numba_type
@@ -50,7 +53,7 @@ class Kernel:
     @property
     def fingerprint(self) -> Fingerprint:
         if self._fingerprint is None or not self._fingerprint.is_current():
-            self._fingerprint, self._dispatcher, self._entries = Fingerprint(self), None, {}
+            self._fingerprint, self._dispatcher, self._entries = Fingerprint(self, _methods), None, {}
             for file in self._fingerprint.files:
                 sites.encode(file, 0)  # cached code names its files by these keys
         return self._fingerprint
@@ -118,6 +121,10 @@ class Kernel:
         return found[0]
 
 
+def _methods(attributes: set[str]) -> tuple[Kernel, ...]:
+    return tuple(lent.primitive(name) for name in lent.NAMES if name in attributes)
+
+
 @functools.cache
 def _entry_pipeline(checked: bool) -> type:
     def finish(module: Any, entry: str) -> Any:
@@ -134,7 +141,18 @@ def _entry_pipeline(checked: bool) -> type:
 def _helper_pipeline(counted: bool) -> type:
     from emu.compiler.frontend import KernelPipeline
 
+    if counted:
+        for name in lent.NAMES:
+            _lend(name)
     return type("Helper", (KernelPipeline,), {"dispatcher_of": _dispatcher_of, "outlined": not counted})
+
+
+def _lend(name: str) -> None:
+    def choose(core: Any, *args: Any, **kwargs: Any) -> Any:
+        return lent.primitive(name).py_func
+
+    options = INTERNAL | {"pipeline_class": _helper_pipeline(False)}
+    overload_method(CoreType, name, strict=False, jit_options=options)(choose)
 
 
 def _dispatcher_of(value: Any) -> Any:

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from emu.operators.hooks import Case, CaseHooks, Params, Shapes
-from emu.values import dtypes
+from emu.library import Case, CaseHooks, Params, Shapes, dtypes
 from kernels.nonzero.suite import largest_output, suite
 
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 import emu
+from kernels.nonzero.primitives import unravel
 
 
 class Cursor(NamedTuple):
@@ -50,7 +51,7 @@ def emit(
             cursor = flush(core, drain, output, cursor, start + written)
         left = wanted - written
         room = drain[cursor.slot, cursor.rows : cursor.rows + left]
-        taken, rows = core.unravel(room, marks[used : used + left], shape)
+        taken, rows = unravel(core, room, marks[used : used + left], shape)
         cursor = Cursor(cursor.slot, cursor.start, cursor.rows + rows, cursor.ticket)
         used, written, full = used + taken, written + rows, True
     return cursor, used, written

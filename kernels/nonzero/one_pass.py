@@ -6,6 +6,7 @@ import numpy as np
 
 import emu
 from kernels.nonzero.drain import EMPTY, emit, flush
+from kernels.nonzero.primitives import mark_nonzero
 from kernels.nonzero.stages import Sizes, claim_kept, fetch, note_count, span_of
 
 
@@ -25,11 +26,11 @@ def mark(
     for tile in tiles:
         loaded, pending = fetch(core, inputs, condition, tiles, tile, pending)
         if in_l2 + sizes.tile_marks <= len(kept):
-            found, hits = core.mark_nonzero(kept[in_l2 : in_l2 + sizes.tile_marks], loaded, tile.start)
+            found, hits = mark_nonzero(core, kept[in_l2 : in_l2 + sizes.tile_marks], loaded, tile.start)
             in_l2 += found
         else:
             core.wait(spilling)
-            found, hits = core.mark_nonzero(staging, loaded, tile.start)
+            found, hits = mark_nonzero(core, staging, loaded, tile.start)
             spilling = core.store(spill, 2 * (core.rank * sizes.spill_marks + in_ddr), staging[:found])
             in_ddr += found
         note_count(core, ledger, counts, tiles, tile, hits)

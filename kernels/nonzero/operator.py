@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import emu
-from emu.values import dtypes
-from emu.values.untyped import Untyped
+from emu.library import Untyped, dtypes
 from kernels.movement import transpose
 from kernels.nonzero import one_pass, two_pass
 from kernels.nonzero.cases import HOOKS

@@ -7,12 +7,11 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import emu
-from emu.chips import Chip
+from emu.library import Chip, even_sizes_from
+from emu.library.primitives import GROUP
 from kernels.nonzero.stages import Sizes
-from kernels.sizing import aligned, cheapest_tile_bytes, even_sizes_from, first_sound
+from kernels.sizing import aligned, cheapest_tile_bytes, first_sound
 
-_GROUP = 32
-"""Elements to a mark."""
 _MARK_BYTES = 8
 _LEDGER_TILES = 256
 _DRAIN_BYTES = 32 * 1024
@@ -39,9 +38,9 @@ class Problem(NamedTuple):
     def least_sizes(self, tiling: emu.Tiling) -> Sizes:
         """With no marks kept in L2."""
         tile, turns = self._tile(tiling), math.ceil(self.tiles(tiling) / self.cores)
-        tile_marks = math.ceil(tile / _GROUP)
+        tile_marks = math.ceil(tile / GROUP)
         drain_bytes = min(_DRAIN_BYTES, self.l2_spare_bytes // 8)
-        drain_rows = min(max(drain_bytes // max(self.rank * self.index_bytes, 1), _GROUP), self.size)
+        drain_rows = min(max(drain_bytes // max(self.rank * self.index_bytes, 1), GROUP), self.size)
         ledger = min(turns, _LEDGER_TILES, max(self.l2_spare_bytes // 1024, 8))
         return Sizes(tile, tile_marks, ledger, 0, turns * tile_marks * (tiling.algorithm == "one_pass"), drain_rows)
 
@@ -69,7 +68,7 @@ class Problem(NamedTuple):
     @lru_cache(maxsize=256)  # noqa: B019
     def events(self, tiling: emu.Tiling) -> int:
         sizes, tiles = self.least_sizes(tiling), self.tiles(tiling)
-        drains = min(self.size // max(sizes.drain_rows - _GROUP, sizes.drain_rows // 2, 1), 2**18)
+        drains = min(self.size // max(sizes.drain_rows - GROUP, sizes.drain_rows // 2, 1), 2**18)
         return 13 * tiles + 8 * math.ceil(tiles / sizes.ledger) + 3 * drains + 16 * self.cores
 
     @lru_cache(maxsize=256)  # noqa: B019
@@ -81,7 +80,7 @@ class Problem(NamedTuple):
         exposed = 1 / chip["core.vector_bytes"] + _LIKELY_DENSITY * hit_cycles / self.itemsize
         # A tile's hits are stored apart from the next one's, since they belong elsewhere in the output.
         about = cheapest_tile_bytes(chip, share_bytes, exposed, dmas_per_tile=2)
-        most, grain = max(self.l2_spare_bytes // 4, 512), _GROUP * self.itemsize
+        most, grain = max(self.l2_spare_bytes // 4, 512), GROUP * self.itemsize
         sizes = (math.ceil(size / grain) * grain for size in even_sizes_from(share_bytes, about, most))
         tile_bytes = first_sound(sizes, lambda size: emu.collides(chip, size, self.cores))
         # Under block, clustered hits would all fall to one core. With one core, or one tile each, the two are alike.

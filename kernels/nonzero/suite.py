@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from emu.operators.hooks import Case, Suite, new_case
+from emu.library import Case, Suite, new_case
 
 _MODEL = {
     "inputs": [{"name": "condition", "param_type": "REQUIRED"}],

@@ -6,6 +6,7 @@ import numpy as np
 
 import emu
 from kernels.nonzero.drain import EMPTY, emit, flush
+from kernels.nonzero.primitives import mark_nonzero
 from kernels.nonzero.stages import Sizes, fetch, note_count, span_of
 
 
@@ -48,7 +49,7 @@ def write(
         span = span_of(core, ledger, offsets, tiles, tile)
         loaded, pending = fetch(core, inputs, condition, tiles, tile, pending)
         if span[1]:
-            found, _ = core.mark_nonzero(marks, loaded, tile.start)
+            found, _ = mark_nonzero(core, marks, loaded, tile.start)
             cursor, _, _ = emit(core, drain, output, cursor, marks[:found], shape, span)
     flush(core, drain, output, cursor, 0)
     core.wait_all()

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from emu.operators.hooks import Case, CaseHooks, Params, Shapes
-from emu.values.units import whole
+from emu.library import Case, CaseHooks, Params, Shapes, whole
 from kernels.onehot.suite import output_shape, suite
 
 

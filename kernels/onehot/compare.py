@@ -6,6 +6,7 @@ import numpy as np
 
 import emu
 from kernels.onehot.layout import NO_FEED, Layout, box_at, fetch, store_box
+from kernels.onehot.primitives import select_equal
 
 
 @emu.kernel
@@ -25,7 +26,7 @@ def compare(
         loaded, feed = fetch(core, lines, indices, layout, tiles, tile.turn, feed)
         out = values[tile.slot, : box.size]
         core.wait(busy_store)
-        core.select_equal(out, loaded, box.block, box.first, on, off)
+        select_equal(core, out, loaded, box.block, box.first, on, off)
         store = store_box(core, output, layout, box, out)
         last_store, busy_store = store, last_store if tiling.buffers == 2 else store
     core.wait_all()

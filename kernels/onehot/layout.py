@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 import emu
+from kernels.onehot.primitives import wrap
 
 ROW_BYTES = 2048
 """A strided tile keeps its rows about this long, if it can: then part-used bursts and page openings cost little."""
@@ -116,7 +117,7 @@ def fetch(
     loaded = lines[ready.slot, : box_at(layout, tiles[turn].index).lines]
     core.wait(ready.ticket)
     if ready.ticket and layout.wraps:
-        core.wrap(loaded, layout.depth)
+        wrap(core, loaded, layout.depth)
     return loaded, feed
 
 

@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import emu
-from emu.values import dtypes
-from emu.values.units import whole
+from emu.library import dtypes, whole
 from kernels.functions import cast
 from kernels.onehot.cases import HOOKS
 from kernels.onehot.compare import compare

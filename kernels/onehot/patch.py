@@ -6,6 +6,7 @@ import numpy as np
 
 import emu
 from kernels.onehot.layout import NO_FEED, Layout, box_at, fetch
+from kernels.onehot.primitives import ravel
 
 
 @emu.kernel
@@ -38,7 +39,7 @@ def patch(core: emu.Core, indices: emu.Tensor, output: emu.Tensor, layout: Layou
     for tile in tiles:
         box = box_at(layout, tile.index)
         loaded, feed = fetch(core, lines, indices, layout, tiles, tile.turn, feed)
-        for hit in range(core.ravel(offsets, loaded, box.block, box.first)):
+        for hit in range(ravel(core, offsets, loaded, box.block, box.first)):
             row, column = divmod(offsets[hit], box.block[2])
             core.store(output, box.start + row * layout.inner + column, value)
     core.wait_all()

@@ -7,9 +7,9 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import emu
-from emu.chips import Chip
+from emu.library import Chip, even_sizes_from
 from kernels.onehot.layout import ROW_BYTES, Layout, boxes, ceil_div, cut, start_of
-from kernels.sizing import aligned, cheapest_tile_bytes, even_sizes_from, first_sound
+from kernels.sizing import aligned, cheapest_tile_bytes, first_sound
 
 _PATCH_LINES = 256
 _LEAST_TILE_BYTES = 256

@@ -6,6 +6,7 @@ import numpy as np
 
 import emu
 from kernels.onehot.layout import NO_FEED, Layout, box_at, fetch, store_box
+from kernels.onehot.primitives import ravel
 
 
 class Sent(NamedTuple):
@@ -37,7 +38,7 @@ def scatter(
             core.fill(out, off)
         elif busy.hits:
             core.scatter(out, places[: busy.hits], off)
-        hits = core.ravel(places, loaded, box.block, box.first)
+        hits = ravel(core, places, loaded, box.block, box.first)
         if hits:
             core.scatter(out, places[:hits], on)
         sent = Sent(store_box(core, output, layout, box, out[: box.size]), hits)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from emu.operators.hooks import Case, Suite, new_case
+from emu.library import Case, Suite, new_case
 
 _MODEL = {
     "inputs": [{"name": "indices", "param_type": "REQUIRED"}],

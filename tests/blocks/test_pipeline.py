@@ -123,8 +123,8 @@ def test_a_block_that_stays_is_not_loaded_again_and_needs_one_buffer(dev):
 
 def test_blocks_that_do_not_fit_are_refused_with_what_they_need(dev):
     with pytest.raises(emu.errors.Unsupported, match="needs 1.5 MiB.*--buffers 1"):
-        product(dev, normal(512, 512), normal(512, 512), 256, 256, 256)
-    assert product(dev, normal(512, 512), normal(512, 512), 256, 256, 256, tiling=emu.Tiling(buffers=1)).report.cycles
+        product(dev, normal(512, 512), normal(512, 512), 256, 256, 256, tiling=emu.Tiling(buffers=2))
+    assert product(dev, normal(512, 512), normal(512, 512), 256, 256, 256).report.tiling["buffers"] == 1
 
 
 @emu.kernel
@@ -177,7 +177,9 @@ def test_a_flag_that_the_operator_ignores_gets_a_warning(dev):
 
 
 def test_knobs_are_swept_and_those_that_do_not_fit_are_passed_over():
-    sweep = emu.sweep(product, normal(512, 512), normal(512, 512), rows=[32, 256], columns=256, depth=[64, 256])
+    sweep = emu.sweep(
+        product, normal(512, 512), normal(512, 512), rows=[32, 256], columns=256, depth=[64, 256], buffers=2
+    )
     assert [(row["rows"], row["depth"]) for row in sweep.records() if row["error"]] == [(256, 256)]
     assert len(sweep) == 4
     assert f"--rows {sweep.best.parameters['rows']} --columns 256" in sweep.flags

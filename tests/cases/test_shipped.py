@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-import emu
 import kernels
 from emu import cases
 from emu.cases import layout
@@ -62,8 +61,8 @@ def test_init_replaces_nothing_unasked(tmp_path, cli):
     assert ((folder / layout.MODEL_FILE).read_text(), (folder / layout.PATH_FILE).exists()) == ("mine", False)
     assert cli("cases", "init", "where", folder, "--force").returncode == 0
     assert cases.merge(folder).warnings == []
-    with pytest.raises(emu.EmuError, match="ships no suite"):
-        cases.init(replace(kernels.where, cases=None), tmp_path)
+    cases.init(replace(kernels.where, cases=None), tmp_path / "starting")
+    assert cases.merge(tmp_path / "starting").warnings == []
 
 
 def test_a_plain_run_imports_only_the_hooks(shell):

@@ -58,7 +58,7 @@ def test_a_raw_dump(cli, tmp_path, op, flags, dtype):
 @pytest.mark.parametrize(
     ("command", "cause"),
     [
-        ("run nothing", "Use one of one_hot, where"),
+        ("run nothing", "Unknown operator 'nothing'"),
         ("run absent.py:op", "Cannot read"),
         ("run one_hot", "--depth"),
         ("run one_hot --depth ten", "depth must be a number"),

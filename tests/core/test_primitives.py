@@ -125,3 +125,27 @@ def test_a_primitive_is_priced_from_the_chip_file(toy):
 def test_unequal_sizes_and_negative_charges_fault(dev, other, cycles, cause):
     with pytest.raises(emu.KernelFault, match=cause):
         dev.launch(priced, 100, other, cycles)
+
+
+@emu.kernel
+def there_and_back(core, indices, extents, rows, room):
+    """The primitives that one_hot and where lend the core."""
+    lines, shape, found = core.alloc(3, np.int32), core.alloc(2, np.uint32), core.alloc((3, 2), np.int64)
+    hot, marks = core.alloc(12, np.int8), core.alloc((1, 2), np.uint32)
+    core.load(lines, indices, 0)
+    core.wait(core.load(shape, extents, 0))
+    core.wrap(lines, 4)
+    core.select_equal(hot, lines, (3, 4, 1), first=0, on=1, off=0)
+    count, _ = core.mark_nonzero(marks, hot, 0)
+    _, written = core.unravel(found, marks[:count], shape)
+    hits = core.ravel(lines[:room], lines, (3, 4, 1), 0)
+    found[0, 0] = written * 100 + hits * 10 + lines[1]
+    core.wait(core.store(rows, 0, found))
+
+
+def test_an_operators_primitives_are_methods_of_the_core(dev):
+    operands = np.array([2, -1, 0], np.int32), np.array([3, 4], np.uint32), np.zeros((3, 2), np.int64)
+    assert dev.launch(there_and_back, *operands, 3, core_mask=1, check=True).report.warnings == []
+    assert operands[2].tolist() == [[337, 2], [1, 3], [2, 0]]
+    with pytest.raises(emu.KernelFault, match=r"(?s)buffer of 3 elements, and got one of 2.*core\.ravel"):
+        dev.launch(there_and_back, *operands, 2, core_mask=1, check=True)

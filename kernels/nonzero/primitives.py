@@ -1,4 +1,8 @@
-"""Primitives that go from non-zero elements to their coordinates."""
+"""where's inner loops.
+
+A mark is two uint32: the flat position of a group of 32 elements, and a bit for each that is non-zero. Groups of zeros
+get none, so marks are few for sparse data and at most two bits an element for dense data.
+"""
 
 from __future__ import annotations
 
@@ -7,84 +11,63 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from emu.compiler.decorators import inlined, routine
-from emu.compiler.pointers import flat
-from emu.compiler.vector import GROUP, count_ones, lowest_one, nonzero_bits
-from emu.core.counting import record
-from emu.core.elements import unsigned, wide
-from emu.core.state import FAULT, State, fail, writes
-from emu.log.events import PRIMITIVE
+import emu
+from emu.library.primitives import (
+    GROUP,
+    count_ones,
+    flat,
+    lowest_one,
+    nonzero_bits,
+    require_room,
+    require_size,
+    unsigned,
+    wide,
+)
 
 Buffer = NDArray[Any]
 
 
-class Nonzero(State):
-    """NaN, infinities and subnormals are non-zero; -0.0 is zero; a complex value is non-zero if either part is.
+@emu.primitive
+def mark_nonzero(core: emu.Core, marks: Buffer, buffer: Buffer, position: int) -> tuple[int, int]:
+    """Marks `buffer`, whose first element is at `position`. Returns the numbers of marks and of non-zeros.
 
-    A mark is two uint32: the flat position of a group of 32 elements, and a bit for each that is non-zero. Groups
-    of zeros get none, so marks are few for sparse data and at most two bits an element for dense data.
+    `marks` is `(n, 2)`, with room for a mark for every group.
     """
-
-    @writes()
-    def count_nonzero(self, buffer: Buffer) -> int:
-        return _count(self, flat(buffer))
-
-    @writes("marks")
-    def mark_nonzero(self, marks: Buffer, buffer: Buffer, position: int) -> tuple[int, int]:
-        """Marks `buffer`, whose first element is at `position`. Returns the numbers of marks and of non-zeros.
-
-        `marks` is `(n, 2)`, with room for a mark for every group.
-        """
-        return _mark(self, flat(marks), flat(buffer), position)
-
-    @writes("coordinates")
-    def unravel(self, coordinates: Buffer, marks: Buffer, shape: Buffer) -> tuple[int, int]:
-        """Writes a row of coordinates in `shape` for each marked element, up to the first mark that does not fit.
-
-        Returns the numbers of marks used and of rows written. The rows after those are left undefined.
-        """
-        return _unravel(self, flat(coordinates), flat(marks), flat(shape))
-
-
-@routine
-def _count(core: State, buffer: Buffer) -> int:
-    record(core, PRIMITIVE.count_nonzero, buffer.size * buffer.itemsize, 0, 0)
-    whole = buffer.size // GROUP
-    hits = count_ones(nonzero_bits(buffer, whole * GROUP, buffer.size - whole * GROUP))
+    words, values = flat(marks), flat(buffer)
+    whole, rest = values.size // GROUP, values.size % GROUP
+    require_room(core, words.size, 2 * (whole + (rest > 0)))
+    found = hits = 0
     for group in range(whole):
-        hits += count_ones(nonzero_bits(buffer, group * GROUP, GROUP))
-    return hits
+        bits = nonzero_bits(values, group * GROUP, GROUP)
+        found, hits = _keep(words, found, position + group * GROUP, bits), hits + count_ones(bits)
+    if rest:
+        bits = nonzero_bits(values, whole * GROUP, rest)
+        found, hits = _keep(words, found, position + whole * GROUP, bits), hits + count_ones(bits)
+    core.record(values.size * values.itemsize, 2 * found * words.itemsize, found)
+    return found, hits
 
 
-@inlined
+@emu.kernel
 def _keep(marks: Buffer, found: int, position: int, bits: int) -> int:
     """Always writes the mark, and keeps it only if it has a bit: a branch here would be mispredicted."""
     marks[unsigned(2 * found)], marks[unsigned(2 * found + 1)] = position, bits
     return found + (bits != 0)
 
 
-@routine
-def _mark(core: State, marks: Buffer, buffer: Buffer, position: int) -> tuple[int, int]:
-    whole, rest = buffer.size // GROUP, buffer.size % GROUP
-    if marks.size < 2 * (whole + (rest > 0)):
-        fail(core, FAULT.sizes_differ, 2 * (whole + (rest > 0)), marks.size, 0)
-    found = hits = 0
-    for group in range(whole):
-        bits = nonzero_bits(buffer, group * GROUP, GROUP)
-        found, hits = _keep(marks, found, position + group * GROUP, bits), hits + count_ones(bits)
-    if rest:
-        bits = nonzero_bits(buffer, whole * GROUP, rest)
-        found, hits = _keep(marks, found, position + whole * GROUP, bits), hits + count_ones(bits)
-    record(core, PRIMITIVE.mark_nonzero, buffer.size * buffer.itemsize, 2 * found * marks.itemsize, found)
-    return found, hits
+@emu.primitive
+def unravel(core: emu.Core, coordinates: Buffer, marks: Buffer, shape: Buffer) -> tuple[int, int]:
+    """Writes a row of coordinates in `shape` for each marked element, up to the first mark that does not fit.
+
+    Returns the numbers of marks used and of rows written. The rows after those are left undefined.
+    """
+    return _unravel(core, flat(coordinates), flat(marks), flat(shape))
 
 
-@routine
-def _unravel(core: State, coordinates: Buffer, marks: Buffer, shape: Buffer) -> tuple[int, int]:
+@emu.kernel
+def _unravel(core: emu.Core, coordinates: Buffer, marks: Buffer, shape: Buffer) -> tuple[int, int]:
     rank = shape.size
     for axis in range(rank or 1):
-        if rank == 0 or shape[axis] < 1:
-            fail(core, FAULT.negative, 0, 0, 0)
+        require_size(core, wide(shape[axis]) if rank else 0, 1)
     width = wide(shape[rank - 1])
     line, (a, b, c) = -width, (0, 0, 0)  # where the last whole group's line starts, and its first three coordinates
     used = at = 0
@@ -105,11 +88,11 @@ def _unravel(core: State, coordinates: Buffer, marks: Buffer, shape: Buffer) -> 
         else:
             _write_anywhere(coordinates, at, shape, first, bits)
         used, at = used + 1, stop
-    record(core, PRIMITIVE.unravel, 2 * used * marks.itemsize, at * coordinates.itemsize, at // rank)
+    core.record(2 * used * marks.itemsize, at * coordinates.itemsize, at // rank)
     return used, at // rank
 
 
-@inlined
+@emu.kernel
 def _locate(position: int, shape: Buffer) -> tuple[int, int, int, int]:
     """Where the position's line starts, and the first three of the coordinates that the whole line shares."""
     rest = _quotient(position, shape[shape.size - 1])
@@ -120,12 +103,12 @@ def _locate(position: int, shape: Buffer) -> tuple[int, int, int, int]:
     return line, a, b, c
 
 
-@inlined
+@emu.kernel
 def _quotient(position: int, extent: int) -> int:
     return wide(np.uint32(position) // np.uint32(extent))  # hosts divide much faster in 32 bits
 
 
-@inlined
+@emu.kernel
 def _write_in_line(coordinates: Buffer, at: int, rank: int, a: int, b: int, c: int, column: int, bits: int) -> None:
     """Four rows at a time, needed or not, so that the host has few branches to guess.
 
@@ -141,7 +124,7 @@ def _write_in_line(coordinates: Buffer, at: int, rank: int, a: int, b: int, c: i
             at += rank
 
 
-@inlined
+@emu.kernel
 def _write_anywhere(coordinates: Buffer, at: int, shape: Buffer, first: int, bits: int) -> None:
     while bits:
         rest = first + lowest_one(bits)
