@@ -23,6 +23,7 @@ __all__ = [
     "calibrate",
     "collides",
     "compare",
+    "compile_c",
     "elementwise",
     "kernel",
     "operator",
@@ -38,6 +39,7 @@ __all__ = [
 if TYPE_CHECKING:
     from emu.calibration.calibrate import calibrate
     from emu.calibration.validate import validate
+    from emu.ckernels.library import compile_c
     from emu.core import Core
     from emu.core.tensor import Tensor
     from emu.explore.sweep import sweep
@@ -69,6 +71,7 @@ _HOMES = {
     "collides": "timing.distances",
     "compare": "render.trace",
     "run_model": "graph.running",
+    "compile_c": "ckernels.library",
     "sweep": "explore.sweep",
     "tune": "explore.tune",
     "validate": "calibration.validate",

@@ -46,7 +46,7 @@ def split(text: str) -> list[str]:
     return [*parts, last] if (last := text[start:stop].strip()) else parts
 
 
-def _leading_type(text: str) -> str:
+def leading_type(text: str) -> str:
     if text[0] not in "[{<":
         return match[0] if (match := _LOCAL.match(text)) else text.partition(" ")[0]
     depth = 0
@@ -59,7 +59,7 @@ def _leading_type(text: str) -> str:
 
 def _argument(text: str) -> Argument:
     """From a type, any attributes, and a value."""
-    kind = _leading_type(text)
+    kind = leading_type(text)
     rest = text[len(kind) :].strip()
     compound = re.search(r"\b(?:getelementptr|inttoptr|ptrtoint|splat|add|sub) [^%]*\)$|[\[{<].*[\]}>]$", rest)
     last = compound or re.search(rf"[%@]{NAME}$|\S*$", rest)
@@ -85,12 +85,12 @@ class Instruction:
         opcode, rest = self.opcode, self._rest
         rest = rest[_FLAGS.match(rest).end() :]  # type: ignore[union-attr]
         if opcode == "call":
-            kind = _leading_type(rest)
+            kind = leading_type(rest)
             if not (target := re.search(rf"([%@]{NAME})\(", rest)):  # inline assembly, or a constant address
                 return kind, "", []
             return kind, target[1], [_argument(part) for part in split(rest[target.end() :])]
         if opcode == "phi":
-            kind = _leading_type(rest)
+            kind = leading_type(rest)
             return kind, None, [Argument(*split(pair[1:])[::-1]) for pair in split(rest[len(kind) :])]
         if opcode in CASTS:
             source, _, kind = rest.rpartition(" to ")
@@ -217,11 +217,16 @@ class Module:
         if location not in self._sites:
             node = self._nodes[location]
             line, outer = int(_field(node, "line") or 0), _field(node, "inlinedAt")
-            file = self._nodes[_field(self._nodes[_field(node, "scope")], "file")]
-            path = os.path.join(*(_unquoted(_field(file, name)) for name in ("directory", "filename")))
+            path = _path(self._nodes[_field(self._nodes[_field(node, "scope")], "file")])
             around = self.site_of(outer) if outer and (not line or path.startswith(sites.PACKAGE)) else 0
             self._sites[location] = around or (line and sites.encode(path, line))
         return self._sites[location]
+
+    def name_sites(self) -> None:
+        """Lets this process decode the sites in cached code that was made from this module."""
+        for node in self._nodes.values():
+            if node.startswith("File("):
+                sites.encode(_path(node), 0)
 
     def size_of(self, kind: str) -> int:
         return self._layout(kind)[0]
@@ -256,6 +261,10 @@ class Module:
 
 def _field(node: str, name: str) -> str:
     return match[1] if (match := re.search(rf'\b{name}: ("[^"]*"|[^,)]+)', node)) else ""
+
+
+def _path(file: str) -> str:
+    return os.path.join(*(_unquoted(_field(file, name)) for name in ("directory", "filename")))
 
 
 def _unquoted(text: str) -> str:

@@ -34,7 +34,7 @@ class Program:
         }
         """The names of the routines."""
         own = llvm.parse_assembly(ir.DEFINITION.sub(self._without_routine, str(module)))
-        self.kernel = ir.Module(str(_cleaned(own, {entry}, speed_level=2)))
+        self.kernel = ir.Module(str(cleaned(own, {entry}, speed_level=2)))
 
     def _without_routine(self, definition: re.Match[str]) -> str:
         if definition[2].strip('"') not in self.opaque:
@@ -45,7 +45,7 @@ class Program:
     @cached_property
     def routines(self) -> ir.Module:
         """With their own helpers inlined. Parsing them takes time, so only a checked kernel asks."""
-        return ir.Module(str(_cleaned(self._module, self.opaque, speed_level=1)))
+        return ir.Module(str(cleaned(self._module, self.opaque, speed_level=1)))
 
     def fresh(self) -> str:
         return f"%emu.{next(self._names)}"
@@ -174,7 +174,7 @@ def _generic_machine() -> llvm.TargetMachine:
     return llvm.Target.from_default_triple().create_target_machine(cpu="", features="")
 
 
-def _cleaned(module: llvm.ModuleRef, kept: set[str], speed_level: int) -> llvm.ModuleRef:
+def cleaned(module: llvm.ModuleRef, kept: set[str], speed_level: int, closed_loops: bool = False) -> llvm.ModuleRef:
     """Inlined and simplified, but neither vectorised nor unrolled."""
     _internalise(module, kept)
     for function in module.functions:
@@ -190,5 +190,7 @@ def _cleaned(module: llvm.ModuleRef, kept: set[str], speed_level: int) -> llvm.M
     passes = builder.getModulePassManager()
     passes.add_refprune_pass()
     passes.add_loop_simplify_pass()
+    if closed_loops:
+        passes.add_lcssa_pass()
     passes.run(module, builder)
     return module

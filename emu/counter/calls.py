@@ -65,7 +65,10 @@ def operations_of(call: Instruction) -> tuple[str, ...]:
     """Those of a mathematical function; none for any other."""
     if operation := operation_of(call.callee or ""):
         return (operation,)
-    name = re.sub(r"^(?:llvm\.|numba_)|\..*", "", call.callee or "")
+    return operations_named(re.sub(r"^(?:llvm\.|numba_)|\..*", "", call.callee or ""))
+
+
+def operations_named(name: str) -> tuple[str, ...]:
     return _OPERATIONS.get(name) or _OPERATIONS.get(name.removesuffix("f"), ())
 
 

@@ -26,6 +26,26 @@ _UNWRITTEN = "L2 is read that nothing in this job has written (uninitialised); f
 _NEVER_WAITED = "a DMA is never waited for; end the kernel with core.wait_all()"
 
 
+def core_names(cores: Sequence[int]) -> str:
+    return f"core{'s' * (len(cores) > 1)} {', '.join(map(str, cores))}"
+
+
+def kernel_fault(
+    kind: str,
+    cores: Sequence[int],
+    phase: str,
+    site: sites.Site | None,
+    text: str,
+    tensor: Any = None,
+    span: Any = None,
+) -> KernelFault:
+    others = f" (also on {core_names(cores[1:])})" if cores[1:] else ""
+    message = f"{kind} on {core_names(cores[:1])} in phase {phase!r}{others}: {text}"
+    if site is None:
+        return KernelFault(message, kind, tuple(cores), phase, tensor, span)
+    return KernelFault(f"{message}\n  {site.quote()}", kind, tuple(cores), phase, tensor, span, *site)
+
+
 @dataclass
 class Verdict:
     group: Group
@@ -62,17 +82,12 @@ class Verdict:
             yield f"In phase {self.phase!r} on {self._cores(ranks)}, {doubt} ({sites.decode(site)})."
 
     def _cores(self, ranks: Sequence[int]) -> str:
-        return f"core{'s' * (len(ranks) > 1)} {', '.join(str(self.group.cores[rank]) for rank in ranks)}"
+        return core_names([self.group.cores[rank] for rank in ranks])
 
     def _fault(
         self, kind: str, ranks: Sequence[int], site: sites.Site | None, text: str, tensor: Any = None, span: Any = None
     ) -> KernelFault:
-        others = f" (also on {self._cores(ranks[1:])})" if ranks[1:] else ""
-        message = f"{kind} on {self._cores(ranks[:1])} in phase {self.phase!r}{others}: {text}"
-        cores = tuple(self.group.cores[rank] for rank in ranks)
-        if site is None:
-            return KernelFault(message, kind, cores, self.phase, tensor, span)
-        return KernelFault(f"{message}\n  {site.quote()}", kind, cores, self.phase, tensor, span, *site)
+        return kernel_fault(kind, [self.group.cores[rank] for rank in ranks], self.phase, site, text, tensor, span)
 
     def _exception(self, ranks: Sequence[int], error: Exception) -> KernelFault:
         files = self.kernel.fingerprint.files

@@ -1,0 +1,49 @@
+"""Where things lie for a C kernel, as far as its compiled code depends on it."""
+
+from __future__ import annotations
+
+import itertools
+from typing import NamedTuple
+
+from emu.chips import Chip
+
+STACK_BYTES = 2**20
+HEAP_BYTES = 2**26
+PRIVATE_BYTES = 2**28
+"""Each core has a window of its own outside the chip's map: its stack, then its globals, then its heap."""
+FUNCTION_BYTES = 16
+"""A pointer to a function is its number times this, from the end of that window."""
+
+
+class Map(NamedTuple):
+    cores: int
+    l2: int
+    global_l2: int
+    """Core 0's. A chip without global windows has the local one here, and no stride."""
+    stride: int
+    l2_bytes: int
+    reserved_bytes: int
+    private: int
+
+    @classmethod
+    def of(cls, chip: Chip) -> Map:
+        private = next(
+            start
+            for start in itertools.count(0x40000000, PRIVATE_BYTES)
+            if all(window.end <= start or start + 2 * PRIVATE_BYTES <= window.address for window in chip.windows)
+        )
+        local = chip["l2.address"]
+        shared = chip.values.get("l2.global_address", local), chip.values.get("l2.global_stride", 0)
+        return cls(chip.cores, local, *shared, chip["l2.bytes"], chip["l2.reserved_bytes"], private)
+
+    @property
+    def functions(self) -> int:
+        return self.private + PRIVATE_BYTES
+
+    def macros(self) -> dict[str, object]:
+        return {
+            "EMU_L2_BASE": hex(self.global_l2 + self.reserved_bytes),
+            "EMU_L2_STRIDE": hex(self.stride),
+            "EMU_L2_FREE_BYTES": self.l2_bytes - self.reserved_bytes,
+            "EMU_ALL_CORES": hex(2 ** min(self.cores, 32) - 1),
+        }

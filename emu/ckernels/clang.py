@@ -1,0 +1,75 @@
+"""Runs the Clang that the `ziglang` package holds."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+import re
+import subprocess
+from collections.abc import Mapping, Sequence
+from functools import cache
+from pathlib import Path
+
+from emu.errors import EmuError
+
+_HERE = Path(__file__).parent
+DIALECT = _HERE / "dialect.c"
+
+_LANGUAGE = (
+    # This target passes structs by pointer and makes no vectors of its own. The IR is later compiled for the host.
+    *("-target", "aarch64-linux-gnu", "-U__aarch64__", "-U__ARM_NEON", "-U__linux__", "-U__unix__", "-DFT_EMU=1"),
+    *("-std=gnu11", "-O1", "-fsigned-char", "-nostdinc", "-fno-color-diagnostics", "-ferror-limit=5", "-w"),
+)
+_NOT_BUILT_IN = "printf fprintf puts putchar exit malloc calloc memalign free memcmp bcmp memchr strlen wcslen strcmp"
+_TO_IR = (
+    *("-S", "-emit-llvm", "-Xclang", "-disable-llvm-passes", "-gline-tables-only", "-fno-discard-value-names"),
+    # The optimiser may assume nothing that a faulty kernel breaks, or it would remove the checks that find the fault.
+    *("-fwrapv", "-fwrapv-pointer", "-fno-strict-aliasing", "-fno-delete-null-pointer-checks", "-fno-finite-loops"),
+    *("-fsanitize=integer-divide-by-zero", "-fsanitize-trap=all", "-fno-sanitize-merge"),
+    *("-fno-strict-float-cast-overflow", "-ffp-contract=off", "-fno-math-errno", "-fcomplex-arithmetic=improved"),
+    *("-fno-pic", "-fno-stack-protector", "-fno-common", "-fgnu89-inline"),
+    # The vendor's compiler only warns of these.
+    *("-Wno-int-conversion", "-Wno-incompatible-pointer-types", "-Wno-implicit-int"),
+    *(f"-fno-builtin-{name}" for name in f"{_NOT_BUILT_IN} strncmp strcpy atoi".split()),
+)
+_UNKNOWN = re.compile(r"unknown type name|undeclared|file not found")
+
+
+@cache
+def _home() -> Path:
+    if not (spec := importlib.util.find_spec("ziglang")) or not spec.origin:
+        raise EmuError("C kernels need Clang, which comes with the extra `c`. Run: pip install 'ft-emu[c]'")
+    return Path(spec.origin).parent
+
+
+def _run(flags: Sequence[str], given: bytes | None = None) -> bytes:
+    headers = "-isystem", str(_HERE / "include"), "-isystem", str(_home() / "lib" / "include")
+    command = [str(_home() / "zig"), "clang", *_LANGUAGE, *headers, "-x", "c", *flags, "-o", "-"]
+    try:
+        done = subprocess.run(command, input=given or b"", capture_output=True, check=False)
+    except (OSError, ValueError) as error:
+        raise EmuError(f"Clang cannot be started: {error}. Check the arguments, or reinstall 'ft-emu[c]'.") from None
+    if done.returncode:
+        said = done.stderr.decode(errors="replace").strip()
+        hint = "\nA kernel has the dialect of docs/c-kernels.md: no vector types, intrinsics or registers."
+        raise EmuError(f"The C source does not compile:\n{said}{hint * bool(_UNKNOWN.search(said))}")
+    return done.stdout
+
+
+def _defining(macros: Mapping[str, object]) -> list[str]:
+    return [f"-D{name}={value}" for name, value in macros.items()]
+
+
+def with_headers(source: str, include: Sequence[str], macros: Mapping[str, object]) -> bytes:
+    """The source with all that it includes written out, so that it compiles anywhere. Its lines keep their names."""
+    return _run(["-E", "-frewrite-includes", *(f"-I{folder}" for folder in include), *_defining(macros), source])
+
+
+def files_in(text: bytes) -> set[str]:
+    """The user's own that went into what `with_headers` gave."""
+    names = (name.decode("unicode_escape").encode("latin-1") for name in re.findall(rb'^# \d+ "(.*)"', text, re.M))
+    return {path for path in map(os.fsdecode, names) if not path.startswith(("<", str(_HERE), str(_home())))}
+
+
+def to_ir(text: bytes, macros: Mapping[str, object]) -> str:
+    return _run([*_TO_IR, "-fdebug-compilation-dir=/", *_defining(macros), "-"], text).decode()

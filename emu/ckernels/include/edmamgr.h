@@ -1,0 +1,1 @@
+#include <ti/sdo/fc/edmamgr/edmamgr.h>

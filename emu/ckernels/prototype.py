@@ -1,0 +1,92 @@
+"""A C function's parameters: how Python's values become them, and the entry that passes them on."""
+
+from __future__ import annotations
+
+import math
+import numbers
+import re
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from emu.compiler import ir
+from emu.errors import EmuError
+
+_FLOATS = ("half", "float", "double")
+
+
+class Parameter(NamedTuple):
+    name: str
+    type: str
+
+    @property
+    def bits(self) -> int:
+        return int(self.type[1:]) if self.type[1:].isdigit() else 64
+
+
+class Prototype:
+    """Each argument takes one word of the block. A float lies there as a double."""
+
+    def __init__(self, function: ir.Function) -> None:
+        self._name = function.name
+        found = ir.DEFINITION.match(f"{function.header}\n}}\n")
+        assert found
+        parts = [part for part in ir.split(found[3]) if part != "..."]
+        self.parameters = [Parameter(part.rpartition("%")[2].strip('"'), ir.leading_type(part)) for part in parts]
+        self._result = found[1].split()[-1]
+        self._attributes = " ".join(re.findall(r"#\d+", found[3]))
+        by_value = any(re.search(r"\.coerce|sret|dead_on_return|\[| i128 ", f" {part}") for part in parts)
+        if by_value or not re.fullmatch(r"void|ptr|i\d+|half|float|double", self._result):
+            raise EmuError(f"{self._name} takes or returns a struct by value, which a kernel cannot. Pass a pointer.")
+
+    def converted(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
+        if len(args) != len(self.parameters):
+            names = ", ".join(parameter.name for parameter in self.parameters)
+            raise EmuError(f"The C function {self._name} takes ({names}), but got {len(args)} arguments.")
+        return tuple(map(self._converted, self.parameters, args))
+
+    def _converted(self, parameter: Parameter, value: Any) -> Any:
+        subject, kind, bits = f"{self._name}'s {parameter.name}", parameter.type, parameter.bits
+        if isinstance(value, np.ndarray) and (kind == "ptr" or (value.ndim and kind in ("i32", "i64"))):
+            if not (value.flags.c_contiguous and value.dtype.isnative):
+                raise EmuError(
+                    f"{subject} is a pointer, so its array must be row-major and in the host's byte order. "
+                    "Pass a contiguous copy."
+                )
+            return value
+        value = value.item() if isinstance(value, np.ndarray | np.generic) and not value.ndim else value
+        if kind == "ptr":
+            if value is None or (isinstance(value, int) and 0 <= value < 2**63):
+                return int(value or 0)
+            raise EmuError(f"{subject} is a pointer, and got {_named(value)}. Pass a NumPy array, an address or None.")
+        if not isinstance(value, numbers.Real):
+            raise EmuError(f"{subject} is a number, and got {_named(value)}. Pass the numbers one by one.")
+        try:
+            if kind in _FLOATS:
+                return float(value)
+            if (whole := int(bool(value)) if bits == 1 else math.trunc(value)) in range(-(2 ** (bits - 1)), 2**bits):
+                return (whole + 2**63) % 2**64 - 2**63
+        except (OverflowError, ValueError):
+            pass
+        raise EmuError(f"{subject} is too narrow for {value}. Pass a smaller number, or widen the parameter.")
+
+    def entry(self, name: str) -> str:
+        """The IR of the function that has Numba's calling convention."""
+        lines, passed = [], []
+        for place, (_, kind) in enumerate(self.parameters):
+            word = "double" if kind in _FLOATS else "ptr" if kind == "ptr" else "i64"
+            cast = "bitcast" if kind == word else "fptrunc" if kind in _FLOATS else "trunc"
+            lines += [
+                f"%at{place} = getelementptr i64, ptr %block, i64 {place}",
+                f"%word{place} = load {word}, ptr %at{place}",
+                f"%argument{place} = {cast} {word} %word{place} to {kind}",
+            ]
+            passed.append(f"{kind} %argument{place}")
+        call = f'call {self._result} @"{self._name}"({", ".join(passed)})'
+        lines += [f"%status = {call}", "store i32 %status, ptr %result"] if self._result == "i32" else [call]
+        header = f'define i32 @"{name}"(ptr %result, ptr %raised, ptr %core, ptr %block) {self._attributes} {{'
+        return "\n".join([header, *lines, "ret i32 0", "}\n"])
+
+
+def _named(value: Any) -> str:
+    return repr(value) if isinstance(value, numbers.Number) else f"a {type(value).__name__}"

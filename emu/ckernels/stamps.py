@@ -1,0 +1,104 @@
+"""The checker of C kernels. Each byte of memory has two stamps: of its last write, and of a read.
+
+Cores run in turn, so a phase's first reader of a byte is the only one that a later core's write needs to meet.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from emu.ckernels.context import ACT, FAULT, MOST_ACTS, MOST_SITES, SCRATCH, context_of, slot_of
+from emu.compiler.decorators import inlined, routine
+from emu.compiler.pointers import view
+from emu.core.elements import wide
+from emu.core.state import FAULT as CORE_FAULT
+from emu.core.state import State, fail
+
+STAMPS = np.dtype([("write", np.uint32), ("read", np.uint32)])
+
+
+@inlined
+def _acts(core: State) -> Any:
+    return view(context_of(core)["acts"], MOST_ACTS, ACT)
+
+
+@routine
+def new_act(core: State, pending: int, earlier: int) -> int:
+    acts = _acts(core)
+    number = wide(acts[0]["earlier"]) + 1
+    if number == MOST_ACTS:
+        fail(core, CORE_FAULT.host_memory, 0, 0, 0)
+    acts[0]["earlier"], act = number, acts[number]
+    act["phase"], act["place"], act["site"] = core._phase, context_of(core)["place"], core._site
+    act["pending"], act["earlier"] = pending, earlier
+    return number
+
+
+@inlined
+def plain_act(core: State) -> int:
+    slots = context_of(core)["site_acts"]
+    slot = slots[slot_of(slots, core._site + 1)]
+    if not slot["key"] or _acts(core)[slot["value"]]["phase"] != core._phase:
+        slot["key"], slot["value"] = core._site + 1, new_act(core, 0, 0)
+    return slot["value"]
+
+
+@routine
+def settle(core: State, act: int) -> None:
+    """A handle's DMAs are done. They may have run until now, whatever barriers came since their start."""
+    acts = _acts(core)
+    while act:
+        acts[act]["pending"], acts[act]["phase"] = 0, core._phase
+        act = wide(acts[act]["earlier"])
+
+
+@inlined
+def _is_rival(core: State, act: Any) -> bool:
+    return act["phase"] == core._phase and act["place"] != context_of(core)["place"]
+
+
+@inlined
+def _meet(core: State, other: int, wrote: int, address: int, write: int) -> None:
+    act = _acts(core)[other]
+    if other and (act["pending"] or _is_rival(core, act)):
+        fail(core, FAULT.race if _is_rival(core, act) else FAULT.in_flight, address, write, 2 * other + wrote)
+
+
+@routine
+def _note_unwritten(core: State) -> None:
+    context = context_of(core)
+    for place in range(context["unwritten_count"]):
+        if context["unwritten"][place] == core._site:
+            return
+    if context["unwritten_count"] < MOST_SITES:
+        context["unwritten"][context["unwritten_count"]] = core._site
+        context["unwritten_count"] += 1
+
+
+@routine
+def stamp(core: State, window: Any, address: int, nbytes: int, write: int, act: int) -> None:
+    """Faults if another core or a DMA in flight makes this read or write unsafe."""
+    stamps, acts = view(window["shadow"] + 8 * (address - window["start"]), nbytes, STAMPS), _acts(core)
+    last_write = last_read = -1
+    reader = act
+    for offset in range(nbytes):
+        byte = stamps[np.uint64(offset)]
+        if byte["write"] != last_write:
+            last_write = wide(byte["write"])
+            if last_write != act:
+                _meet(core, last_write, 1, address + offset, write)
+            if not (last_write or write) and window["flags"] & SCRATCH:
+                _note_unwritten(core)
+        if byte["read"] != last_read:
+            last_read = wide(byte["read"])
+            if not write:
+                in_flight = acts[last_read]["pending"] and not acts[act]["pending"]
+                reader = last_read if last_read and (in_flight or _is_rival(core, acts[last_read])) else act
+            elif last_read != act:
+                _meet(core, last_read, 0, address + offset, write)
+        if write:
+            byte["write"] = act
+        else:
+            byte["read"] = reader
