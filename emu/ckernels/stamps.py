@@ -20,17 +20,16 @@ STAMPS = np.dtype([("write", np.uint32), ("read", np.uint32)])
 
 
 @inlined
-def _acts(core: State) -> Any:
-    return view(context_of(core)["acts"], MOST_ACTS, ACT)
+def _act(core: State, number: int) -> Any:
+    return view(context_of(core)["acts"], MOST_ACTS, ACT)[number]
 
 
 @routine
 def new_act(core: State, pending: int, earlier: int) -> int:
-    acts = _acts(core)
-    number = wide(acts[0]["earlier"]) + 1
+    number = wide(_act(core, 0)["earlier"]) + 1
     if number == MOST_ACTS:
         fail(core, CORE_FAULT.host_memory, 0, 0, 0)
-    acts[0]["earlier"], act = number, acts[number]
+    _act(core, 0)["earlier"], act = number, _act(core, number)
     act["phase"], act["place"], act["site"] = core._phase, context_of(core)["place"], core._site
     act["pending"], act["earlier"] = pending, earlier
     return number
@@ -40,7 +39,7 @@ def new_act(core: State, pending: int, earlier: int) -> int:
 def plain_act(core: State) -> int:
     slots = context_of(core)["site_acts"]
     slot = slots[slot_of(slots, core._site + 1)]
-    if not slot["key"] or _acts(core)[slot["value"]]["phase"] != core._phase:
+    if not slot["key"] or _act(core, slot["value"])["phase"] != core._phase:
         slot["key"], slot["value"] = core._site + 1, new_act(core, 0, 0)
     return slot["value"]
 
@@ -48,10 +47,9 @@ def plain_act(core: State) -> int:
 @routine
 def settle(core: State, act: int) -> None:
     """A handle's DMAs are done. They may have run until now, whatever barriers came since their start."""
-    acts = _acts(core)
     while act:
-        acts[act]["pending"], acts[act]["phase"] = 0, core._phase
-        act = wide(acts[act]["earlier"])
+        _act(core, act)["pending"], _act(core, act)["phase"] = 0, core._phase
+        act = wide(_act(core, act)["earlier"])
 
 
 @inlined
@@ -61,7 +59,7 @@ def _is_rival(core: State, act: Any) -> bool:
 
 @inlined
 def _meet(core: State, other: int, wrote: int, address: int, write: int) -> None:
-    act = _acts(core)[other]
+    act = _act(core, other)
     if other and (act["pending"] or _is_rival(core, act)):
         fail(core, FAULT.race if _is_rival(core, act) else FAULT.in_flight, address, write, 2 * other + wrote)
 
@@ -80,7 +78,7 @@ def _note_unwritten(core: State) -> None:
 @routine
 def stamp(core: State, window: Any, address: int, nbytes: int, write: int, act: int) -> None:
     """Faults if another core or a DMA in flight makes this read or write unsafe."""
-    stamps, acts = view(window["shadow"] + 8 * (address - window["start"]), nbytes, STAMPS), _acts(core)
+    stamps = view(window["shadow"] + 8 * (address - window["start"]), nbytes, STAMPS)
     last_write = last_read = -1
     reader = act
     for offset in range(nbytes):
@@ -94,8 +92,8 @@ def stamp(core: State, window: Any, address: int, nbytes: int, write: int, act: 
         if byte["read"] != last_read:
             last_read = wide(byte["read"])
             if not write:
-                in_flight = acts[last_read]["pending"] and not acts[act]["pending"]
-                reader = last_read if last_read and (in_flight or _is_rival(core, acts[last_read])) else act
+                in_flight = _act(core, last_read)["pending"] and not _act(core, act)["pending"]
+                reader = last_read if last_read and (in_flight or _is_rival(core, _act(core, last_read))) else act
             elif last_read != act:
                 _meet(core, last_read, 0, address + offset, write)
         if write:

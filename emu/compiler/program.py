@@ -192,5 +192,6 @@ def cleaned(module: llvm.ModuleRef, kept: set[str], speed_level: int, closed_loo
     passes.add_loop_simplify_pass()
     if closed_loops:
         passes.add_lcssa_pass()
+        passes.add_instruction_namer_pass()  # numbered values would have to stay in order as code is added
     passes.run(module, builder)
     return module
