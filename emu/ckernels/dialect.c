@@ -26,7 +26,7 @@ DEFAULT unsigned *emu_clock(int high) {
     return &half;
 }
 
-DEFAULT void dma_trans(const volatile void *source, volatile void *target, int bytes) {
+DEFAULT void dma_trans(void *source, void *target, int bytes) {
     dma(0, source, target, bytes, 1, 0, 0);
 }
 
@@ -60,7 +60,7 @@ DEFAULT int32_t EdmaMgr_copy2D2DSep(EdmaMgr_Handle handle, const void *source, v
     return dma(checked(handle), source, target, bytes, lines, source_pitch, target_pitch), 0;
 }
 
-#define NOTHING(name) DEFAULT void name(const volatile void *block, Uint32 bytes, CACHE_Wait how) {}
+#define NOTHING(name) DEFAULT void name(void *block, Uint32 bytes, CACHE_Wait how) {}
 NOTHING(CACHE_invL1d) NOTHING(CACHE_wbL1d) NOTHING(CACHE_wbInvL1d)
 NOTHING(CACHE_invL2) NOTHING(CACHE_wbL2) NOTHING(CACHE_wbInvL2)
 

@@ -2,6 +2,8 @@
 #ifndef EMU_UTILS_H
 #define EMU_UTILS_H
 #include <c6x.h>
+#include <float.h>
+#include <limits.h>
 #include <math.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -19,6 +21,6 @@ int GetCoreNum(int mask);
 int GetLogicCoreId(int mask, int core);
 uint32_t get_l2_addr(int core);
 void C6678E_SyncN(int cores, int rank);
-void dma_trans(const volatile void *source, volatile void *target, int bytes);
+void dma_trans(void *source, void *target, int bytes);
 
 #endif
