@@ -6,6 +6,7 @@ A comment on the line before a block changes that: `no-run`, `file: NAME` (write
 import re
 import runpy
 import shlex
+import shutil
 import sys
 from pathlib import Path
 
@@ -27,6 +28,7 @@ def emu_commands(block):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples(page, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    shutil.copytree(ROOT / "docs" / "examples", "docs/examples")
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     scope = {"__name__": "__docs__"}

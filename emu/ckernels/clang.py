@@ -29,10 +29,16 @@ _TO_IR = (
     *("-fno-strict-float-cast-overflow", "-ffp-contract=off", "-fno-math-errno", "-fcomplex-arithmetic=improved"),
     *("-fno-pic", "-fno-stack-protector", "-fno-common", "-fgnu89-inline"),
     # The vendor's compiler only warns of these.
-    *("-Wno-int-conversion", "-Wno-incompatible-pointer-types", "-Wno-implicit-int"),
+    *("-Wno-int-conversion", "-Wno-incompatible-pointer-types", "-Wno-implicit-int", "-Wno-return-mismatch"),
     *(f"-fno-builtin-{name}" for name in f"{_NOT_BUILT_IN} strncmp strcpy atoi".split()),
 )
+_INT_TO_POINTER = re.compile(r"(%[\w.]+) = sext( i32 \S+ to i64)(?=.*\n.* = inttoptr i64 \1 to )")
+"""The chip's pointers have 32 bits, so an address in DDR may pass through an int, where it is negative."""
 _UNKNOWN = re.compile(r"unknown type name|undeclared|file not found")
+_HINT = (
+    "\nA kernel has the dialect of docs/c-kernels.md: no vector types, intrinsics or registers. "
+    "For the vendor's library functions, use `emu cc` without a mask."
+)
 
 
 @cache
@@ -51,8 +57,7 @@ def _run(flags: Sequence[str], given: bytes | None = None) -> bytes:
         raise EmuError(f"Clang cannot be started: {error}. Check the arguments, or reinstall 'ft-emu[c]'.") from None
     if done.returncode:
         said = done.stderr.decode(errors="replace").strip()
-        hint = "\nA kernel has the dialect of docs/c-kernels.md: no vector types, intrinsics or registers."
-        raise EmuError(f"The C source does not compile:\n{said}{hint * bool(_UNKNOWN.search(said))}")
+        raise EmuError(f"The C source does not compile:\n{said}{_HINT * bool(_UNKNOWN.search(said))}")
     return done.stdout
 
 
@@ -72,4 +77,5 @@ def files_in(text: bytes) -> set[str]:
 
 
 def to_ir(text: bytes, macros: Mapping[str, object]) -> str:
-    return _run([*_TO_IR, "-fdebug-compilation-dir=/", *_defining(macros), "-"], text).decode()
+    made = _run([*_TO_IR, "-fdebug-compilation-dir=/", *_defining(macros), "-"], text).decode()
+    return _INT_TO_POINTER.sub(r"\1 = zext\2", made)

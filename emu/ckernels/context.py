@@ -45,8 +45,9 @@ CONTEXT = np.dtype(
 )
 """`acts` is the host address of the job's ACTs in a checked run. `fresh` says that the globals have no values yet."""
 
-ACT = np.dtype([(name, np.uint32) for name in ("phase", "place", "site", "pending", "earlier")])
+ACT = np.dtype([(name, np.uint32) for name in ("phase", "place", "site", "pending", "earlier", "joined")])
 """A DMA, or a line's plain accesses on one core in one phase. `earlier` is the last DMA of the same handle.
+One that has `joined` only stands for two readers in flight together: that DMA, and the stamp `earlier`.
 
 A stamp is a place among the acts. The first is none, and holds their number as its `earlier`.
 """

@@ -18,7 +18,7 @@ from emu.errors import EmuError, KernelFault
 from emu.limits import MAX_EVENTS
 from emu.log import sites
 from emu.runtime.foreign import Launch
-from emu.runtime.verdict import core_names, kernel_fault
+from emu.runtime.verdict import UNWRITTEN, core_names, kernel_fault
 from emu.values.units import exact_bytes
 
 _MOST_BARRIERS = 2**20
@@ -166,8 +166,7 @@ class Findings:
             for site in core.clock_sites:
                 self._doubt(core, "TSCL does not give cycles, and only grows; read the report's instead", site)
             for site in context["unwritten"][: context["unwritten_count"]].tolist():
-                text = "L2 is read that nothing in this job has written (uninitialised); fill it, or use only the loaded part"
-                self._doubt(core, text, site)
+                self._doubt(core, UNWRITTEN, site)
             for act in context["handles"]["act"].tolist() if acts is not None else ():
                 if act:
                     self._doubt(
@@ -180,8 +179,8 @@ class Findings:
         most = max(top - int(core.context["stack_low"]) + core.private.heap.peak_bytes for core in self._cores)
         if (nbytes := most + unit.globals_bytes) > unit.map.reserved_bytes:
             yield (
-                f"In phase {self._launch.phase!r}, globals, stack and heap take {exact_bytes(nbytes)} on a core, and L2 "
-                f"keeps {exact_bytes(unit.map.reserved_bytes)} for them. They are priced as L2 all the same: on a "
+                f"In phase {self._launch.phase!r}, globals, stack and heap take {exact_bytes(nbytes)} on a core, and "
+                f"L2 keeps {exact_bytes(unit.map.reserved_bytes)} for them. They are priced as L2 all the same: on a "
                 "board, leave them room there."
             )
 

@@ -185,8 +185,9 @@ class FastCopy:
             line = _LOCAL.sub(lambda name: names.get(name[0], name[0]), line)
             return f"{line[1:-2]}:" if line.endswith(" =") else line
 
-        for block in dict.fromkeys(each for block in self._blocks for each in block.successors):
-            for phi in block.instructions[: block.instructions.index(block.first)] * (block not in self._loop.blocks):
+        exits = {each: None for inner in self._blocks for each in inner.successors if each not in self._loop.blocks}
+        for block in exits:
+            for phi in block.instructions[: block.instructions.index(block.first)]:
                 ways = (renamed(f", [{value}, {label}]") for label, value in phi.args if label in names)
                 phi.text = re.sub(r", ![\w.]+ !\d+", "", phi.text) + "".join(ways)
         fits = "true"

@@ -1,4 +1,4 @@
-"""Runs a C function on the masked cores, in turn from barrier to barrier. So no result depends on the host's threads."""
+"""Runs a C function on the masked cores, in turn from barrier to barrier, so that no result depends on luck."""
 
 from __future__ import annotations
 

@@ -112,14 +112,15 @@ class Main(Function):
     def __init__(self, library: Library, argv: Iterable[str]) -> None:
         super().__init__(library, library["main"].name)
         self._argv = list(map(os.fsencode, argv))
-        self.statuses: list[int] = []
-        """What each core returned."""
+        self.status = 0
+        """After a run, that of the first core which did not end with 0."""
 
     def bind(self, args: tuple[Any, ...]) -> tuple[tuple[str, ...], tuple[Any, ...]]:
         return super().bind((0,) * len(self.parameters))
 
     def run(self, launch: Launch) -> list[str]:
-        warnings, self.statuses = self._run(launch, self._argv)
+        warnings, results = self._run(launch, self._argv)
+        self.status = next(filter(None, results), 0)
         return warnings
 
 

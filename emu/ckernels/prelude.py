@@ -185,7 +185,8 @@ def _memory(unit: Unit) -> str:
           %fits = extractvalue {found} %near, 1
           br i1 %fits, label %done, label %far, !prof !{{!"branch_weights", i32 1000, i32 1}}
         far:
-          %host = call i64 @emu.c.access({ENTER}, i64 %address, i64 %bytes, i64 %write, i64 %site, i64 %root, i64 %extent)
+          %host = call i64 @emu.c.access({ENTER},
+            i64 %address, i64 %bytes, i64 %write, i64 %site, i64 %root, i64 %extent)
           %other = inttoptr i64 %host to ptr
           ret ptr %other
         done:

@@ -17,7 +17,7 @@ _IN_CODE = {
     r"@llvm\.va_|= va_arg ": "A function with `...` is not supported. Pass an array",
     r"\b(?:indirectbr|blockaddress)\b": "A computed goto is not supported. Use a switch",
     r"(?<![%@.\w])fp128\b|= [su](?:div|rem) i128": "128-bit arithmetic is not supported. Use double or long long",
-    r"@llvm\.(?:aarch64|eh|read|write|frameaddress|returnaddress)": "This built-in function is not supported. Remove it",
+    r"@llvm\.(?:aarch64|eh|read|write|frameaddress|returnaddress)": "This built-in is not supported. Remove it",
 }
 _OUTSIDE_CODE = {
     r"^module asm": "Assembly is not supported. Write it in C.",

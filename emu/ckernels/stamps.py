@@ -64,6 +64,36 @@ def _meet(core: State, other: int, wrote: int, address: int, write: int) -> None
         fail(core, FAULT.race if _is_rival(core, act) else FAULT.in_flight, address, write, 2 * other + wrote)
 
 
+@inlined
+def _trimmed(core: State, reader: int) -> int:
+    """The stamp without those of its last readers that have been waited for."""
+    while _act(core, reader)["joined"] and not _act(core, _act(core, reader)["joined"])["pending"]:
+        reader = wide(_act(core, reader)["earlier"])
+    return reader
+
+
+@inlined
+def _standing(core: State, reader: int) -> int:
+    """Of the readers that a stamp stands for, one that is in flight, if any is."""
+    reader = _trimmed(core, reader)
+    return wide(_act(core, reader)["joined"]) or reader
+
+
+@inlined
+def _reader(core: State, last: int, act: int) -> int:
+    """The stamp of a byte that `act` reads after `last` did."""
+    standing = _standing(core, last)
+    if standing == act or (standing and _is_rival(core, _act(core, standing))):
+        return last
+    if not _act(core, standing)["pending"]:
+        return act
+    if not _act(core, act)["pending"]:
+        return last
+    both = new_act(core, 0, _trimmed(core, last))  # either handle may be waited for first
+    _act(core, both)["joined"] = act
+    return both
+
+
 @routine
 def _note_unwritten(core: State) -> None:
     context = context_of(core)
@@ -92,10 +122,9 @@ def stamp(core: State, window: Any, address: int, nbytes: int, write: int, act: 
         if byte["read"] != last_read:
             last_read = wide(byte["read"])
             if not write:
-                in_flight = _act(core, last_read)["pending"] and not _act(core, act)["pending"]
-                reader = last_read if last_read and (in_flight or _is_rival(core, _act(core, last_read))) else act
-            elif last_read != act:
-                _meet(core, last_read, 0, address + offset, write)
+                reader = _reader(core, last_read, act)
+            elif _standing(core, last_read) != act:
+                _meet(core, _standing(core, last_read), 0, address + offset, write)
         if write:
             byte["write"] = act
         else:

@@ -55,6 +55,17 @@ def _dialect(addresses: Map) -> str:
     return text.replace("define weak ", "define linkonce ")  # then the linker takes only those that are used
 
 
+def _with_wrappers(text: str) -> str:
+    """A pointer to a function of the maths library leads to one of the kernel's own, in which the call is counted."""
+    for result, name, parameters in re.findall(r"^declare [^@\n]*?(\w+) @(\w+)\((.*)", text, re.MULTILINE):
+        text, pointers = re.subn(rf"(?<=ptr )@{name}(?![-\w$.(])", f"@{name}.wrapped", text)
+        if pointers:
+            passed = ", ".join(f"{ir.leading_type(part)} %a{place}" for place, part in enumerate(ir.split(parameters)))
+            text += f"define internal {result} @{name}.wrapped({passed}) {{\nstart:\n"
+            text += f"  %value = call {result} @{name}({passed})\n  ret {result} %value\n}}\n"
+    return text
+
+
 class Unit:
     """All its functions agree on where its globals lie, so that one can leave a value for another."""
 
@@ -66,8 +77,9 @@ class Unit:
         except foreign.LinkError as error:
             raise EmuError(f"The C sources do not link: {error} Define each name once, or make it static.") from None
         self.digest = hashlib.sha256(f"{addresses}{text}".encode()).hexdigest()[:32]
-        self.module = module = ir.Module(re.sub(r"^define (?:linkonce|weak) ", "define internal ", text, flags=re.M))
+        module = ir.Module(re.sub(r"^define (?:linkonce|weak) ", "define internal ", text, flags=re.M))
         refusals.enforce(module)
+        self.module = module = ir.Module(_with_wrappers(str(module)))
         module.name_sites()
         self.functions = {function.name: function for function in module.functions}
         self.exported = [name for name, function in self.functions.items() if " internal " not in function.header]

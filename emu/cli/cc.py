@@ -38,11 +38,15 @@ def cc(
     context: typer.Context,
     sources: Annotated[list[Path], typer.Argument(metavar="SOURCE.c", hidden=True)],
     chip: options.Chip = None,
+    mask: Annotated[str | None, option("--mask", "Run main on each of these cores: 0x0f, 15 or all.", "MASK")] = None,
+    cores: options.Cores = None,
+    check: Annotated[bool, option("--check", "With a mask, look for missing waits, races and overruns.")] = False,
     includes: Annotated[list[str] | None, option("-I", "Look for headers here too.", "DIR")] = None,
     defines: Annotated[list[str] | None, option("-D", "Define a macro.", "NAME[=VALUE]")] = None,
     folders: Annotated[list[str] | None, option("-L", "Look for libraries here too.", "DIR")] = None,
     libraries: Annotated[list[str] | None, option("-l", "Link a library.", "NAME")] = None,
     trace: Annotated[bool, option("--trace", "Show each call's per-core timeline.")] = False,
+    profile: Annotated[bool, option("--profile", "Show the cycles of each source line.")] = False,
     report: Annotated[Path | None, option("--report", "Write the calls' reports as a JSON list.", "FILE")] = None,
     quiet: Annotated[bool, option("--quiet", "Show warnings, but no reports.")] = False,
 ) -> None:
@@ -50,6 +54,8 @@ def cc(
 
     The compiler is CC, else cc. The program's input, output and exit status pass through, and each call's report
     goes to standard error. A refused call stops the program with status 2.
+
+    With --mask or --cores, the program is a kernel: each of those cores runs main, as on a board.
     """
     from tempfile import TemporaryDirectory
 
@@ -59,7 +65,11 @@ def cc(
     from emu.files.claims import claim
     from emu.files.output import check_path
 
-    require_linux()
+    on_cores = mask is not None or cores is not None
+    if check and not on_cores:
+        raise EmuError("--check is for a program that runs on the cores. Give --mask or --cores too.")
+    if on_cores and (folders or set(libraries or ()) - {"m"}):
+        raise EmuError("The cores cannot run the host's libraries. Leave out -L and -l, and add their sources.")
     if report:
         check_path(report)
     for source in sources:
@@ -74,12 +84,28 @@ def cc(
             console(stderr=True).print(f"{function}:", run.report, "")
         if trace:
             console(stderr=True).print(run.trace, "")
+        if profile:
+            console(stderr=True).print(run.profile, "")
 
+    arguments = [sources[0].stem, *context.meta["program_arguments"]]
+    if on_cores:
+        from emu.ckernels.library import Main, compile_c
+        from emu.runtime.device import Device
+
+        device, core_mask = Device(chip), options.core_mask(mask, cores)
+        main = Main(compile_c(sources, include=includes or (), define=defines or ()), arguments)
+        with _collecting(report) as reports:
+            run = device.launch(main, core_mask=core_mask, check=check)
+            sys.stdout.flush()
+            on_call("main", run)
+        sys.exit(main.status)
+
+    require_linux()
     with _ending_on_signals(), Program(target := load_chip(chip)) as program:
         with TemporaryDirectory(prefix="emu-cc-") as folder:
             compile_flags, link_flags = _flags(I=includes, D=defines), _flags(L=folders, l=libraries)
             program.load(Build(Path(folder), target, notify).program(sources, compile_flags, link_flags))
-        program.start([sources[0].stem, *context.meta["program_arguments"]])
+        program.start(arguments)
         with _collecting(report) as reports:
             status = program.serve(on_call)
             if status == -signal.SIGINT:

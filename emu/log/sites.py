@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import linecache
 import os
 import sys
@@ -25,8 +26,16 @@ class Site(NamedTuple):
         return f"{self.file}:{self.line}"
 
     def quote(self) -> str:
-        linecache.checkcache(self.file)
-        return f"{self}: {linecache.getline(self.file, self.line).strip()}".removesuffix(": ")
+        return f"{self}: {source_lines(self.file).get(self.line, '').strip()}".removesuffix(": ")
+
+
+def source_lines(file: str) -> dict[int, str]:
+    """By number. C sources for these chips are often in GBK, which linecache cannot read."""
+    linecache.checkcache(file)
+    if not (lines := linecache.getlines(file)):
+        with contextlib.suppress(OSError, ValueError), open(file, encoding="gb18030", errors="replace") as opened:
+            lines = opened.readlines()
+    return dict(enumerate(lines, 1))
 
 
 def encode(file: str, line: int) -> int:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import linecache
 import textwrap
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -11,6 +10,7 @@ from typing import Any
 from rich.console import Console, ConsoleOptions, RenderResult
 from rich.text import Text
 
+from emu.log.sites import source_lines
 from emu.render.glyphs import COLOURS
 from emu.render.tables import add_row, new_table
 from emu.render.text import printable
@@ -56,13 +56,13 @@ class Profile(Printable, Sequence[Line]):
             yield Text(f"Lines under {_LEAST_SHARE:.1%} each take {sum(line.cycles for line in rest):,} more.", "dim")
 
     def _rows(self, file: str, costly: dict[int, Line], ascii_only: bool) -> Iterator[tuple[Any, ...]]:
-        linecache.checkcache(file)
+        lines = source_lines(file)
         near = {line + step for line in costly for step in range(-_CONTEXT_LINES, _CONTEXT_LINES + 1)}
-        numbers = sorted(number for number in near if number in costly or linecache.getline(file, number).strip())
-        texts = (linecache.getline(file, number).rstrip().expandtabs(4) for number in numbers)
+        numbers = sorted(number for number in near if number in costly or lines.get(number, "").strip())
+        texts = (lines.get(number, "").rstrip().expandtabs(4) for number in numbers)
         sources = textwrap.dedent("\n".join(printable(text, ascii_only) for text in texts)).split("\n")
         for (before, number), source in zip(itertools.pairwise([numbers[0], *numbers]), sources, strict=True):
-            if any(linecache.getline(file, skipped).strip() for skipped in range(before + 1, number)):
+            if any(lines.get(skipped, "").strip() for skipped in range(before + 1, number)):
                 yield "", "", "", "", Text("...", "dim")
             if line := costly.get(number):
                 share = line.cycles / self._total

@@ -22,7 +22,7 @@ from emu.values.units import exact_bytes
 
 Span = tuple[int, int]
 
-_UNWRITTEN = "L2 is read that nothing in this job has written (uninitialised); fill it, or use only the loaded part"
+UNWRITTEN = "L2 is read that nothing in this job has written (uninitialised); fill it, or use only the loaded part"
 _NEVER_WAITED = "a DMA is never waited for; end the kernel with core.wait_all()"
 
 
@@ -75,7 +75,7 @@ class Verdict:
         for rank, state in enumerate(self.group.states):
             events = self.group.events(rank)
             never_waited = events[state["_issued"] - 1]["site"] if state["_issued"] > state["_waited"] else 0
-            doubts = [(_UNWRITTEN, site) for site in self.group.unwritten_sites(rank)]
+            doubts = [(UNWRITTEN, site) for site in self.group.unwritten_sites(rank)]
             for doubt, site in doubts + [(_NEVER_WAITED, int(never_waited))] * bool(never_waited):
                 found.setdefault((doubt, site), []).append(rank)
         for (doubt, site), ranks in found.items():

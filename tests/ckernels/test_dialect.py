@@ -25,7 +25,8 @@ def test_cores_know_their_places_and_reach_each_others_l2(dev, c):
                 meet(mask);
                 *local = seen;
             }
-            y[3 * rank] = *(int *)get_l2_addr(DNUM), y[3 * rank + 1] = get_l2_addr(DNUM), y[3 * rank + 2] = l2_space_size;
+            y += 3 * rank;
+            y[0] = *(int *)get_l2_addr(DNUM), y[1] = get_l2_addr(DNUM), y[2] = l2_space_size;
         }""")
     runs = [dev.launch(library.ring, y := ints(9), 0x92, core_mask=0x92, check=check) for check in (False, True)]
     assert y.reshape(3, 3).T.tolist() == [[7, 1, 4], [0x11810000, 0x14810000, 0x17810000], [0xF0000] * 3]
@@ -72,7 +73,12 @@ def test_numbers_are_converted_as_the_prototype_says(dev, c):
     good = [y := np.zeros(7), -3, np.uint16(65535), True, 0.1, 2, -(2**40), None]
     dev.launch(library.take, *good, core_mask=1)
     assert y.tolist() == [-3, 65535, 1, np.float32(0.1), 2, -(2**40), 1]
-    for place, value, words in [(1, 300, "too narrow"), (4, y, "is a number"), (0, 1.5, "pointer"), (0, y[::2], "copy")]:
+    for place, value, words in [
+        (1, 300, "too narrow"),
+        (4, y, "is a number"),
+        (0, 1.5, "pointer"),
+        (0, y[::2], "copy"),
+    ]:
         with pytest.raises(emu.EmuError, match=words):
             dev.launch(library.take, *good[:place], value, *good[place + 1 :])
     with pytest.raises(emu.EmuError, match=r"takes \(y, a, b, on, f, d, big, none\), but got 1"):
@@ -97,7 +103,7 @@ PLAIN_C = r"""
     static __attribute__((noinline)) Record bumped(Record r, int n) { r.cells[n] += 9, r.high = 33; return r; }
     static __attribute__((noinline)) Pair turned(Pair p) { return (Pair){-p.im, p.re}; }
     inline int counter(void) { static int count = 10; return count++; }
-    static int order(const void *a, const void *b) { return *(int *)b - *(int *)a; }
+    float (*functions[])(float) = {sqrtf, expf};
     static int days(int month) {
         switch (month) { case 2: return 28; case 4: case 6: case 9: case 11: return 30; case 1: case 3: return 31; }
         return -1;
@@ -105,7 +111,6 @@ PLAIN_C = r"""
     void plain(int *y, int n) {
         Record r = {1, 2.5, {1, 2, 3, 4, 5}}, s = bumped(r, n);
         int line[n + 2], *heap = calloc(n, sizeof(int)), exponent;
-        char text[32];
         double whole;
         *y++ = table[n & 1](n, 5) + table[~n & 1](n, 5) + calls;
         *y++ = fibonacci(5 * n);
@@ -115,15 +120,14 @@ PLAIN_C = r"""
         *y++ = days(n - 1) + days(n) + days(3 * n) + days(20 * n);
         *y++ = strlen(names[n - 1]) + second[n - 1];
         memset(line, 0, sizeof line), memcpy(line + 1, primes, n * sizeof(int)), memmove(line, line + 1, n * 4);
-        qsort(line, n + 2, sizeof(int), order);
         *y++ = 1000 * line[0] + 100 * line[1] + 10 * line[2] + line[3];
-        heap[n - 1] = 4, heap = realloc(heap, 400), *y++ = heap[0] + heap[n - 1], free(heap);
-        *y++ = (INT_MIN + 3 - n) / (2 - n) == INT_MIN;
+        heap[n - 1] = 4, *y++ = heap[0] + heap[n - 1], free(heap);
+        *y++ = (INT_MIN + 3 - n) / (2 - n);
         *y++ = lroundf(100 * (sqrtf(n + 1) + powf(n, 1.5f) + fmodf(7, n) + tanhf(n) + sin(n) * cos(n)));
         *y++ = 100 * frexpf(n, &exponent) + 10 * modf(n + 0.5, &whole), *y++ = exponent + whole;
         float complex z = (n + 4 * I) * conjf(n + I) / (n - 2);
         *y++ = 100 * crealf(z) + cimagf(z) + cabsf(n + 4 * I);
-        *y++ = snprintf(text, 4, "%d%s", n, "456") + atoi(text);
+        *y++ = functions[n & 1](n) + atoi(" 329");
         if (n == 3) goto out;
         *y = -1;
     out:
@@ -135,9 +139,10 @@ PLAIN_C = r"""
 def test_plain_c(dev, c, capsys, check):
     y = ints(16)
     run = dev.launch(c(PLAIN_C).plain, y, 3, core_mask=1, check=check)
-    assert y.tolist() == [25, 610, 1341, -3, 11, 88, 12, 5532, 4, 1, 905, 80, 5, 1314, 349, 0]
+    assert y.tolist() == [25, 610, 1341, -3, 11, 88, 12, 2355, 4, -(2**31), 905, 80, 5, 1314, 349, 0]
     assert capsys.readouterr().out == "-3  3.00 one 0xff 1099511627776 d%\n"
     assert run.report.warnings == []
+    assert run.report.operations["fp32_exp"] == 1
 
 
 def test_each_core_keeps_its_own_globals_through_a_job(dev, c):
@@ -171,7 +176,7 @@ def test_hints_are_accepted_and_what_is_not_modelled_is_said(dev, c):
     library = c("""
         #pragma DATA_SECTION(buffer, ".shared")
         #pragma DATA_ALIGN(buffer, 128)
-        far Int32 buffer[32768];
+        Int32 buffer[32768];
         void timed(Uint32 *restrict y, int n) {
             TSCL = 0;
             unsigned long long start = _itoll(TSCH, TSCL);

@@ -83,7 +83,9 @@ def test_faults_that_the_checker_finds(dev, name):
     assert expect_fault(dev, name, check=True).report.warnings == []
 
 
-@pytest.mark.parametrize(("name", "words"), [("unwritten", "nothing in this job has written"), ("never_waited", "never")])
+@pytest.mark.parametrize(
+    ("name", "words"), [("unwritten", "nothing in this job has written"), ("never_waited", "never")]
+)
 def test_the_checkers_warnings(dev, name, words):
     (warning,) = launch(dev, name, 1, check=True).report.warnings
     assert words in warning

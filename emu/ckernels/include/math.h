@@ -34,7 +34,8 @@ EMU_BINARY(fmin) EMU_BINARY(fmax) EMU_BINARY(fdim) EMU_BINARY(copysign)
 double fma(double, double, double); float fmaf(float, float, float);
 double ldexp(double, int); float ldexpf(float, int);
 double scalbn(double, int); float scalbnf(float, int);
-double frexp(double, int *); float frexpf(float, int *);
+#define frexp __builtin_frexp
+#define frexpf __builtin_frexpf
 double modf(double, double *); float modff(float, float *);
 long lround(double); long lroundf(float);
 long lrint(double); long lrintf(float);

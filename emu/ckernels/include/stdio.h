@@ -9,8 +9,6 @@ typedef struct emu_file FILE;
 
 int printf(const char *format, ...);
 int fprintf(FILE *stream, const char *format, ...);
-int sprintf(char *text, const char *format, ...);
-int snprintf(char *text, size_t bytes, const char *format, ...);
 int puts(const char *text);
 int putchar(int character);
 int fflush(FILE *stream);

@@ -9,8 +9,6 @@
 void *malloc(size_t bytes);
 void *calloc(size_t count, size_t bytes);
 void *memalign(size_t alignment, size_t bytes);
-void *realloc(void *block, size_t bytes);
-void qsort(void *items, size_t count, size_t bytes, int (*compare)(const void *, const void *));
 void free(void *block);
 void exit(int status);
 void abort(void);
