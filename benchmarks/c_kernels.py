@@ -45,6 +45,9 @@ void fp_kernel_s(float *x, float *y, float *sums, int *param, int mask) {
 """
 WORK = {
     "scale": "for (int i = 0; i < tile; i++) out[i] = 2 * in[i] + 1;",
+    "maximum, with a step": """float most = 0;
+        for (int i = 0; i < tile; i += param[2]) if (in[i] > most) most = in[i];
+        for (int i = 0; i < tile; i += param[2]) out[i] = in[i] / most;""",
     "FIR, 16 taps": """for (int i = 0; i < tile; i++) {
         float sum = 0;
         for (int k = 0; k < side / 8 && k <= i; k++) sum += in[k] * in[i - k];

@@ -27,10 +27,10 @@ _TO_IR = (
     *("-fwrapv", "-fwrapv-pointer", "-fno-strict-aliasing", "-fno-delete-null-pointer-checks", "-fno-finite-loops"),
     *("-fsanitize=integer-divide-by-zero", "-fsanitize-trap=all", "-fno-sanitize-merge"),
     *("-fno-strict-float-cast-overflow", "-ffp-contract=off", "-fno-math-errno", "-fcomplex-arithmetic=improved"),
-    *("-fno-pic", "-fno-stack-protector", "-fno-common", "-fgnu89-inline"),
+    *("-fno-pic", "-fno-stack-protector", "-fno-common", "-fgnu89-inline", "-Xclang", "-mlong-double-64"),
     # The vendor's compiler only warns of these.
     *("-Wno-int-conversion", "-Wno-incompatible-pointer-types", "-Wno-implicit-int", "-Wno-return-mismatch"),
-    *(f"-fno-builtin-{name}" for name in f"{_NOT_BUILT_IN} strncmp strcpy atoi".split()),
+    *(f"-fno-builtin-{name}" for name in f"{_NOT_BUILT_IN} strncmp strcpy atoi index rindex".split()),
 )
 _INT_TO_POINTER = re.compile(r"(%[\w.]+) = sext( i32 \S+ to i64)(?=.*\n.* = inttoptr i64 \1 to )")
 """The chip's pointers have 32 bits, so an address in DDR may pass through an int, where it is negative."""
@@ -76,6 +76,8 @@ def files_in(text: bytes) -> set[str]:
     return {path for path in map(os.fsdecode, names) if not path.startswith(("<", str(_HERE), str(_home())))}
 
 
-def to_ir(text: bytes, macros: Mapping[str, object]) -> str:
-    made = _run([*_TO_IR, "-fdebug-compilation-dir=/", *_defining(macros), "-"], text).decode()
+def to_ir(text: bytes, macros: Mapping[str, object], own: Sequence[str] = ()) -> str:
+    """`own` names the functions of the standard library that the sources define anew."""
+    flags = [*_TO_IR, *(f"-fno-builtin-{name}" for name in own)]
+    made = _run([*flags, "-fdebug-compilation-dir=/", *_defining(macros), "-"], text).decode()
     return _INT_TO_POINTER.sub(r"\1 = zext\2", made)

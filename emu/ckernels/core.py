@@ -70,7 +70,7 @@ class Core:
         self.turn = Turn(work)
 
     def window_at(self, address: int) -> Any:
-        window = self.table[max(np.searchsorted(self.table["start"], address, "right") - 1, 0)]
+        window = self.table[max(int(np.searchsorted(self.table["start"], address, "right")) - 1, 0)]
         return window if window["start"] <= address < window["stop"] else None
 
     def _serve(self, service: int, a: int, b: int) -> int:

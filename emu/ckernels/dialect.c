@@ -3,11 +3,14 @@
 
 #define DEFAULT __attribute__((weak))
 
+/* Calls from two lines that were merged into one would have neither's number. */
+#define CALL(name) __asm__(name) __attribute__((nomerge))
+
 /* Handle 0 is the blocking DMA's. */
-void dma(long handle, const volatile void *source, volatile void *target, long bytes, long lines, long source_pitch,
-         long target_pitch) __asm__("emu.dma");
-void wait(long handle) __asm__("emu.wait");
-long host(long service, long a, long b) __asm__("emu.host"); /* the services are macros from emu.ckernels.calls */
+void dma(long handle, void *source, void *target, long bytes, long lines, long source_pitch,
+         long target_pitch) CALL("emu.dma");
+void wait(long handle) CALL("emu.wait");
+long host(long service, long a, long b) CALL("emu.host"); /* the services are macros from emu.ckernels.calls */
 
 DEFAULT int get_core_id(void) { return DNUM; }
 DEFAULT int GetCoreNum(int mask) { return __builtin_popcount(mask & EMU_ALL_CORES); }
@@ -36,26 +39,26 @@ DEFAULT EdmaMgr_Handle EdmaMgr_alloc(int32_t most_linked) { return (EdmaMgr_Hand
 DEFAULT int32_t EdmaMgr_free(EdmaMgr_Handle handle) { return host(CLOSE_HANDLE, (long)handle, 0); }
 DEFAULT void EdmaMgr_wait(EdmaMgr_Handle handle) { wait(checked(handle)); }
 
-DEFAULT int32_t EdmaMgr_copy1D1D(EdmaMgr_Handle handle, const void *source, void *target, int32_t bytes) {
+DEFAULT int32_t EdmaMgr_copy1D1D(EdmaMgr_Handle handle, void *source, void *target, int32_t bytes) {
     return dma(checked(handle), source, target, bytes, 1, 0, 0), 0;
 }
 
-DEFAULT int32_t EdmaMgr_copy1D2D(EdmaMgr_Handle handle, const void *source, void *target, int32_t bytes, int32_t lines,
+DEFAULT int32_t EdmaMgr_copy1D2D(EdmaMgr_Handle handle, void *source, void *target, int32_t bytes, int32_t lines,
                                  int32_t pitch) {
     return dma(checked(handle), source, target, bytes, lines, PACKED, pitch), 0;
 }
 
-DEFAULT int32_t EdmaMgr_copy2D1D(EdmaMgr_Handle handle, const void *source, void *target, int32_t bytes, int32_t lines,
+DEFAULT int32_t EdmaMgr_copy2D1D(EdmaMgr_Handle handle, void *source, void *target, int32_t bytes, int32_t lines,
                                  int32_t pitch) {
     return dma(checked(handle), source, target, bytes, lines, pitch, PACKED), 0;
 }
 
-DEFAULT int32_t EdmaMgr_copy2D2D(EdmaMgr_Handle handle, const void *source, void *target, int32_t bytes, int32_t lines,
+DEFAULT int32_t EdmaMgr_copy2D2D(EdmaMgr_Handle handle, void *source, void *target, int32_t bytes, int32_t lines,
                                  int32_t pitch) {
     return dma(checked(handle), source, target, bytes, lines, pitch, pitch), 0;
 }
 
-DEFAULT int32_t EdmaMgr_copy2D2DSep(EdmaMgr_Handle handle, const void *source, void *target, int32_t bytes,
+DEFAULT int32_t EdmaMgr_copy2D2DSep(EdmaMgr_Handle handle, void *source, void *target, int32_t bytes,
                                     int32_t lines, int32_t source_pitch, int32_t target_pitch) {
     return dma(checked(handle), source, target, bytes, lines, source_pitch, target_pitch), 0;
 }

@@ -167,8 +167,8 @@ class Findings:
                 self._doubt(core, "TSCL does not give cycles, and only grows; read the report's instead", site)
             for site in context["unwritten"][: context["unwritten_count"]].tolist():
                 self._doubt(core, UNWRITTEN, site)
-            for act in context["handles"]["act"].tolist() if acts is not None else ():
-                if act:
+            for act in context["handles"]["act"].tolist():
+                if act and acts is not None:
                     self._doubt(
                         core, "a DMA is never waited for; call EdmaMgr_wait before the end", int(acts[act]["site"])
                     )

@@ -8,7 +8,7 @@ from emu.ckernels import calls
 from emu.ckernels.calls import Service
 from emu.ckernels.lines import Lines, words
 from emu.ckernels.prelude import ENTER, field
-from emu.compiler.flow import Flow, Loop
+from emu.compiler.flow import Flow
 from emu.compiler.ir import NAME, Function, Instruction, integer, leading_type, split
 from emu.compiler.program import Program
 
@@ -102,15 +102,6 @@ class Guards:
             lines.append(f"store {kind} {value}, ptr {lines.let(f'getelementptr i64, ptr {array}, i64 {place}')}")
         facts = words(Service.PRINT.value, lines.word("ptr", array), len(given))
         return f"trunc i64 {lines.let(f'call i64 @emu.c.host({ENTER}, {facts})')} to i32"
-
-    def stop_spinning(self, flow: Flow, loop: Loop) -> None:
-        self._function.prologue.append(f"{(trips := self._program.fresh())} = alloca i64")
-        for block in flow.predecessors[loop.header]:
-            if block not in loop.blocks:
-                block.instructions[-1].before.append(f"store i64 0, ptr {trips}")
-        exits = [block for block in flow.order if block in loop.blocks and set(block.successors) - loop.blocks]
-        site = (exits or loop.latches)[0].instructions[-1].site
-        loop.header.first.before.append(f"call void @emu.c.spin({ENTER}, ptr {trips}, i64 {site})")
 
 
 def poll_in_loops(flow: Flow) -> None:

@@ -15,7 +15,6 @@ NEAR = "ptr %emu.l2_host, i64 %emu.l2_global, i64 %emu.l2_fast_bytes, ptr %emu.p
 ENTER = f"ptr {CORE}, ptr %emu.context"
 
 _HOST_STACK_BYTES = 2**21
-_SPINS = 2**16
 
 
 def field(name: str) -> str:
@@ -77,14 +76,6 @@ def _control(program: Program, unit: Unit) -> str:
           call i64 @emu.c.host({ENTER}, i64 %service, i64 %site, i64 0) noreturn
           unreachable
         done:
-          ret void
-        }}
-        define internal void @emu.c.spin({ENTER}, ptr %trips, i64 %site) alwaysinline {{
-          %old = load i64, ptr %trips
-          %new = add i64 %old, 1
-          store i64 %new, ptr %trips
-          %endless = icmp ugt i64 %new, {_SPINS}
-          call void @emu.c.fault_if({ENTER}, i1 %endless, i64 {Service.SPINS}, i64 %site)
           ret void
         }}
         define internal ptr @emu.c.function({ENTER}, ptr %pointer, i64 %site) alwaysinline {{

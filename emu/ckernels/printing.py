@@ -6,7 +6,7 @@ import re
 import struct
 from collections.abc import Callable, Iterator
 
-_CONVERSION = re.compile(r"%([-+ #0]*)(\*|\d*)(?:\.(\*|\d*))?(hh|h|ll|l|z|j|t|L)?([diouxXeEfFgGaAcsp%])")
+_CONVERSION = re.compile(r"%([-+ #0]*)(\*|\d*)(?:\.(\*|\d*))?(hh|h|ll|l|z|j|t|L)?([diouxXeEfFgGaAcspn%])")
 _BITS = {"hh": 8, "h": 16, None: 32}
 _WIDEST = 4096
 
@@ -24,6 +24,8 @@ def formatted(pattern: str, values: Iterator[int], string_at: Callable[[int, int
         start = f"%{flags}{number(width) or ''}"
         most = None if precision is None or (digits := number(precision)) < 0 else digits
         word, point = next(values, 0), "" if most is None else f".{most}"
+        if kind == "n":
+            return ""
         if kind in "csp":
             return f"{start}s" % (
                 string_at(word, most) if kind == "s" else chr(word & 255) if kind == "c" else hex(word)

@@ -64,7 +64,8 @@ class Prototype:
         try:
             if kind in _FLOATS:
                 return float(value)
-            if (whole := int(bool(value)) if bits == 1 else math.trunc(value)) in range(-(2 ** (bits - 1)), 2**bits):
+            whole = int(bool(value) if bits == 1 else math.trunc(value))
+            if whole in range(-(2 ** (bits - 1)), 2**bits):
                 return (whole + 2**63) % 2**64 - 2**63
         except (OverflowError, ValueError):
             pass

@@ -16,7 +16,7 @@ _IN_CODE = {
     r"\b(?:atomicrmw|cmpxchg|load atomic|store atomic)\b": "Atomics are not supported. Use a barrier",
     r"@llvm\.va_|= va_arg ": "A function with `...` is not supported. Pass an array",
     r"\b(?:indirectbr|blockaddress)\b": "A computed goto is not supported. Use a switch",
-    r"(?<![%@.\w])fp128\b|= [su](?:div|rem) i128": "128-bit arithmetic is not supported. Use double or long long",
+    r"(?<![%@.\w])fp128\b|= [su](?:div|rem) i128": "128-bit arithmetic is not supported. Use long long",
     r"@llvm\.(?:aarch64|eh|read|write|frameaddress|returnaddress)": "This built-in is not supported. Remove it",
 }
 _OUTSIDE_CODE = {

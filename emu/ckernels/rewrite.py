@@ -5,13 +5,12 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from emu.ckernels import calls, prelude
+from emu.ckernels import calls, prelude, spins
 from emu.ckernels.addresses import FUNCTION_BYTES
 from emu.ckernels.guards import Guards, plain_header, poll_in_loops
 from emu.ckernels.hoist import FastCopy
 from emu.ckernels.lines import Lines
 from emu.ckernels.prototype import Prototype
-from emu.ckernels.spins import only_waits
 from emu.ckernels.translate import Translator
 from emu.ckernels.unit import SYMBOL, Global, Unit, placed
 from emu.compiler.flow import Flow
@@ -33,17 +32,19 @@ def build(unit: Unit, name: str, checked: bool, stub: Any, entry: str) -> Progra
         _rewrite(program, function, {f"@{each.name}": str(each.nbytes) for each in variables.values()}, checked)
     _relocate(program, unit, variables)
     prelude.add_to(program, unit)
+    program.kernel.append(spins.WATCHER)
     return program
 
 
 def _rewrite(program: Program, function: Function, extents: dict[str, str], checked: bool) -> None:
     flow, guards = Flow(function), Guards(program, function)
-    waiting = [loop for loop in flow.loops if only_waits(loop)]
+    for loop in flow.loops:
+        spins.watch(program, flow, loop)
     function.header = plain_header(function)
     function.prologue += prelude.prologue(program)
     guards.insert()
     translator = Translator(program, function, extents | guards.extents, checked)
-    copies = [FastCopy(program, translator, flow, loop) for loop in flow.loops if not (checked or loop in waiting)]
+    copies = [FastCopy(program, translator, flow, loop) for loop in flow.loops if not checked]
     streams = {access: None for copy in copies for access in copy.streams}
     for instruction in function:
         if instruction not in streams:
@@ -52,8 +53,6 @@ def _rewrite(program: Program, function: Function, extents: dict[str, str], chec
         copy.insert()
     for access in streams:
         translator.translate(access)
-    for loop in waiting:
-        guards.stop_spinning(flow, loop)
     poll_in_loops(flow)
 
 

@@ -12,12 +12,14 @@ from emu.ckernels import clang, refusals
 from emu.ckernels.addresses import HEAP_BYTES, PRIVATE_BYTES, STACK_BYTES, Map
 from emu.ckernels.calls import PACKED, Service
 from emu.compiler import foreign, ir
+from emu.counter.calls import operations_named
 from emu.errors import EmuError
 from emu.values.units import exact_bytes
 
 SYMBOL = re.compile(rf'c"[^"]*"|@({ir.NAME})')
 """Its group is a global's or a function's name, and is empty in a string."""
 _GLOBAL = re.compile(rf"^@({ir.NAME}) = [\w() ]*?\b(global|constant) (.*)", re.MULTILINE)
+_EXPORTED = re.compile(r"^define (?!internal)[^@\n]*@(\w+)\(", re.MULTILINE)
 _SPARE_BYTES = 2**20
 """For the tables that the optimiser makes."""
 
@@ -71,7 +73,10 @@ class Unit:
 
     def __init__(self, sources: Sequence[bytes], macros: Mapping[str, object], addresses: Map) -> None:
         self.map = addresses
-        texts = [clang.to_ir(source, {**addresses.macros(), **macros}) for source in sources]
+        macros = {**addresses.macros(), **macros}
+        texts = [clang.to_ir(source, macros) for source in sources]
+        if own := [name for text in texts for name in _EXPORTED.findall(text) if operations_named(name)]:
+            texts = [clang.to_ir(source, macros, own) for source in sources]
         try:
             text = foreign.linked([*texts, _dialect(addresses)])
         except foreign.LinkError as error:

@@ -48,7 +48,10 @@ class _Counters:
         is_entry = function.name == program.entry
         raised = function.parameters[1] if is_entry or not language_is_c else None
         self._structure = Structure(function, self._is_break, raised)
-        work = Work(self._structure, function.parameters if is_entry else function.parameters[:2] * bool(raised))
+        if raised:
+            work = Work(self._structure, function.parameters if is_entry else function.parameters[:2])
+        else:
+            work = Work(self._structure, (), function.parameters)
         self._pieces = list(Pieces(self._structure, work, self._is_known, scalar_library=language_is_c))
         self._names: dict[Counter, str] = {}
 

@@ -132,6 +132,8 @@ class Pieces:
     def _call(self, call: Instruction) -> Piece:
         piece, once = Piece(), Counter(call)
         if call.block in self._structure.raising or self._is_known(call):
+            if self._scalar_library and self._is_known(call) and not calls.is_no_work(call):
+                piece.add(once, "branch", call, 2)  # into a C function that is not inlined, and back
             return piece
         if moved := calls.block_move(call):
             if integer(moved[1]) is None or any(

@@ -27,10 +27,13 @@ _OF_OPCODES = {
 
 
 class Work:
-    def __init__(self, structure: Structure, bookkeeping: Iterable[str]) -> None:
-        """`bookkeeping` names the pointers to the core's state and to the kernel's arguments."""
+    def __init__(self, structure: Structure, bookkeeping: Iterable[str], given: Iterable[str] = ()) -> None:
+        """`bookkeeping` names the pointers to the core's state and to the kernel's arguments.
+
+        `given` names the parameters of a function that is not inlined. They are data, and so is its result.
+        """
         self._structure, self._defs = structure, structure.function.defs
-        self._bookkeeping = set(bookkeeping)
+        self._bookkeeping, self._given = set(bookkeeping), set(given)
         self.accesses = {each for each in structure.instructions if self._is_access(each)}
         """The loads and stores of data."""
         self.data = self._spread(filter(self._is_source, structure.instructions))
@@ -57,6 +60,8 @@ class Work:
         return self.is_data_pointer(instruction.args[instruction.opcode == "store"].value)
 
     def _is_source(self, instruction: Instruction) -> bool:
+        if any(value in self._given and kind != "ptr" for kind, value in instruction.args if self._given):
+            return True
         if instruction.opcode == "load":
             on_stack = any(each.opcode == "alloca" for each in instruction.operands)
             return instruction in self.accesses or (on_stack and instruction.type in _FLOATS)
@@ -87,7 +92,7 @@ class Work:
                 pending += [(stored, instruction in self.accesses)] if stored else []
                 found |= {instruction} & self.accesses
             elif self._decides(instruction) or _is_float_arithmetic(instruction):
-                pending.append((instruction, False))
+                pending.append((instruction, instruction.opcode == "ret" and bool(self._given)))
         seen = set()
         while pending:
             instruction, is_work = item = pending.pop()

@@ -145,6 +145,12 @@ def test_plain_c(dev, c, capsys, check):
     assert run.report.operations["fp32_exp"] == 1
 
 
+def test_a_programs_own_names_come_before_the_librarys(dev, c):
+    library = c("int index = 1; float expf(float x) { return x + index; } void k(int *y, int n) { *y = expf(n); }")
+    dev.launch(library.k, y := ints(1), 3, core_mask=1)
+    assert y[0] == 4
+
+
 def test_each_core_keeps_its_own_globals_through_a_job(dev, c):
     library = c("int total = 100; void add(int n) { total += n * DNUM; } void tell(int *y) { y[DNUM] = total; }")
     with dev.job(0x7) as job:

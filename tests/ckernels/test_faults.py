@@ -94,6 +94,43 @@ def test_the_checkers_warnings(dev, name, words):
     assert launch(dev, name, 0, check=True).report.warnings == []
 
 
+@pytest.mark.parametrize(
+    "loop",
+    [
+        "while (!y[1]) {}",
+        "while (!flags[1]) flags[0]++;",
+        "volatile int seen = 0; while (seen != 1) seen = flags[1] & 1;",
+        "int sum; do { sum = 0; for (int i = 0; i < n; i++) sum += flags[i]; } while (sum < n);",
+        "int *l2 = (int *)get_l2_addr(0); do dma_trans(y, l2, 4); while (!*l2);",
+    ],
+)
+def test_each_way_to_spin_is_stopped(dev, c, loop):
+    kernel = c(f"void k(int *y, int n) {{ volatile int *flags = y;\n{loop} }}").k
+    with pytest.raises(emu.KernelFault, match="spins") as raised:
+        dev.launch(kernel, np.zeros(3, np.int32), 3, core_mask=1)
+    assert (raised.value.kind, raised.value.line) == ("deadlock", 2)
+    dev.launch(kernel, np.ones(3, np.int32), 3, core_mask=1)
+
+
+def test_a_long_loop_on_a_flag_of_its_own_is_no_spin(dev, c):
+    library = c("""
+        void k(volatile int *y, volatile int *same) {
+            int count = 0;
+            while (!*y) *y = ++count >> 19;
+            for (*y = count; *y; --*same) count++;
+            y[1] = count;
+        }""")
+    dev.launch(library.k, y := np.zeros(2, np.int32), y, core_mask=1)
+    assert y.tolist() == [0, 2**20]
+
+
+def test_like_calls_on_two_lines_keep_their_lines(dev, c):
+    library = c("void k(int *y) {\nif (DNUM)\ndma_trans(y, (void *)4, 4);\nelse\ndma_trans(y, y + 1, 4); }")
+    with pytest.raises(emu.KernelFault) as raised:
+        dev.launch(library.k, np.zeros(2, np.int32), core_mask=3)
+    assert (raised.value.core, raised.value.line) == (1, 3)
+
+
 def test_a_read_only_array_takes_no_store(dev):
     y = np.zeros(2, np.int32)
     y.flags.writeable = False

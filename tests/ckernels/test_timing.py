@@ -119,6 +119,16 @@ def test_plain_accesses_outside_l2_are_traffic_with_a_price(dev, c):
     assert elsewhere.smc_read_bytes == 40000
 
 
+def test_work_behind_a_function_pointer_is_counted(dev, c):
+    library = c("""
+        static int square(int x) { return x * x; }
+        int (*action)(int) = square;
+        void k(int *l2, int n) { for (int i = 0; i < n; i++) l2[i] = action(l2[i]); }""")
+    report = dev.launch(library.k, 0x00810000, 1000, core_mask=1).report
+    assert report.operations["int32_multiply"] == 1000
+    assert report.cycles > 2000 * dev.chip["core.branch_cycles"]
+
+
 def softmax(dev, source, shape, check=False, **macros):
     x = np.random.default_rng(0).standard_normal(shape, np.float32) * 4
     y, sums = np.zeros_like(x), np.zeros((shape[0], shape[2]), np.float32)
