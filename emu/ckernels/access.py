@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from emu.ckernels.context import ARGUMENT, FAULT, NEAR, READ_ONLY, WINDOW, context_of, slot_of
+from emu.ckernels.context import ARGUMENT, FAULT, NEAR, READ_ONLY, RECENTS, SLOT, WINDOW, context_of, offset_of, slot_of
 from emu.ckernels.stamps import plain_act, stamp
 from emu.compiler.decorators import compiled, inlined, routine
 from emu.compiler.pointers import view
@@ -13,6 +13,7 @@ from emu.core.state import State, core_at, fail
 from emu.log.counts import FAR_BYTES, MEASURES
 
 _FIRST_FAR = MEASURES.index(FAR_BYTES[0])
+_COUNTS, _SLOT_BYTES = offset_of("far") + 8, SLOT.itemsize
 
 
 @inlined
@@ -72,6 +73,13 @@ def access(core: State, address: int, nbytes: int, write: int, site: int, root: 
             context["far"][place]["key"], context["far_order"][context["far_count"]] = key, place
             context["far_count"] += 1
         context["far"][place]["value"] += nbytes
+        if context["far"][place]["key"] == key and not context["acts"]:
+            recent = context["recents"][(2 * site + write) % RECENTS]
+            recent["key"], recent["start"], recent["host"] = 2 * site + write, window["start"], window["host"]
+            recent["extent"], recent["counter"] = (
+                window["stop"] - window["start"],
+                core._context + _COUNTS + _SLOT_BYTES * place,
+            )
     return window["host"] + address - window["start"]
 
 
@@ -82,6 +90,7 @@ def log_far_bytes(core: State) -> None:
     for order in range(context["far_count"]):
         slot = context["far"][context["far_order"][order]]
         add_stall(core, _FIRST_FAR + (slot["key"] & 7) - 1, slot["value"], slot["key"] >> 3)
+        context["recents"][(2 * (slot["key"] >> 3) + (slot["key"] + 1) % 2) % RECENTS]["extent"] = 0
         slot["key"] = slot["value"] = 0
     context["far_count"] = 0
 

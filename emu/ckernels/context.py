@@ -14,6 +14,7 @@ HANDLES = 64
 """Of EdmaMgr, on each core. The first is the blocking DMA's."""
 MOST_SITES = 32
 SLOTS = 2048
+RECENTS = 256
 MOST_ACTS = 2**26
 
 
@@ -30,6 +31,8 @@ NEAR, ARGUMENT, READ_ONLY, SCRATCH = 1, 2, 4, 8
 """A window's flags. What is near costs as the core's own L2. Scratch is L2 that must be written before it is read."""
 
 SLOT = np.dtype(_record("key", "value"))
+RECENT = np.dtype(_record("key", "start", "extent", "host", "counter"))
+"""The far window that a line last read, or wrote, and the host address of the count of those bytes."""
 HANDLE = np.dtype(_record("open", "ticket", "act"))
 CONTEXT = np.dtype(
     [
@@ -40,6 +43,7 @@ CONTEXT = np.dtype(
         ("unwritten", np.int64, MOST_SITES),  # the sites that read L2 which nothing had written
         ("far", SLOT, SLOTS),  # by site and measure, the bytes of plain accesses that are not yet logged
         ("far_order", np.int64, SLOTS),
+        ("recents", RECENT, RECENTS),  # by the key's remainder; the key is twice the site, plus one for a write
         ("site_acts", SLOT, SLOTS),
     ]
 )
@@ -68,6 +72,11 @@ class Faults(NamedTuple):
 
 
 FAULT = Faults()
+
+
+def offset_of(name: str) -> int:
+    assert CONTEXT.fields
+    return CONTEXT.fields[name][1]
 
 
 @inlined

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from emu.ckernels.addresses import FUNCTION_BYTES
 from emu.ckernels.calls import Service
-from emu.ckernels.context import CONTEXT
+from emu.ckernels.context import RECENT, RECENTS, offset_of
 from emu.ckernels.symbols import HOST_SYMBOL, ROUTINES
 from emu.ckernels.unit import Unit
 from emu.compiler.ir import CORE
@@ -18,8 +18,7 @@ _HOST_STACK_BYTES = 2**21
 
 
 def field(name: str) -> str:
-    assert CONTEXT.fields
-    return f"getelementptr i8, ptr %emu.context, i64 {CONTEXT.fields[name][1]}"
+    return f"getelementptr i8, ptr %emu.context, i64 {offset_of(name)}"
 
 
 def prologue(program: Program) -> list[str]:
@@ -130,7 +129,12 @@ def _stack(unit: Unit) -> str:
 
 def _memory(unit: Unit) -> str:
     """`near` and `inside` give a host address, and whether it is one that the fast path may use."""
-    found = "{ptr, i1}"
+    found, facts = "{ptr, i1}", "i64 %address, i64 %bytes, i64 %write, i64 %site, i64 %root, i64 %extent"
+    recent = " ".join(
+        f"%{name}.at = getelementptr [{len(RECENT)} x i64], ptr %recents, i64 %place, i64 {word} "
+        f"%last.{name} = load i64, ptr %{name}.at"
+        for word, name in enumerate(RECENT.names or ())
+    )
     return f"""
         define internal i1 @emu.c.within(i64 %offset, i64 %bytes, i64 %extent) alwaysinline {{
           %past = add i64 %extent, 1
@@ -170,15 +174,40 @@ def _memory(unit: Unit) -> str:
           %found = call {found} @emu.c.in(ptr %host, i64 %root, i64 %extent, i64 %address, i64 %bytes)
           ret {found} %found
         }}
-        define internal ptr @emu.c.or_far({ENTER}, {found} %near,
-            i64 %address, i64 %bytes, i64 %write, i64 %site, i64 %root, i64 %extent) alwaysinline {{
+        define internal ptr @emu.c.far({ENTER}, {facts}) noinline {{
+          %twice = shl i64 %site, 1
+          %key = add i64 %twice, %write
+          %place = urem i64 %key, {RECENTS}
+          %recents = {field("recents")}
+          {recent}
+          %offset = sub i64 %address, %last.start
+          %fits = call i1 @emu.c.within(i64 %offset, i64 %bytes, i64 %last.extent)
+          %differs = xor i64 %key, %last.key
+          %doubt = or i64 %differs, %extent
+          %same = icmp eq i64 %doubt, 0
+          %known = and i1 %fits, %same
+          %moves = icmp ne i64 %bytes, 0
+          %again = and i1 %known, %moves
+          br i1 %again, label %count, label %find
+        count:
+          %counter = inttoptr i64 %last.counter to ptr
+          %old = load i64, ptr %counter
+          %new = add i64 %old, %bytes
+          store i64 %new, ptr %counter
+          %sum = add i64 %last.host, %offset
+          %pointer = inttoptr i64 %sum to ptr
+          ret ptr %pointer
+        find:
+          %host = call i64 @emu.c.access({ENTER}, {facts})
+          %other = inttoptr i64 %host to ptr
+          ret ptr %other
+        }}
+        define internal ptr @emu.c.or_far({ENTER}, {found} %near, {facts}) alwaysinline {{
           %pointer = extractvalue {found} %near, 0
           %fits = extractvalue {found} %near, 1
           br i1 %fits, label %done, label %far, !prof !{{!"branch_weights", i32 1000, i32 1}}
         far:
-          %host = call i64 @emu.c.access({ENTER},
-            i64 %address, i64 %bytes, i64 %write, i64 %site, i64 %root, i64 %extent)
-          %other = inttoptr i64 %host to ptr
+          %other = call ptr @emu.c.far({ENTER}, {facts})
           ret ptr %other
         done:
           ret ptr %pointer

@@ -53,7 +53,8 @@ class Prototype:
                     f"{subject} is a pointer, so its array must be row-major and in the host's byte order. "
                     "Pass a contiguous copy."
                 )
-            return value
+            is_struct = value.dtype.names and not value.dtype.hasobject
+            return value.reshape(-1).view(np.uint8) if is_struct else value
         value = value.item() if isinstance(value, np.ndarray | np.generic) and not value.ndim else value
         if kind == "ptr":
             if value is None or (isinstance(value, int) and 0 <= value < 2**63):

@@ -87,6 +87,13 @@ def test_numbers_are_converted_as_the_prototype_says(dev, c):
         _ = library.give
 
 
+def test_a_structured_array_is_a_struct(dev, c):
+    library = c("struct P { char on; double by; int n; }; void k(struct P *p) { p->n = p->on * p->by; }")
+    record = np.array((3, 2.5, 0), np.dtype([("on", "i1"), ("by", "f8"), ("n", "i4")], align=True))
+    dev.launch(library.k, record, core_mask=1)
+    assert record["n"] == 7
+
+
 PLAIN_C = r"""
     #include <complex.h>
     #include <float.h>

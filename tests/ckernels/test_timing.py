@@ -119,6 +119,20 @@ def test_plain_accesses_outside_l2_are_traffic_with_a_price(dev, c):
     assert elsewhere.smc_read_bytes == 40000
 
 
+def test_one_line_may_reach_several_memories_between_dmas(dev, c):
+    library = c("""
+        void k(int *x, int *y) {
+            for (int i = 0; i < 3000; i++) {
+                int *from = i % 10 ? x : (int *)0x0C000000;
+                y[i] = from[i];
+                if (i % 7 == 0) dma_trans((void *)0x810000, (void *)0x820000, 4);
+            }
+        }""")
+    for check in (False, True):
+        report = dev.launch(library.k, *np.zeros((2, 3000), np.int32), core_mask=1, check=check).report
+        assert (report.ddr_read_bytes, report.smc_read_bytes, report.ddr_write_bytes) == (10800, 1200, 12000)
+
+
 def test_work_behind_a_function_pointer_is_counted(dev, c):
     library = c("""
         static int square(int x) { return x * x; }
