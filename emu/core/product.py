@@ -36,7 +36,7 @@ _DEPTH = 256
 """Of a panel, which then stays in the host's first cache. So many int8 products also add up exactly in fp32."""
 _TILE_ROWS, _TILE_VECTORS = 4, 2
 """The sums that the DSP's code keeps in registers, as in TI's BLAS for the C66x."""
-_LOOP = MEASURE.loop
+_LOOP_BYTES = MEASURE.loop_lane_bytes
 _MISUSE = "core.product takes 2-D buffers: two of one dtype, whose sums are int32 for integers and fp32 for fp16."
 
 
@@ -77,7 +77,7 @@ def _log(core: State, out: Any, a: Any, b: Any, sizes: Any, codes: Any, accumula
         record(core, PRIMITIVE.copy, packed, packed, 0)
     read_bytes = (m * across + n * down) * k * itemsize + m * n * sum_size * accumulate
     record(core, PRIMITIVE.product, read_bytes, m * n * sum_size, 0)
-    add_tally(core, _LOOP, down * across)
+    add_tally(core, _LOOP_BYTES, m * n * sum_size)  # each vector of sums pays, as in plain code and in TI's DSPLIB
     count(core, OP.multiply, m * n * k, codes[0])
     count(core, OP.add, m * n * k, codes[1])
 

@@ -45,22 +45,28 @@ def cuts(extent: int, given: int | None, grain: int = 8) -> list[int]:
 
 
 def quickest(setting: Setting, choices: Iterable[list[int]], step_of: Callable[..., Step]) -> tuple[int, ...]:
-    """Of the product of the lists. From the smallest it climbs, each time to the best that differs in one or two."""
+    """Of the product of the lists. It climbs from both ends, each time to the best that differs in one or two."""
     lists = list(choices)
 
     @cache
     def cost(places: tuple[int, ...]) -> float:
         return _cycles(setting, step_of(*(values[place] for values, place in zip(lists, places, strict=True))))
 
-    best, before = (0,) * len(lists), None
-    while best != before:
-        before = best
-        for one, other in itertools.combinations(range(len(lists)), 2):
-            pairs = itertools.product(range(len(lists[one])), range(len(lists[other])))
-            near = (pair for pair in pairs if abs(pair[0] - best[one]) <= 3 and abs(pair[1] - best[other]) <= 3)
-            best = min(
-                (best, *((*best[:one], a, *best[one + 1 : other], b, *best[other + 1 :]) for a, b in near)), key=cost
-            )
+    def climb(best: tuple[int, ...]) -> tuple[int, ...]:
+        before = None
+        while best != before:
+            before = best
+            for one, other in itertools.combinations(range(len(lists)), 2):
+                near = (range(max(best[i] - 2, 0), min(best[i] + 3, len(lists[i]))) for i in (one, other))
+                moves = (
+                    (*best[:one], a, *best[one + 1 : other], b, *best[other + 1 :]) for a, b in itertools.product(*near)
+                )
+                best = min((best, *moves), key=cost)
+            for one, values in enumerate(lists):  # a whole axis spares reloads, and may lie beyond worse sizes
+                best = min((best, *((*best[:one], a, *best[one + 1 :]) for a in range(len(values)))), key=cost)
+        return best
+
+    best = min(map(climb, ((0,) * len(lists), tuple(len(values) - 1 for values in lists))), key=cost)
     return tuple(values[place] for values, place in zip(lists, best, strict=True))
 
 
@@ -101,10 +107,10 @@ def _cycles(setting: Setting, step: Step) -> float:
         return setup + nbytes * max(1 / channel, (1 + 2 * burst / row_bytes) / rate)
 
     loads = [(share, dma(count * size, max(row, 1) * size)) for share, count, row in step.loads]
-    tiles = -(-step.rows // 4) * -(-step.columns * sum_size // (2 * vector))
     packing = ((step.rows + step.columns) * step.depth + step.unfolded) * size * copying
-    work = step.inner_steps * (sums * step.depth / products + packing + tiles * loop + 200)
+    work = step.inner_steps * (sums * step.depth / products + packing + sums * sum_size / vector * loop + 200)
     store = dma(sums * sum_size, step.stored_row * sum_size)
-    moving = step.inner_steps * sum(share * cycles for share, cycles in loads) + store
-    turns = -(-step.outer_steps // cores)
-    return turns * (max(work, moving) + 0.1 * min(work, moving)) + sum(cycles for _, cycles in loads) + store
+    turns = max(-(-step.outer_steps // cores), 1)
+    exposed = sum(cycles for _, cycles in loads) + store  # a core's first loads and last store overlap nothing
+    hidden = sum(max(turns * step.inner_steps * share, 1) * cycles for share, cycles in loads) + turns * store - exposed
+    return exposed + max(turns * work, hidden) + 0.1 * min(turns * work, hidden)

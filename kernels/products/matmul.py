@@ -52,7 +52,7 @@ def _blocks(setting: Setting, batch: int, m: int, n: int, k: int, given: Any, wh
         across, inner = max(-(-n // columns), 1), max(-(-k // depth), 1)
         left = 1 / across if inner == 1 else 1, rows * depth, rows * depth if depth >= k else depth
         right = (
-            0.1 if inner == across == 1 == batch else 1,
+            0 if inner == across == 1 == batch else 1,
             depth * columns,
             depth * columns if across == 1 else columns,
         )
