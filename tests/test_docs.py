@@ -54,6 +54,13 @@ def test_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
+def test_the_generated_tables_are_current(cli):
+    tables = cli("ops", "--markdown").stdout.split("\n\n")
+    for name, table in zip(("operators.md", "c.md"), tables, strict=True):
+        is_current = f"\n\n{table.strip()}\n\n" in (ROOT / "docs" / name).read_text() + "\n"
+        assert is_current, f"Copy the table of `emu ops --markdown` into docs/{name}."
+
+
 def test_the_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
 

@@ -13,12 +13,14 @@ def ops(
     chip: Annotated[str | None, options.option("--chip", "Only this chip: a name or a chip file.", "CHIP")] = None,
     as_json: options.Json = False,
     header: Annotated[bool, options.option("--header", "Print the C header of the vendor's functions.")] = False,
+    as_markdown: Annotated[bool, options.option("--markdown", "Print the manual's tables.")] = False,
 ) -> None:
     """List the operators, with their dtypes on each chip. `emu run OP --help` shows one's parameters."""
     from emu.chips import load_chip, shipped_chips
 
-    if as_json and header:
-        raise EmuError("--json and --header are two formats. Give one of them.")
+    formats = {"--json": as_json, "--header": header, "--markdown": as_markdown}
+    if len(given := [flag for flag, is_given in formats.items() if is_given]) > 1:
+        raise EmuError(f"{given[0]} and {given[1]} are two formats. Give one of them.")
     chips = shipped_chips() if chip is None else (load_chip(chip),)
     if header:
         from emu.cabi import function, generated
@@ -26,11 +28,13 @@ def ops(
         print(generated.header(function.installed_functions().values(), chips[0]), end="")
         return
     from emu.operators.registry import installed_operators
-    from emu.render.operators import describe, facts
+    from emu.render.operators import c_markdown, describe, facts, markdown
 
     found = [facts(name, operator, chips) for name, operator in installed_operators().items()]
     if as_json:
         print_json(found)
+    elif as_markdown:
+        print(markdown(found), c_markdown(installed_operators().values()), sep="\n", end="")
     else:
         console().print(describe(found, chips))
 

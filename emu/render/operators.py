@@ -1,9 +1,9 @@
-"""The operators, as `emu ops` lists them."""
+"""The operators, as `emu ops` and the manual list them."""
 
 from __future__ import annotations
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -15,6 +15,9 @@ from emu.operators.declare import Operator
 from emu.operators.examples import example_parameters
 from emu.operators.inputs import dtypes_of
 from emu.render.tables import add_row, new_table
+from emu.values import dtypes
+
+_KINDS = {"b": "bool", "i": "integer", "f": "float", "c": "complex"}
 
 
 def facts(name: str, operator: Operator, chips: Sequence[Chip]) -> dict[str, Any]:
@@ -50,3 +53,35 @@ def describe(operators: Sequence[dict[str, Any]], chips: Sequence[Chip]) -> Grou
     for each in operators:
         add_row(table, each["name"], *(" ".join(names) for names in each["dtypes"].values()))
     return Group(table, Text("`emu run OP --help` shows an operator's parameters.", "dim"))
+
+
+def markdown(operators: Sequence[dict[str, Any]]) -> str:
+    """The table of docs/operators.md."""
+
+    def row(each: dict[str, Any]) -> tuple[str, ...]:
+        kinds = {dtypes.parse(name).kind for names in each["dtypes"].values() for name in names}
+        choices = (
+            f"{label}: {', '.join(f'`{name}`' for name in each[label.lower()])}."
+            for label in ("Algorithms", "Knobs")
+            if each[label.lower()]
+        )
+        summary = each["summary"].replace("*", r"\*")
+        takes = ", ".join(word for kind, word in _KINDS.items() if kind in kinds)
+        return f"`{each['call']}`", " ".join([summary, *choices]), takes
+
+    return _markdown_table(("Operator", "Result", "Takes"), map(row, operators))
+
+
+def c_markdown(operators: Iterable[Operator]) -> str:
+    """The table of docs/c.md."""
+    rows = (
+        (f"`{form.name}`", f"`{form.prototype}`", form.prefixes, form.chip or "both", form.standing, operator.name)
+        for operator in operators
+        for form in operator.c
+    )
+    return _markdown_table(("Name", "Arguments", "Prefixes", "Chip", "Standing", "Runs"), sorted(rows))
+
+
+def _markdown_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [f"| {' | '.join(cells)} |\n" for cells in (headings, *rows)]
+    return "".join([lines[0], "|---" * len(headings) + "|\n", *lines[1:]])
