@@ -14,9 +14,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from emu.cases.hooks import new_case
-
 from emu.cases import layout
+from emu.library import new_case
 
 SIZES = (2_500, 5_000, 10_000, 20_000)
 TARGET_CASES, TARGET_SECONDS, TARGET_BYTES = 10_000, 20, 2**30

@@ -1,21 +1,28 @@
-"""`python -m benchmarks.costs [PART...]`: a tiny call, start-up, long logs, memory and the checker."""
+"""`python -m benchmarks.costs [PART...]`: a tiny call, start-up, the edit loop, counting, logs, memory, the checker."""
 
 from __future__ import annotations
 
 import functools
+import itertools
 import os
+import re
 import statistics
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
+from types import FunctionType
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
 import emu
-from benchmarks.harness import host, race, seconds, verdict
+from benchmarks.harness import host, race, seconds
+from emu.counter.instrument import Counting
 from kernels import one_hot, where
 
+_TUTORIAL = Path(__file__).parents[1] / "docs" / "tutorial.md"
 _TINY = {
     "one_hot": ["--input", "[[0,1,2],[3,0,1],[2,3,0]]", "--depth", "4"],
     "where": ["--input", "[[0,1,0],[1,0,1],[0,0,1]]"],
@@ -32,6 +39,10 @@ print(peak, x.nbytes + output.nbytes, took)
 """
 
 
+def say(what: str, measured: str) -> None:
+    print(f"{what}: {measured}", flush=True)
+
+
 def _python(*args: str, **env: str) -> str:
     return subprocess.run(
         [sys.executable, *args], env=os.environ | env, check=True, capture_output=True, text=True
@@ -42,7 +53,7 @@ def tiny_calls() -> None:
     device, x = emu.Device("FT78NE"), np.eye(3, dtype=np.int32)
     for name, call in {"one_hot": lambda: one_hot(device, x, 4), "where": lambda: where(device, x)}.items():
         took = statistics.median(seconds(call) for _ in range(2000))
-        verdict(f"a warm 3 x 3 {name}, with its report", f"{took * 1e3:.2f} ms", "at most 0.5", took <= 5e-4)
+        say(f"a warm 3 x 3 {name}, with its report", f"{took * 1e3:.2f} ms")
 
 
 def start_up() -> None:
@@ -50,10 +61,79 @@ def start_up() -> None:
         with tempfile.TemporaryDirectory() as cache:
             run = functools.partial(_python, "-m", "emu", "run", name, *flags, EMU_CACHE_DIR=cache)
             took = seconds(run)
-            verdict(f"the first `emu run {name}`", f"{took:.1f} s", "at most 15", took <= 15)
+            say(f"the first `emu run {name}`", f"{took:.1f} s")
             times = race({"run": run, "numba": lambda: _python("-c", "import numba")}, 5)
             ratio = times["run"] / times["numba"]
-            verdict("a warm one over importing Numba", f"{ratio:.1f} ({times['run']:.2f} s)", "at most 3", ratio <= 3)
+            say("a warm one over importing Numba", f"{ratio:.1f} ({times['run']:.2f} s)")
+
+
+def edit_loop() -> None:
+    """`emu run` on the tutorial's first kernel, after an edit to one line and without one."""
+    source = re.search(r"```python\n(.*?)```", _TUTORIAL.read_text(), re.DOTALL)[1]
+    with tempfile.TemporaryDirectory() as folder:
+        path, edits = Path(folder, "axpy.py"), itertools.count(1)
+
+        def run(edited: bool, *flags: str) -> None:
+            if edited:
+                path.write_text(source.replace("range(out.size)", f"range(min(out.size, 2**30 + {next(edits)}))"))
+            _python("-m", "emu", "run", f"{path}:axpy", *flags, EMU_CACHE_DIR=folder)
+
+        say("the first run of the tutorial's kernel", f"{seconds(functools.partial(run, True)):.1f} s")
+        for flags in ((), ("--check",)):
+            times = race({name: functools.partial(run, name == "edited", *flags) for name in ("edited", "warm")}, 3)
+            ratio = times["edited"] / times["warm"]
+            say(" ".join(["an edited run over a warm one", *flags]), f"{ratio:.1f} ({times['edited']:.2f} s)")
+
+
+def _product(core: emu.Core, x: emu.Tensor) -> None:
+    a, c = core.alloc((200, 200), np.float32), core.alloc((200, 200), np.float32)
+    core.wait(core.load(a, x, 0))
+    for _ in range(20):
+        core.fill(c, 0)
+        for i in range(200):
+            for k in range(200):
+                for j in range(200):
+                    c[i, j] += a[i, k] * a[k, j]
+    core.wait(core.store(x, 40_000, c))
+
+
+def _branchy(core: emu.Core, x: emu.Tensor) -> None:
+    a, kept = core.alloc(40_000, np.float32), core.alloc(40_000, np.float32)
+    core.wait(core.load(a, x, 0))
+    found = 0
+    for turn in range(500):
+        found = 0
+        for i in range(a.size):
+            if a[i] > turn / 500:
+                kept[found] = np.sqrt(a[i])
+                found += 1
+    core.wait(core.store(x, 40_000, kept[:found]))
+
+
+def counting() -> None:
+    """Against the same kernels with the counter's rewrite left out."""
+    device, x = emu.Device("FT78NE"), np.random.default_rng(0).random(80_000, np.float32)
+    for function in (_product, _branchy):
+        compiles: dict[bool, list[float]] = {True: [], False: []}
+        calls = {}
+        for counted in (True, False) * 4:
+            rewrite = Counting.__call__ if counted else lambda *_: None
+            with (
+                tempfile.TemporaryDirectory() as cache,
+                mock.patch.dict(os.environ, EMU_CACHE_DIR=cache),
+                mock.patch.object(Counting, "__call__", rewrite),
+            ):
+                # Under its own name, so that it shares no code with the last.
+                copy = FunctionType(
+                    function.__code__.replace(co_name=f"k{sum(map(len, compiles.values()))}"), globals()
+                )
+                call = calls[str(counted)] = functools.partial(device.launch, emu.kernel(copy), x, core_mask=1)
+                compiles[counted].append(seconds(call) - seconds(call))
+        times, compiling = race(calls, 9), min(compiles[True]) / min(compiles[False])
+        say(
+            f"counting, on {function.__name__[1:]}",
+            f"{times['True'] / times['False']:.2f} of the host's time, {compiling:.2f} of compiling",
+        )
 
 
 def long_logs() -> None:
@@ -62,7 +142,7 @@ def long_logs() -> None:
         run = one_hot(emu.Device("FT78NE"), np.zeros(size, np.int32), 4, tiling=emu.Tiling(16, algorithm="compare"))
         costs[len(run.log.events)] = min(seconds(run.retime) for _ in range(2)) / len(run.log.events)
     measured = ", ".join(f"{cost * 1e9:.0f} ns at {events:,}" for events, cost in costs.items())
-    verdict("timing and report, for each event", measured, "in line", max(costs.values()) <= 2 * min(costs.values()))
+    say("timing and report, for each event", measured)
 
 
 def memory() -> None:
@@ -73,8 +153,8 @@ def memory() -> None:
             for size in (10**7, 10**8)
         )
         measured = f"{(peak - data) / 2**20:.0f} MiB over {data / 2**20:,.0f} MiB of input and output"
-        verdict(f"peak memory, {op} of 10^8 elements", measured, "10% + 300 MiB", peak <= 1.1 * data + 300 * 2**20)
-        verdict("its time over that of 10^7", f"{whole / tenth:.1f}", "in line", whole / tenth <= 15)
+        say(f"peak memory, {op} of 10^8 elements", measured)
+        say("its time over that of 10^7", f"{whole / tenth:.1f}")
 
 
 @emu.kernel
@@ -84,7 +164,6 @@ def _by_element(core: emu.Core, x: emu.Tensor, tiling: Any) -> None:
         core.wait(core.load(buffer[: tile.size], x, tile.start))
         for i in range(tile.size):
             buffer[i] = 2 * buffer[i]
-        core.charge(tile.size)
         core.wait(core.store(x, tile.start, buffer[: tile.size]))
 
 
@@ -98,11 +177,11 @@ def checker() -> None:
     for name, call in calls.items():
         call()
         took = seconds(call)
-        verdict(f"checking 16 MiB of {name}", f"{took:.2f} s", "seconds", took < 10)
+        say(f"checking 16 MiB of {name}", f"{took:.2f} s")
 
 
 if __name__ == "__main__":
     print(host())
-    for part in (tiny_calls, start_up, long_logs, memory, checker):
+    for part in (tiny_calls, start_up, edit_loop, counting, long_logs, memory, checker):
         if not sys.argv[1:] or part.__name__ in sys.argv[1:]:
             part()

@@ -1,4 +1,4 @@
-"""Native libraries that compute the same values, and the host's own limit. Each call allocates a fresh output.
+"""one_hot and where in native libraries, and the host's own limit. Each call allocates a fresh output.
 
 A peer's function takes an operator's name, its input and its parameters, and returns its ways to do the work.
 """
@@ -48,12 +48,17 @@ def numpy_ways(op: str, x: Any, depth: int = 0, axis: int = -1, off: Any = 0, dt
     return [by_scatter, *[by_table] * (inner == 1 and depth <= 1000)]
 
 
-def tensorflow_ways(op: str, x: Any, depth: int = 0, axis: int = -1, off: Any = 0, dtype: Any = None) -> Ways:
+def tensorflow() -> Any:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     import tensorflow as tf
 
     if not tf.config.threading.get_intra_op_parallelism_threads():
         tf.config.threading.set_intra_op_parallelism_threads(THREADS)
+    return tf
+
+
+def tensorflow_ways(op: str, x: Any, depth: int = 0, axis: int = -1, off: Any = 0, dtype: Any = None) -> Ways:
+    tf = tensorflow()
     tensor = tf.constant(x)
     if op == "where":
         return [lambda: tf.raw_ops.Where(condition=tensor)]
@@ -61,10 +66,15 @@ def tensorflow_ways(op: str, x: Any, depth: int = 0, axis: int = -1, off: Any = 
     return [lambda: tf.raw_ops.OneHot(indices=tensor, axis=axis, **given)]
 
 
-def torch_ways(op: str, x: Any, depth: int = 0, axis: int = -1, off: Any = 0, dtype: Any = None) -> Ways:
+def torch_module() -> Any:
     import torch
 
     torch.set_num_threads(THREADS)
+    return torch
+
+
+def torch_ways(op: str, x: Any, depth: int = 0, axis: int = -1, off: Any = 0, dtype: Any = None) -> Ways:
+    torch = torch_module()
     if op == "where":
         return [lambda: torch.nonzero(torch.from_numpy(x))]
     axis %= x.ndim + 1
@@ -72,28 +82,32 @@ def torch_ways(op: str, x: Any, depth: int = 0, axis: int = -1, off: Any = 0, dt
     return [lambda: torch.full((*x.shape[:axis], depth, *x.shape[axis:]), off, dtype=kind).scatter_(axis, index, 1)]
 
 
-def onnx_ways(op: str, x: Any, depth: int = 0, axis: int = -1, off: Any = 0, dtype: Any = None) -> Ways:
+def onnx_call(op: str, arrays: Any, result: Any, **attributes: Any) -> Callable[[], Any]:
     import onnxruntime
     from onnx import helper
 
-    if op == "where":
-        feeds, node, result = {"x": x}, helper.make_node("NonZero", ["x"], ["y"]), np.int64
-    else:
-        feeds = {"x": x.astype(np.int64), "depth": np.array([depth]), "values": np.array([off, 1], dtype)}
-        node, result = helper.make_node("OneHot", list(feeds), ["y"], axis=axis), dtype
+    feeds = {f"x{place}": array for place, array in enumerate(arrays)}
+    node = helper.make_node(op, list(feeds), ["y"], **attributes)
 
     def described(name: str, dtype: Any, shape: Any) -> Any:
         return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), shape)
 
     inputs = [described(name, value.dtype, value.shape) for name, value in feeds.items()]
     graph = helper.make_graph([node], op, inputs, [described("y", result, None)])
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=8)
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = THREADS, 4
     options.enable_cpu_mem_arena = False  # the arena would hand back the last run's output
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
-    return [lambda: session.run(None, feeds)[0].T if op == "where" else session.run(None, feeds)[0]]
+    return lambda: session.run(None, feeds)[0]
+
+
+def onnx_ways(op: str, x: Any, depth: int = 0, axis: int = -1, off: Any = 0, dtype: Any = None) -> Ways:
+    if op == "where":
+        call = onnx_call("NonZero", [x], np.int64)
+        return [lambda: call().T]
+    return [onnx_call("OneHot", [x.astype(np.int64), np.array([depth]), np.array([off, 1], dtype)], dtype, axis=axis)]
 
 
 PEERS = {"NumPy": numpy_ways, "TensorFlow": tensorflow_ways, "PyTorch": torch_ways, "ONNX Runtime": onnx_ways}

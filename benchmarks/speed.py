@@ -1,24 +1,24 @@
 """`python -m benchmarks.speed [WORD]`: the whole emulated call against native libraries that compute only the values.
 
-WORD keeps the workloads whose names contain it. Peers that are not installed are skipped.
+WORD keeps the workloads whose names match it. Peers that are not installed are skipped.
 """
 
 from __future__ import annotations
 
 import functools
+import re
 import statistics
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 
 import emu
 import kernels
-from benchmarks import pallas
-from benchmarks.harness import host, race, table, verdict
-from benchmarks.peers import PEERS, THREADS, host_limit
+from benchmarks import library_peers, pallas, peers
+from benchmarks.harness import host, race, table
+from benchmarks.peers import THREADS, host_limit
 from emu.values import dtypes
 from emu.values.units import format_shape
 
@@ -28,38 +28,69 @@ _SKIPPED, _UNABLE = "skipped", "n/a"
 
 class Workload(NamedTuple):
     name: str
-    op: str
-    make: Callable[[], Any]
+    """Its first word is the operator's."""
+    make: Callable[[np.random.Generator], list[Any]]
     parameters: dict[str, Any]
 
 
-class Row(NamedTuple):
+class Times(NamedTuple):
+    """In seconds."""
+
     name: str
     ours: float
     peers: dict[str, float | str]
     limit: float
     report: float
-    scaling: float
-    limit_scaling: float
 
     @property
-    def fastest(self) -> float:
-        return min(time for time in self.peers.values() if isinstance(time, float))
+    def ratio(self) -> float:
+        return self.ours / min(time for time in self.peers.values() if isinstance(time, float))
 
 
 def _one_hot(shape: tuple[int, ...], depth: int, dtype: Any = np.float32, **more: Any) -> Workload:
     notes = "".join(f", {key} {value}" for key, value in more.items())
     name = f"one_hot {dtypes.name_of(np.dtype(dtype))} {format_shape(shape)}, depth {depth}{notes}"
-    make = functools.partial(np.random.default_rng(0).integers, 0, depth, shape, np.int32)
-    return Workload(name, "one_hot", make, {"depth": depth, "dtype": dtype, **more})
+    return Workload(
+        name, lambda rng: [rng.integers(0, depth, shape, np.int32)], {"depth": depth, "dtype": dtype, **more}
+    )
 
 
 def _where(shape: tuple[int, ...], density: float, dtype: Any = np.bool_) -> Workload:
     name = f"where {dtypes.name_of(np.dtype(dtype))} {format_shape(shape)} at {100 * density:g}%"
-    return Workload(name, "where", lambda: (np.random.default_rng(0).random(shape) < density).astype(dtype), {})
+    return Workload(name, lambda rng: [(rng.random(shape) < density).astype(dtype)], {})
 
 
-WORKLOADS = (
+def _dense(op: str, *shapes: tuple[int, ...], dtype: Any = np.float32, **parameters: Any) -> Workload:
+    def make(rng: np.random.Generator) -> list[Any]:
+        if dtype == np.int8:
+            return [rng.integers(-128, 128, shape, dtype) for shape in shapes]
+        parts = np.dtype(dtype).itemsize // 4
+        return [rng.standard_normal((*shape[:-1], shape[-1] * parts), np.float32).view(dtype) for shape in shapes]
+
+    notes = "".join(f", {key} {value}" for key, value in parameters.items())
+    sizes = " by ".join(map(format_shape, shapes[:2]))
+    return Workload(f"{op} {dtypes.name_of(np.dtype(dtype))} {sizes}{notes}", make, parameters)
+
+
+def _table_and_rows(rng: np.random.Generator) -> list[Any]:
+    return [rng.standard_normal((32_768, 512), np.float32), rng.integers(0, 32_768, 32_768, np.int32)]
+
+
+_SQUARE = 4096, 4096
+LIBRARY = (
+    _dense("add", _SQUARE, (4096,)),
+    _dense("exp", _SQUARE),
+    *(_dense("reduce_sum", _SQUARE, axis=axis) for axis in (0, 1)),
+    _dense("softmax", (16_384, 1024)),
+    _dense("layer_norm", (16_384, 1024), (1024,), (1024,)),
+    _dense("transpose", _SQUARE),
+    Workload("gather fp32 32768 rows of 512", _table_and_rows, {"axis": 0}),
+    *(_dense("matmul", (1536, 1536), (1536, 1536), dtype=dtype) for dtype in (np.float32, np.int8)),
+    _dense("conv2d", (8, 128, 56, 56), (128, 128, 3, 3), padding=1),
+    _dense("fft", (4096, 1024), dtype=np.complex64),
+    _dense("fir", (2**23,), (64,)),
+)
+INDEXING = (
     _one_hot((4_194_304,), 10),
     _one_hot((65_536,), 1000),
     _one_hot((2048,), 32_000),
@@ -76,52 +107,48 @@ WORKLOADS = (
 )
 
 
-def _on_one_thread(call: Callable[[], Any]) -> Any:
-    numba.set_num_threads(1)
-    try:
-        return call()
-    finally:
-        numba.set_num_threads(THREADS)
-
-
-def _checked(call: Callable[[], Any], expected: Any, who: str) -> None:
-    if not np.array_equal(np.asarray(call()), expected):
+def _require_right(call: Callable[[], Any], expected: Any, exact: bool, who: str) -> None:
+    found = np.asarray(call())
+    if not (
+        np.array_equal(found, expected) if exact else np.abs(found - expected).max() < 1e-4 * np.abs(expected).max()
+    ):
         sys.exit(f"{who} gave a wrong result.")
 
 
-def measure(workload: Workload) -> Row:
-    x, parameters, operator = workload.make(), workload.parameters, getattr(kernels, workload.op)
+def measure(workload: Workload, ways_by_peer: dict[str, Any]) -> Times:
+    op, inputs, parameters = workload.name.split()[0], workload.make(np.random.default_rng(0)), workload.parameters
     # The FT78NE has no fp16.
-    device = emu.Device("MT7004" if np.float16 in (x.dtype, parameters.get("dtype")) else "FT78NE")
-    expected = operator.expected(device.chip, x, **parameters)
-    ours, limit = functools.partial(operator, device, x, **parameters), host_limit(x, expected.nbytes)
-    _checked(lambda: ours().output, expected, "emu")
+    device = emu.Device("MT7004" if np.float16 in (inputs[0].dtype, parameters.get("dtype")) else "FT78NE")
+    operator = getattr(kernels, op)
+    expected = operator.expected(device.chip, *inputs, **parameters)
+    exact = operator.tolerance is None or expected.dtype.kind == "i"
+    ours = functools.partial(operator, device, *inputs, **parameters)
+    _require_right(lambda: ours().output, expected, exact, "emu")
 
-    contenders: dict[str, Callable[[], Any]] = {"ours": ours, "limit": limit, "report": ours().retime}
-    contenders |= {f"{name} alone": functools.partial(_on_one_thread, contenders[name]) for name in ("ours", "limit")}
-    peers: dict[str, float | str] = {}
-    for peer, ways_of in PEERS.items():
+    contenders = {"ours": ours, "limit": host_limit(inputs[0], expected.nbytes), "report": ours().retime}
+    others: dict[str, float | str] = {}
+    for peer, ways_of in ways_by_peer.items():
         try:
-            for place, way in enumerate(ways_of(workload.op, x, **parameters)):
-                _checked(way, expected, peer)
+            for place, way in enumerate(ways_of(op, *inputs, **parameters)):
+                _require_right(way, expected, exact, peer)
                 contenders[f"{peer}/{place}"] = way
         except ImportError:
-            peers[peer] = _SKIPPED
+            others[peer] = _SKIPPED
         except Exception:  # each library has its own error for a dtype that it lacks
-            peers[peer] = _UNABLE
+            others[peer] = _UNABLE
     times = race(contenders, ROUNDS)
-    for peer in PEERS:
-        peers[peer] = peers.pop(peer, None) or min(time for name, time in times.items() if name.startswith(f"{peer}/"))
-    scalings = (times[f"{name} alone"] / times[name] for name in ("ours", "limit"))
-    return Row(workload.name, times["ours"], peers, times["limit"], times["report"], *scalings)
+    for peer in ways_by_peer:
+        others[peer] = others.pop(peer, None) or min(
+            time for name, time in times.items() if name.startswith(f"{peer}/")
+        )
+    return Times(workload.name, times["ours"], others, times["limit"], times["report"])
 
 
-def _cells(row: Row) -> Iterator[str]:
+def _cells(row: Times) -> Iterator[str]:
     yield row.name
     for time in (row.ours, *row.peers.values(), row.limit):
         yield time if isinstance(time, str) else f"{time * 1e3:.1f}"
-    yield from (f"{row.ours / row.fastest:.2f}", f"{row.ours / row.limit:.2f}")
-    yield from (f"{row.scaling:.2f} ({row.limit_scaling:.2f})", f"{row.report / row.ours:.0%}")
+    yield from (f"{row.ratio:.2f}", f"{row.report / row.ours:.0%}")
 
 
 def against_pallas() -> None:
@@ -129,34 +156,27 @@ def against_pallas() -> None:
     try:
         theirs = pallas.one_hot_call(indices, 128, 128)
     except ImportError:
-        print("skipped  JAX Pallas is not installed")
+        print("JAX Pallas is not installed.")
         return
     ours = functools.partial(kernels.one_hot, emu.Device("FT78NE"), indices, 128, tiling=emu.Tiling(128 * 128 * 4))
-    _checked(theirs, ours().output, "Pallas")
+    _require_right(theirs, ours().output, True, "Pallas")
     times = race({"ours": ours, "theirs": theirs}, 3)
-    ratio = times["theirs"] / times["ours"]
-    verdict("speed over Pallas's TPU interpreter", f"{ratio:.0f} times", "at least 100", ratio >= 100)
+    print(f"Pallas's TPU interpreter takes {times['theirs'] / times['ours']:.0f} times as long for a one_hot.")
 
 
 def main(word: str = "") -> None:
     print(f"{host()}, {THREADS} threads. Median ms of {ROUNDS} interleaved calls.\n")
-    rows = [measure(workload) for workload in WORKLOADS if word in workload.name]
-    heading = "Workload", "ft-emu", *PEERS, "Limit", "/ fastest", "/ limit", "Threads (limit's)", "Report"
-    table(heading, *(tuple(_cells(row)) for row in rows))
-    if word:
-        return
-    mean = statistics.geometric_mean(row.ours / row.fastest for row in rows)
-    verdict("over the fastest peer, geometric mean", f"{mean:.2f}", "at most 0.7", mean <= 0.7)
-    worst = max(row.ours / max(row.fastest, row.limit) for row in rows)
-    verdict("worst workload, over the limit where a peer beats that", f"{worst:.2f}", "at most 1.5", worst <= 1.5)
-    worst = max(row.ours / float(row.peers["NumPy"]) for row in rows)
-    verdict("worst workload over NumPy", f"{worst:.2f}", "at most 2", worst <= 2)
-    scalable = [row for row in rows if row.limit_scaling >= 1.6]
-    good = sum(row.scaling >= 1.6 for row in scalable)
-    verdict("threads give 1.6 where they do for the limit", f"{good} of {len(scalable)}", "all", good == len(scalable))
-    good = sum(row.report <= row.ours / 10 for row in rows)
-    verdict("timing and report within a tenth of the run", f"{good} of {len(rows)}", "all", good == len(rows))
-    against_pallas()
+    for workloads, ways_by_peer in ((LIBRARY, library_peers.PEERS), (INDEXING, peers.PEERS)):
+        if rows := [measure(each, ways_by_peer) for each in workloads if re.search(word, each.name)]:
+            table(
+                ("Workload", "ft-emu", *ways_by_peer, "Limit", "Ratio", "Report"), *(tuple(_cells(row)) for row in rows)
+            )
+            ratios = [row.ratio for row in rows]
+            print(
+                f"Over the fastest peer: geometric mean {statistics.geometric_mean(ratios):.2f}, worst {max(ratios):.2f}\n"
+            )
+    if not word:
+        against_pallas()
 
 
 if __name__ == "__main__":

@@ -1,30 +1,27 @@
-"""Which strategy wins where, and how close the default tiling comes: `python -m benchmarks.strategies --write`.
+"""Which strategy wins where, and how close the default tiling comes: `python -m benchmarks.strategies`.
 
-Cycle counts do not depend on the host, so the table is the same everywhere.
+Cycle counts do not depend on the host, so the table is the same everywhere. A bold choice leads the best tiling tried
+with another choice by the share shown, and a tie is within 1%. Default is the default's cycles over the best's.
 """
 
 from __future__ import annotations
 
 import argparse
 import math
-import re
 import sys
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import emu
 from emu.explore.tune import TIE, Tuning
-from emu.files.output import write_text
 from emu.values import dtypes
 from emu.values.units import format_bytes, size_flag
 from kernels import one_hot, where
 
-PAGE = Path(__file__).parent.parent / "docs" / "strategies.md"
 CHIPS = ("FT78NE", "MT7004")
 NEAR = 1.1
 
@@ -164,11 +161,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--max-mib", type=float, default=math.inf, help="leave out larger workloads")
     parser.add_argument("--exhaustive", action="store_true", help="also compare the tuner with the whole grid")
-    parser.add_argument("--write", action="store_true", help=f"replace the table in docs/{PAGE.name}")
     options = parser.parse_args()
     chosen = [workload for workload in SUITE if workload.nbytes <= options.max_mib * 2**20]
-    if not chosen or (options.write and chosen != SUITE):
-        parser.error("--max-mib leaves too little: --write needs the whole suite, and a table needs a row")
+    if not chosen:
+        parser.error("--max-mib leaves no workload")
 
     results = []
     for workload in chosen:
@@ -179,10 +175,7 @@ def main() -> None:
             if options.exhaustive:
                 note += f", tuned/grid {tuning.best.cycles / tuned(workload, chip, exhaustive=True).best.cycles:.3f}"
             print(f"{chip} {workload.operator.name} {workload.shape} {workload}: {note}", file=sys.stderr)
-    text = "\n".join(table(results))
-    print(text)
-    if options.write:
-        write_text(PAGE, re.sub(r"(?s)(?<=<!-- table -->\n).*(?=<!-- /table -->)", f"{text}\n", PAGE.read_text()))
+    print(*table(results), sep="\n")
 
 
 if __name__ == "__main__":

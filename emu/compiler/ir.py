@@ -133,7 +133,12 @@ class Instruction:
 
     @cached_property
     def site(self) -> int:
-        """Optimisation drops some lines. Such an instruction takes that of its nearest neighbour, or is 0."""
+        """Optimisation drops some lines. A hoisted load takes its user's, and any other its neighbour's, or is 0."""
+        if self.opcode == "load" and not self._own_site:
+            users = self.block.function.users
+            through = (user for near in users[self] for user in (users[near] if near.opcode == "phi" else [near]))
+            if site := next(filter(None, (user._own_site for user in through)), 0):
+                return site
         neighbours = self.block.instructions
         place = neighbours.index(self)
         found = (near._own_site for near in (*neighbours[place:], *neighbours[place::-1]))
@@ -180,6 +185,14 @@ class Function:
                 self.blocks.setdefault(block.label, block).instructions.append(Instruction(line, block))
         self.entry = next(iter(self.blocks.values()))
         self.defs = {instruction.result: instruction for instruction in self if instruction.result}
+
+    @cached_property
+    def users(self) -> dict[Instruction, list[Instruction]]:
+        found: dict[Instruction, list[Instruction]] = {instruction: [] for instruction in self}
+        for instruction in self:
+            for operand in instruction.operands:
+                found[operand].append(instruction)
+        return found
 
     def __iter__(self) -> Iterator[Instruction]:
         return (instruction for block in self.blocks.values() for instruction in block.instructions)

@@ -125,7 +125,7 @@ def comparable(operand: Any, buffer: NDArray[Any]) -> Any:
 def _comparable(operand: Any, buffer: Any) -> Any:
     if isinstance(operand, types.Integer) and isinstance(getattr(buffer, "dtype", None), types.Integer | types.Boolean):
         return lambda operand, buffer: operand
-    return lambda operand, buffer: like(operand, buffer)
+    return _like(operand, buffer)
 
 
 def apart(core: State, operand: Any, out: NDArray[Any], slot: int) -> Any:

@@ -18,10 +18,7 @@ class Structure(Flow):
         self.function = function
         self.instructions = [instruction for block in self.order for instruction in block.instructions]
         self.breaks = {instruction for instruction in self.instructions if is_break(instruction)}
-        self.users: dict[Instruction, list[Instruction]] = {instruction: [] for instruction in function}
-        for instruction in self.instructions:
-            for operand in instruction.operands:
-                self.users[operand].append(instruction)
+        self.users = function.users
 
         self.raising: set[Block] = set()
         """The blocks from which every way ends in an error."""
