@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint
+.PHONY: run test test-slow test-all lint
 
 run: .venv/plain
 	$(BIN)/emu run one_hot --shape 4096 --depth 100 --mask 0x0f --trace
@@ -9,6 +9,12 @@ run: .venv/plain
 
 test: .venv/dev
 	$(BIN)/pytest -q -n auto
+
+test-slow: .venv/dev
+	$(BIN)/pytest -q -n auto -m 'slow and not exhaustive'
+
+test-all: .venv/dev
+	$(BIN)/pytest -q -n auto -m ''
 
 lint: .venv/dev
 	$(BIN)/ruff check .

@@ -1,4 +1,4 @@
-"""The library's workloads in native libraries. Each function takes an operator's name, its inputs and its parameters."""
+"""The library's workloads in native libraries. A function takes an operator's name, inputs and parameters."""
 
 from __future__ import annotations
 

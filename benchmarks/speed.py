@@ -172,9 +172,8 @@ def main(word: str = "") -> None:
                 ("Workload", "ft-emu", *ways_by_peer, "Limit", "Ratio", "Report"), *(tuple(_cells(row)) for row in rows)
             )
             ratios = [row.ratio for row in rows]
-            print(
-                f"Over the fastest peer: geometric mean {statistics.geometric_mean(ratios):.2f}, worst {max(ratios):.2f}\n"
-            )
+            mean = statistics.geometric_mean(ratios)
+            print(f"Over the fastest peer: geometric mean {mean:.2f}, worst {max(ratios):.2f}\n")
     if not word:
         against_pallas()
 
