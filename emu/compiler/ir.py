@@ -257,6 +257,8 @@ class Module:
     def _layout(self, kind: str) -> tuple[int, int, list[tuple[str, int]]]:
         """Size, alignment, and a struct's members."""
         kind = self._types.get(kind, kind)
+        if bits := re.fullmatch(r"<(\d+) x i1>", kind):  # a vector of bits is packed
+            return self._layout(f"i{bits[1]}")
         if array := re.fullmatch(r"[\[<](\d+) x (.*)[\]>]", kind):
             size, alignment, _ = self._layout(array[2])
             return int(array[1]) * size, alignment, []
