@@ -16,7 +16,6 @@ from emu.library import as_axes, as_axis, dtypes, map_elements, whole
 from kernels.functions import same
 
 _MOST_AXES = 32
-_ZERO = np.float32(0)
 _STRIP = 16
 """Columns that the host transposes together, so that it uses whole cache lines."""
 
@@ -103,6 +102,10 @@ def _order(x: NDArray[Any], axes: Any) -> tuple[int, ...]:
     return order
 
 
+def _transpose_node(job: emu.Job, x: Any, perm: Any = None) -> Any:
+    return transpose(job, x, perm)
+
+
 def _matrix(shape: tuple[int, ...] = (512, 512)) -> dict[str, Any]:
     return {"x": shape}
 
@@ -113,7 +116,7 @@ def _matrix(shape: tuple[int, ...] = (512, 512)) -> dict[str, Any]:
     output=lambda x, axes: (tuple(x.shape[axis] for axis in _order(x, axes)), x.dtype),
     kinds="bifc",
     example=_matrix,
-    onnx={"Transpose": lambda job, x, perm=None: transpose(job, x, perm)},
+    onnx={"Transpose": _transpose_node},
 )
 def transpose(job: emu.Job, x: NDArray[Any], axes: Any = None) -> NDArray[Any]:
     """x with its axes in another order, by default reversed."""
@@ -215,6 +218,14 @@ def concat(job: emu.Job, arrays: list[NDArray[Any]], axis: int = 0) -> NDArray[A
     return out
 
 
+def _expand_node(job: emu.Job, x: Any, shape: Any) -> Any:
+    return expand(job, x, shape.tolist())
+
+
+def _constant_node(job: emu.Job, shape: Any, value: Any = None) -> Any:
+    return expand(job, np.float32(0) if value is None else value.reshape(()), shape.tolist())
+
+
 def _expand_output(x: NDArray[Any], to: Any) -> Any:
     try:
         return np.broadcast_shapes(x.shape, tuple(whole(each, "An extent") for each in np.atleast_1d(to))), x.dtype
@@ -229,10 +240,7 @@ def _expand_output(x: NDArray[Any], to: Any) -> Any:
     kinds="bifc",
     example=lambda shape=(512,): {"x": shape},
     example_parameters={"to": (8, 1)},
-    onnx={
-        "Expand": lambda job, x, shape: expand(job, x, shape.tolist()),
-        "ConstantOfShape": lambda job, shape, value=_ZERO: expand(job, value.reshape(()), shape.tolist()),
-    },
+    onnx={"Expand": _expand_node, "ConstantOfShape": _constant_node},
 )
 def expand(job: emu.Job, x: NDArray[Any], to: Any) -> NDArray[Any]:
     """x broadcast with the shape `to`, and written out."""

@@ -62,7 +62,10 @@ def _prepare(x: Any, *vectors: Any, epsilon: float) -> Any:
 
 
 def _effect(x: Any, *vectors: Any) -> Effect | None:
-    return Effect(*_by_channel(len(x.shape), *vectors)) if len(vectors) == 2 and x.shape else None
+    if len(vectors) != 2 or not x.shape:
+        return None
+    scale, bias = _by_channel(len(x.shape), *vectors)
+    return Effect(scale, bias)
 
 
 @emu.operator(

@@ -141,6 +141,13 @@ def _node(
 ) -> Any:  # fmt: skip
     """`storage_order` concerns only MaxPool's second output, which this does not give."""
     padding = onnx_padding(x.shape[2:], kernel_shape, strides, dilations, auto_pad, pads)
+    if count_include_pad and ceil_mode and not pads and auto_pad == "NOTSET":
+        geometry = slides(x.shape[2:], kernel_shape, strides, padding, dilations, True)
+        if any((each.outputs - 1) * each.stride + (each.taps - 1) * each.dilation >= each.extent for each in geometry):
+            raise emu.EmuError(
+                "With count_include_pad and ceil_mode but no pads, ONNX's reference counts what a window overhangs, "
+                "and ONNX Runtime does not. Give pads, even of zeros: then neither does."
+            )
     counting = {"count_padding": True} if count_include_pad else {}
     return operator(job, x, kernel_shape, strides, padding, dilations, bool(ceil_mode), **counting)
 

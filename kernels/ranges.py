@@ -72,6 +72,10 @@ def _counted_range(job: emu.Job, start: Any, delta: Any, length: int, dtype: Any
     return _fill(job, start, delta, -1, 0)
 
 
+def _range_node(job: emu.Job, start: Any, limit: Any, delta: Any) -> Any:
+    return arange(job, start.item(), limit.item(), delta.item(), start.dtype)
+
+
 def _c_range(call: VendorCall, out: Any, start: Any, delta: Any, length: int) -> emu.Run:
     """start + i * delta, at the device address `out`. Integers wrap."""
     call.output("out", out, (call.within("length", length),))
@@ -86,7 +90,7 @@ def _c_range(call: VendorCall, out: Any, start: Any, delta: Any, length: int) ->
     kinds="if",
     example_parameters={"start": 100},
     c=[CFunction("range", "T *out, T start, T delta, int length", _c_range, "inferred", "i8 i16 i32 hp fp dp")],
-    onnx={"Range": lambda job, *bounds, stash_type=1: arange(job, *(each.item() for each in bounds), bounds[0].dtype)},
+    onnx={"Range": _range_node},
 )
 def arange(job: emu.Job, start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> NDArray[Any]:
     """From `start` up to `stop`, by `step`; or from 0 up to `start`. Whole numbers give int32, and others fp32."""

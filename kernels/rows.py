@@ -7,7 +7,7 @@ import numpy as np
 
 import emu
 from emu.library import CFunction, VendorCall, as_axis
-from emu.math import exp, log
+from emu.math import exp
 from kernels.arithmetic import add, multiply, subtract
 from kernels.functions import cast, reciprocal, sqrt
 from kernels.reductions import reduce_mean
@@ -67,11 +67,16 @@ def softmax(centred: Any, term: Any, total: Any, count: Any) -> Any:
 
 
 @emu.rowwise(
-    centre="max", term=_exponential, reference=_expected_log_softmax, kinds="if", onnx={"LogSoftmax": _softmax_node}
+    centre="max",
+    term=_exponential,
+    but_one=True,
+    reference=_expected_log_softmax,
+    kinds="if",
+    onnx={"LogSoftmax": _softmax_node},
 )
 def log_softmax(centred: Any, term: Any, total: Any, count: Any) -> Any:
     """The logarithm of softmax. Integers give fp32."""
-    return centred - log(total)
+    return centred - np.log1p(total)
 
 
 def _expected_layer_norm(x: Any, scale: Any, bias: Any, axis: int, epsilon: float) -> Any:

@@ -118,8 +118,8 @@ def model(
         write_csv(csv, (*_COLUMNS, *vars(Tiling())), (row for each in runs for row in _rows(each.report)))
     view = flags.export(compare(*runs, labels=labels) if runs[1:] else runs[0].trace) if flags.wanted else None
     _show(runs, labels, as_json)
-    for each in runs * profile:
-        console(stderr=as_json).print("", each.profile)
+    for result in runs * profile:
+        console(stderr=as_json).print("", result.profile)
     if view:
         console(stderr=as_json).line(flags.drawn)
         flags.show(view, as_json, labels if runs[1:] else [""])

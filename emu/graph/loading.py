@@ -20,8 +20,6 @@ from emu.graph.refusals import Refusal, refuse
 from emu.graph.tensors import Stamp, TensorReader, dtype_of, stamp_of
 from emu.operators.adapters import Value
 
-LEAST_OPSET = 7
-"""Earlier ones broadcast by other rules."""
 _CLOCK_TICK_NS = 20_000_000
 """A file that is younger could change again and keep its times."""
 
@@ -123,9 +121,8 @@ def _graph(name: str, model: onnx.ModelProto, pieces: list[bytes], reader: Tenso
     opsets = {"" if each.domain == "ai.onnx" else each.domain: each.version for each in outline.opset_import}
     if not outline.graph.output or not opsets or _has_broken_text(outline):
         raise EmuError(f"{name} is damaged, or is no ONNX model. Download or export it again.")
-    if not LEAST_OPSET <= opsets.get("", LEAST_OPSET) <= (newest := onnx.defs.onnx_opset_version()):
-        way = "Convert it with onnx.version_converter" if opsets[""] < LEAST_OPSET else "Upgrade the onnx package"
-        raise EmuError(f"{name} is of opset {opsets['']}, and opsets {LEAST_OPSET} to {newest} are known. {way}.")
+    if opsets.get("", 0) > (newest := onnx.defs.onnx_opset_version()):
+        raise EmuError(f"{name} is of opset {opsets['']}, and the newest known is {newest}. Upgrade the onnx package.")
     constants, refusals = {}, []
     for tensor, raw in zip(model.graph.initializer, pieces[2::2], strict=True):
         try:

@@ -12,7 +12,7 @@ import onnx
 from numpy.typing import NDArray
 from onnx import helper
 
-from emu.errors import EmuError
+from emu.errors import EmuError, Unsupported
 from emu.graph.loading import value_of
 from emu.graph.tensors import TensorReader, dtype_of
 from emu.operators.adapters import Value
@@ -20,6 +20,8 @@ from emu.operators.adapters import Value
 Operand = Value | NDArray[Any] | None
 """An array is a constant, and None an optional input that is left out."""
 
+_LEAST_OPSET = 7
+"""Earlier forms broadcast by other rules, and have other defaults."""
 _MOST_INFERRED_ELEMENTS = 1024
 """Inference reads shapes, axes and bounds, and never weights."""
 _RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
@@ -70,6 +72,9 @@ class Node:
         """What ONNX can tell of the outputs. It raises for a node that is not valid."""
         if self.schema is None or self.has_graphs:
             return {}
+        is_old = not self.proto.domain and self.opset < _LEAST_OPSET
+        if is_old and onnx.defs.get_schema(self.kind, _LEAST_OPSET).since_version > self.opset:
+            raise Unsupported(f"It has the form of opset {self.opset}. Convert the model with onnx.version_converter.")
         given = {name: each for name, each in zip(self.inputs, inputs, strict=True) if each is not None}
         # Only the newest pools drop a last window that starts in the padding, though runtimes always have.
         schema = onnx.defs.get_schema(self.kind) if "ceil_mode" in self.defaults else self.schema

@@ -56,6 +56,10 @@ def _example(rng: np.random.Generator, shape: tuple[int, ...] = (512, 512), dens
     return condition
 
 
+def _node(job: emu.Job, x: Any) -> Any:
+    return transpose(job, where(job, x, "int32"))
+
+
 @emu.operator(
     inputs=["condition"],
     reference=_reference,
@@ -64,7 +68,7 @@ def _example(rng: np.random.Generator, shape: tuple[int, ...] = (512, 512), dens
     prepare=_device_condition,
     cases=HOOKS,
     c=[NONZERO],
-    onnx={"NonZero": lambda job, x: transpose(job, where(job, x, "int32"))},
+    onnx={"NonZero": _node},
 )
 def where(job: emu.Job, condition: NDArray[Any], index_dtype: Any = "int64") -> NDArray[Any]:
     """The `[count, rank]` coordinates of the non-zero elements, in row-major order."""

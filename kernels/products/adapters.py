@@ -39,7 +39,9 @@ def _gemm(
     def scaled(x: Any, factor: float, name: str) -> Any:
         return x if x is None or factor == 1 else multiply(job, x, np.array(dtypes.scalar(factor, x.dtype, name)))
 
-    a, b = transpose(job, a) if transA else a, transpose(job, b) if transB else b
+    if transA and a.ndim > 1:
+        a = transpose(job, a, (*range(a.ndim - 2), -1, -2))
+    b, c = transpose(job, b) if transB else b, c if beta else None
     a, b = (scaled(a, alpha, "alpha"), b) if a.size <= b.size else (a, scaled(b, alpha, "alpha"))
     return operator(job, a, b, scaled(c, beta, "beta"), activation)
 
@@ -51,7 +53,7 @@ def _prepare_gemm(a: Any, b: Any, c: Any = None, *, alpha: float, beta: float, t
         b, changes = b.T if transB else b, {"transB": 0, "alpha": 1}
         b = b if alpha == 1 else b * alpha
     if c is not None and are_constant(c) and c.dtype.kind == "f":
-        c, changes = c * beta, changes | {"beta": 1}
+        c, changes = c * beta if beta else None, changes | {"beta": 1}
     return (a, b, c), changes
 
 

@@ -52,7 +52,7 @@ overload(_line, strict=False, jit_options=INTERNAL)(
 
 
 @functools.cache
-def _kernel(centre: str | None, term: Kernel, finish: Kernel) -> Kernel:
+def _kernel(centre: str | None, term: Kernel, finish: Kernel, but_one: bool) -> Kernel:
     add = common.scalar_kernel(_add, False, reordered=True)
     fold, is_mean, is_centred = (
         common.scalar_kernel(_greater, False) if centre == "max" else add,
@@ -63,8 +63,8 @@ def _kernel(centre: str | None, term: Kernel, finish: Kernel) -> Kernel:
     def each_row(core: Any, blocks: Any, is_whole: bool, initial: Any, count: Any, parameters: Any) -> None:
         kind = type(count)
         for found in core.blocks(blocks):
-            step, x, others = found[0], found[1], found[2:-4]
-            out, totals, centres, terms = found[-4:]
+            step, x, others = found[0], found[1], found[2:-5]
+            out, totals, centres, peaks, terms = found[-5:]
             now, begins = _ALL if is_whole else step.start[-1] + 1 - is_centred, step.start[1] == 0
             for slab in range(totals.shape[0]):
                 for lane in range(totals.shape[1]):
@@ -77,12 +77,21 @@ def _kernel(centre: str | None, term: Kernel, finish: Kernel) -> Kernel:
                     if now == _CENTRE:
                         continue
                     middle, total = centres[slab, lane] if is_centred else initial, kind(0)
+                    ties = kind(0)
                     for i in range(row.size):
-                        terms[i] = term(kind(get(row, i)) - middle)
-                        total = add(total, terms[i])
+                        centred = kind(get(row, i)) - middle
+                        terms[i] = term(centred)
+                        if but_one and centred == 0:
+                            ties = add(ties, kind(1))
+                        else:
+                            total = add(total, terms[i])
                     if now != _FINISH:
                         totals[slab, lane] = total if begins else totals[slab, lane] + total
                     total = totals[slab, lane]
+                    if but_one:
+                        if now != _FINISH:
+                            peaks[slab, lane] = ties if begins else peaks[slab, lane] + ties
+                        total += kind((peaks[slab, lane] - kind(1)) * term(kind(0)))
                     for i in range(results.size):
                         numbers = kind(get(row, i)) - middle, terms[i], total, count
                         put(results, i, finish(*(numbers + get_each(others, i) + parameters)))
@@ -97,6 +106,7 @@ class Rows:
     finish: Callable[..., Any]
     term: Callable[..., Any]
     centre: str | None
+    but_one: bool = False
 
     def run(
         self,
@@ -116,14 +126,15 @@ class Rows:
         row = "o (n i)" if inner == 1 else "o n i"
         late = row.replace("n", f"n+{length}*p-{length * (passes - 1)}")  # only the last pass lies inside the output
         blocks = job.blocks(
-            f"{', '.join([row, *['n'] * len(others)])} -> {late}, o i, o i, n",
-            *(x, *others, out, dtype if totals is None else totals, dtype, dtype),
+            f"{', '.join([row, *['n'] * len(others)])} -> {late}, o i, o i, o i, n",
+            *(x, *others, out, dtype if totals is None else totals, dtype, dtype if self.but_one else None, dtype),
             sizes={"p": 1, "n": max(length, 1) if is_whole else None},
             extents={"p": passes},
             inner="p n",
         )
         narrow = common.is_narrow(dtype)
-        kernel = _kernel(self.centre, *(common.scalar_kernel(each, narrow) for each in (self.term, self.finish)))
+        term, finish = (common.scalar_kernel(each, narrow) for each in (self.term, self.finish))
+        kernel = _kernel(self.centre, term, finish, self.but_one)
         initial, numbers = dtype.type(-math.inf if self.centre == "max" else 0), common.scalars(parameters, dtype)
         job.phase(kernel, blocks, is_whole, initial, dtype.type(length), numbers, name=self.finish.__name__)
 
@@ -135,6 +146,7 @@ def rowwise(
     centre: str | None = None,
     others: Mapping[str, float] | None = None,
     trailing: bool = False,
+    but_one: bool = False,
     kinds: str = "f",
     **declarations: Any,
 ) -> Callable[[Callable[..., Any]], Operator]:
@@ -143,10 +155,13 @@ def rowwise(
     `centre` is `max`, `mean` or None: it is taken off each element, and `term` of the rest is added up over the row.
     `others` are optional inputs as long as a row, each with the value that stands in for it.
     With `trailing`, a row is all axes from `axis` on. Integers give fp32.
+    With `but_one`, the total leaves out one of the row's largest elements, whose term would swamp small ones.
     """
     optional = dict(others or {})
     if centre not in ("max", "mean", None):
         raise EmuError(f"centre is {centre!r}. Use 'max', 'mean' or None.")
+    if but_one and centre != "max":
+        raise EmuError("but_one leaves out a row's largest element, which needs centre='max'.")
 
     def row_axes(x: NDArray[Any], axis: Any) -> slice:
         first = as_axis(axis, max(x.ndim, 1))
@@ -161,7 +176,7 @@ def rowwise(
         return x.shape, x.dtype if x.dtype.kind in "fc" else np.float32
 
     def declare(finish: Callable[..., Any]) -> Operator:
-        rows = Rows(finish, term, centre)
+        rows = Rows(finish, term, centre, but_one)
 
         def run(job: Job, x: NDArray[Any], *given: Any, axis: Any, **parameters: Any) -> NDArray[Any]:
             out, axes = job.output(), row_axes(x, axis)
