@@ -62,6 +62,7 @@ class Plan(NamedTuple):
         return self.block_bytes(operand) * copies * (copies > 1)
 
     @property
+    @lru_cache(maxsize=4096)  # noqa: B019
     def tile_bytes(self) -> int:
         return max(self.block_bytes(each) for each in self.cut.space.operands if each.role <= OUTPUT)
 
@@ -70,12 +71,14 @@ class Plan(NamedTuple):
         pieces = self.pieces
         return buffers if operand.role <= OUTPUT and any(pieces[axis] > 1 for axis in operand.axes) else 1
 
+    @lru_cache(maxsize=4096)  # noqa: B019
     def l2_bytes(self, buffers: int) -> int:
         return sum(
             self.slots(each, buffers) * aligned(self.block_bytes(each)) + aligned(self.stretched_bytes(each))
             for each in self.cut.space.operands
         )
 
+    @lru_cache(maxsize=4096)  # noqa: B019
     def events(self) -> int:
         """At most: for each step its DMAs, a wait, and a few stretches of compute."""
         space = self.cut.space

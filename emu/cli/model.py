@@ -210,8 +210,9 @@ def _show(runs: Sequence[Run], labels: list[str], as_json: bool) -> None:
     if as_json:
         print_json([report.to_dict() for report in reports] if runs[1:] else reports[0].to_dict())
     else:
-        previews = (preview(array, name) for name, array in runs[0].output.items())
-        console().print(*previews, side_by_side(reports, labels) if runs[1:] else reports[0])
+        for name, array in runs[0].output.items():
+            console().print(preview(array, name))
+        console().print(side_by_side(reports, labels) if runs[1:] else reports[0])
 
 
 command = options.as_command("model", model, "emu model net.onnx --input image=cat.npy --mask 0xff --csv layers.csv")

@@ -79,13 +79,16 @@ class Log:
     def of_phases(self, first: int, stop: int) -> Log:
         """Those phases as a run of their own."""
         bounds = self.bounds[first : stop + 1]
-        parts = [self.events[start:end].copy() for start, end in zip(bounds[0], bounds[-1], strict=True)]
-        for part, skipped in zip(parts, bounds[0] - self.bounds[0], strict=True):
-            part["count"][part["kind"] == WAIT] -= skipped
-        starts = np.cumsum([0, *map(len, parts[:-1])])
+        records, lengths = (
+            self.events.view((np.void, EVENT.itemsize)),
+            bounds[-1] - bounds[0],
+        )  # or NumPy copies by field
+        events = np.concatenate([records[start:end] for start, end in bounds[[0, -1]].T.tolist()]).view(EVENT)
+        events["count"] -= np.repeat(bounds[0] - self.bounds[0], lengths) * (events["kind"] == WAIT)
+        starts = np.cumsum(lengths) - lengths
         return replace(
             self,
-            events=np.concatenate(parts),
+            events=events,
             bounds=bounds - bounds[0] + starts,
             phases=self.phases[first:stop],
             launched=self.launched and not first,
@@ -102,6 +105,7 @@ class Log:
         """What DMAs read there, and what they wrote."""
         if all(tensor.region != region for tensor in self.tensors):
             return 0, 0
-        there = self.events[(self.events["kind"] <= STORE) & (self.events["region"] == REGIONS.index(region))]
-        nbytes = there["rows"].astype(np.int64) * there["row_bytes"]
-        return int(nbytes[there["kind"] == LOAD].sum()), int(nbytes[there["kind"] == STORE].sum())
+        events = self.events
+        there = np.flatnonzero((events["kind"] <= STORE) & (events["region"] == REGIONS.index(region)))
+        nbytes, kinds = events["rows"][there].astype(np.int64) * events["row_bytes"][there], events["kind"][there]
+        return int(nbytes[kinds == LOAD].sum()), int(nbytes[kinds == STORE].sum())

@@ -108,9 +108,9 @@ def rows(stages: Sequence[Stage], whole: Estimate) -> Iterator[dict[str, Any]]:
     for stage in stages:
         span = stage.first_phase, stage.stop_phase
         cycles = ends[span[1]] - ends[span[0]]
-        own = (
-            whole if span == (0, len(log.phases)) else Estimate(log.of_phases(*span), whole.chip, whole.background_gbps)
-        )
+        own = whole
+        if span != (0, len(log.phases)):
+            own = Estimate(log.of_phases(*span), whole.chip, whole.background_gbps, is_brief=True)
         yield {
             "name": stage.name,
             "op": stage.op,

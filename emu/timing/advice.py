@@ -57,7 +57,11 @@ def _remedy(estimate: Estimate) -> Remedy | None:
         return other_banks(estimate, collided)
     if in_fp32.saved_cycles >= _WORTH_A_WORD * cycles:
         return in_fp32
-    return _cores(core) or (costliest_line(estimate) if estimate.bound == "compute" else None)
+    if remedy := _cores(core):
+        return remedy
+    # A loop that keeps two kinds of unit equally busy gains nothing from sparing one.
+    remedy = costliest_line(estimate) if estimate.bound == "compute" else None
+    return remedy if remedy and remedy.saved_cycles >= _WORTH_A_WORD * cycles else None
 
 
 def _collision_cycles(estimate: Estimate) -> int:

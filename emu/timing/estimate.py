@@ -22,23 +22,17 @@ from emu.timing.totals import COUNTS, CYCLES, tally
 
 
 class Estimate:
-    def __init__(self, log: Log, chip: Chip, background_gbps: float) -> None:
+    def __init__(self, log: Log, chip: Chip, background_gbps: float, *, is_brief: bool = False) -> None:
+        """A brief one times the log once: it has its lanes and its bound, but no range and no losses."""
         self.log, self.chip, self.background_gbps = log, chip, background_gbps
         self._background_share = background_gbps / chip["ddr.peak_gbps"]
         self.crowds = find_crowds(log, rates := rates_at(chip))
-        totals, reach, self.sync_cycles = tally(log, self.crowds, rates, _single_ends(chip), self._background_share)
+        ends = _single_ends(chip)[: 0 if is_brief else None]
+        totals, reach, self.sync_cycles = tally(log, self.crowds, rates, ends, self._background_share)
         """By count of cores, what launch and barriers would cost."""
         self.work = Work(log, chip)
-        self.reach = dict(zip(_of_transfers(chip), reach, strict=True)) | self.work.reach()
-        """By uncertain figure, how far its range can be expected to move the cycles at most."""
-        self._suspects = tuple(sorted(self.reach, key=self.reach.__getitem__, reverse=True))
-
-        batch = _batch(chip, self._suspects[:1], whole_report=True)
-        timed = self._timings(batch.rates, batch.modes)
-        self.cycles, contiguous, alone = timed.cycles[0], min(timed.cycles[:2]), timed.cycles[-1]
-        self.low_and_high, *self._first_span = self._enclosing(timed, batch)
-        self.losses = self.cycles - contiguous, max(contiguous - alone, 0)
-        """The cycles lost to inefficient access, and then those lost to sharing a memory."""
+        timed = self._timings(rates[np.newaxis], np.array([ACTUAL], np.int64)) if is_brief else self._explain(reach)
+        self.cycles = timed.cycles[0]
 
         lanes = timed.lanes(0)
         self.lanes = {name: lanes[name].tolist() for name in TIMES}
@@ -56,6 +50,20 @@ class Estimate:
             "sync": self.sync_cycles[len(log.cores)],
         }
         """The cycles that each resource needs. The largest bounds the run."""
+
+    def _explain(self, reach: list[float]) -> Timings:
+        chip = self.chip
+        self.reach = dict(zip(_of_transfers(chip), reach, strict=True)) | self.work.reach()
+        """By uncertain figure, how far its range can be expected to move the cycles at most."""
+        self._suspects = tuple(sorted(self.reach, key=self.reach.__getitem__, reverse=True))
+
+        batch = _batch(chip, self._suspects[:1], whole_report=True)
+        timed = self._timings(batch.rates, batch.modes)
+        self.cycles, contiguous, alone = timed.cycles[0], min(timed.cycles[:2]), timed.cycles[-1]
+        self.low_and_high, *self._first_span = self._enclosing(timed, batch)
+        self.losses = self.cycles - contiguous, max(contiguous - alone, 0)
+        """The cycles lost to inefficient access, and then those lost to sharing a memory."""
+        return timed
 
     def _timings(self, rates: NDArray[np.float64], modes: NDArray[np.int64]) -> Timings:
         return Timings(self.log, self.crowds, rates, modes, self._background_share)

@@ -43,7 +43,7 @@ class Work:
         self._chip, self._cores = chip, len(log.cores)
         bounds = log.bounds if phases is None else log.bounds[phases.start : phases.stop + 1]
         spans = log.tally_bounds if phases is None else log.tally_bounds[phases.start : phases.stop + 1]
-        most_sites = min(len(log.events) + len(log.tallies), _MOST_LINES)
+        most_sites = min(sum(int((each[-1:] - each[:1]).sum()) for each in (bounds, spans)), _MOST_LINES)
         self._lines, sums = np.zeros(2 << most_sites.bit_length(), _LINE), np.zeros(1, _SUMS)
         _add_up(rates_at(chip), log.events, bounds, log.tallies, spans, self._lines, sums)
         self._sums = sums = sums[0]

@@ -13,6 +13,13 @@ import emu
 def leaking(x):
     return x if x > 0 else x / 8
 """
+NEGATE = """
+#include "78NE/utils.h"
+void negate(const float *x, float *y, int n, int mask) {
+    int share = n / GetCoreNum(mask), first = share * GetLogicCoreId(mask, DNUM);
+    for (int i = first; i < first + share; i++) y[i] = -x[i];
+}
+"""
 
 
 @emu.elementwise(onnx="mine.Scale")
@@ -67,3 +74,21 @@ def test_check_holds_an_operator_to_its_own_reference(dev, model_of, floats):
     model = model_of("(float[9] x) => (float[9] y) { y = mine.Double(x) }")
     with pytest.raises(emu.EmuError, match="The layer 'y' .* differs from the reference of doubled"):
         emu.run_model(dev, model, {"x": floats(9)}, operators=[doubled], check=True)
+
+
+@pytest.mark.slow
+def test_it_may_be_written_in_c(dev, model_of, floats, tmp_path):
+    (tmp_path / "negate.c").write_text(NEGATE)
+    library = emu.compile_c(tmp_path / "negate.c")
+
+    @emu.operator(inputs=["x"], reference=np.negative, onnx="Neg")
+    def negate(job, x):
+        y = job.output(x.shape, x.dtype)
+        job.phase(library.negate, x, y, x.size, job.core_mask)
+        return y
+
+    model = model_of("(float[4096] x) => (y) { a = Neg(x) b = Relu(a) y = Neg(b) }")
+    run = emu.run_model(dev, model, {"x": floats(4096)}, operators=[negate], check=True)
+    assert_allclose(run.output["y"], np.minimum(floats(4096), 0))
+    assert [stage["op"] for stage in run.report.stages] == ["negate", "relu", "negate"]
+    assert (run.report.stages[0]["ddr_read_bytes"], run.report.stages[0]["smc_write_bytes"]) == (4 * 4096, 4 * 4096)
