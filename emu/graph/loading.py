@@ -68,7 +68,8 @@ def load(source: Any) -> Graph:
         return kept
     _last.clear()
     stamps = [stamp_of(os.path.abspath(path))] if path and os.path.isfile(path) else []
-    model, reader = _parse(path) if path else source, TensorReader(path)
+    model = source if isinstance(source, onnx.ModelProto) else _parse(str(path))
+    reader = TensorReader(path)
     name = os.path.basename(path) if path else str(model.graph.name) or "The model"
     pieces = list(_pieces(model))
     graph = _graph(name, model, pieces, reader)

@@ -111,11 +111,11 @@ class Node:
         from onnx.reference import ReferenceEvaluator  # it takes long to import, and many models fold nothing
 
         feeds = {name: each for name, each in zip(self.inputs, inputs, strict=True) if name}
-        ends = ([onnx.ValueInfoProto(name=name) for name in names if name] for names in (feeds, self.outputs))
+        ins, outs = ([onnx.ValueInfoProto(name=name) for name in names if name] for names in (feeds, self.outputs))
         try:
             with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-                graph = helper.make_graph([self.proto], "node", *ends)
-                results = iter(ReferenceEvaluator(graph, dict(self._opsets)).run(None, feeds))  # type: ignore[arg-type]
+                graph = helper.make_graph([self.proto], "node", ins, outs)
+                results = iter(ReferenceEvaluator(graph, dict(self._opsets)).run(None, feeds))
                 return [np.asarray(next(results)) if name else None for name in self.outputs]
         except Exception as error:  # the reference raises whatever NumPy does
             raise EmuError(f"ONNX's reference cannot compute it: {error.__cause__ or error}") from None

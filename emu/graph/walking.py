@@ -139,7 +139,7 @@ class Walk:
 
     def _take(self, step: Step) -> None:
         node, job = step.node, self._job
-        inputs = [self._values[each.name] if isinstance(each, Value) else each for each in step.inputs]
+        inputs: list[Any] = [self._values[each.name] if isinstance(each, Value) else each for each in step.inputs]
         if step.server is None:
             results = node.evaluate(inputs)
         else:

@@ -78,7 +78,8 @@ def kernels(
 def _in_workers(call: Callable[[int], None], tasks: int, workers: int) -> Iterator[None]:
     """Yields as each task ends. A worker is sent the next as it reports the last, and ends when its pipe closes."""
     context, waiting = multiprocessing.get_context("fork"), list(reversed(range(tasks)))
-    processes, pipes = [], []
+    processes = []
+    pipes: list[Any] = []
     try:
         with contextlib.suppress(OSError), between_compilations(), warnings.catch_warnings(action="ignore"):
             for _ in range(workers):
@@ -114,7 +115,8 @@ def _serve(call: Callable[[int], None], pipe: Any, parents_ends: list[Any]) -> N
         for end in parents_ends:
             end.close()
         while True:
-            pipe.send(call(pipe.recv()))
+            call(pipe.recv())
+            pipe.send(None)
     finally:
         os._exit(0)
 
