@@ -4,7 +4,21 @@ from __future__ import annotations
 
 from typing import Any
 
-from emu.ckernels.context import ARGUMENT, FAULT, NEAR, READ_ONLY, RECENTS, SLOT, WINDOW, context_of, offset_of, slot_of
+import numpy as np
+
+from emu.ckernels.context import (
+    ARGUMENT,
+    FAULT,
+    NEAR,
+    READ_ONLY,
+    RECENTS,
+    SLOT,
+    STRETCH,
+    WINDOW,
+    context_of,
+    offset_of,
+    slot_of,
+)
 from emu.ckernels.stamps import plain_act, stamp
 from emu.compiler.decorators import compiled, inlined, routine
 from emu.compiler.pointers import view
@@ -13,7 +27,7 @@ from emu.core.state import State, core_at, fail
 from emu.log.counts import FAR_BYTES, MEASURES
 
 _FIRST_FAR = MEASURES.index(FAR_BYTES[0])
-_COUNTS, _SLOT_BYTES = offset_of("far") + 8, SLOT.itemsize
+_NEAR_COUNT, _FAR_COUNTS, _SLOT_BYTES = offset_of("near_bytes"), offset_of("far") + 8, SLOT.itemsize
 
 
 @inlined
@@ -58,29 +72,39 @@ def find(core: State, address: int, nbytes: int, write: int, root: int, extent: 
     return place
 
 
-def access(core: State, address: int, nbytes: int, write: int, site: int, root: int, extent: int) -> int:
-    """Gives the host's address."""
+@inlined
+def _counter(core: State, window: Any, write: int) -> int:
+    """The host address at which this line's bytes in that window are added up."""
+    if window["flags"] & NEAR:
+        return core._context + _NEAR_COUNT
+    context, key = context_of(core), core._site << 3 | 2 * window["region"] + write + 1
+    place = slot_of(context["far"], key)
+    if not context["far"][place]["key"]:
+        context["far"][place]["key"], context["far_order"][context["far_count"]] = key, place
+        context["far_count"] += 1
+    return core._context + _FAR_COUNTS + _SLOT_BYTES * place
+
+
+def access(core: State, address: int, nbytes: int, root: int, extent: int, number: int, write: int, site: int) -> int:
+    """Gives the host's address. `number` tells the code's loads and stores apart."""
     if not nbytes:
         return core._context
     core._site, context = site, context_of(core)
     window = window_at(core, find(core, address, nbytes, write, root, extent, 0))
+    offset, recent = address - window["start"], context["recents"][number % RECENTS]
+    recent["key"], recent["counter"], recent["shadow"] = context["stretch"] + number, _counter(core, window, write), 0
+    recent["start"], recent["extent"], recent["host"] = (
+        window["start"],
+        window["stop"] - window["start"],
+        window["host"],
+    )
+    view(recent["counter"], 1, np.int64)[0] += nbytes
     if context["acts"]:
+        stamps = view(window["shadow"] + 8 * offset, 1, np.int64)
+        recent["shadow"], recent["before"] = window["shadow"], stamps[0]
         stamp(core, window, address, nbytes, write, plain_act(core))
-    if not window["flags"] & NEAR:
-        key = site << 3 | 2 * window["region"] + write + 1
-        place = slot_of(context["far"], key)
-        if not context["far"][place]["key"]:
-            context["far"][place]["key"], context["far_order"][context["far_count"]] = key, place
-            context["far_count"] += 1
-        context["far"][place]["value"] += nbytes
-        if context["far"][place]["key"] == key and not context["acts"]:
-            recent = context["recents"][(2 * site + write) % RECENTS]
-            recent["key"], recent["start"], recent["host"] = 2 * site + write, window["start"], window["host"]
-            recent["extent"], recent["counter"] = (
-                window["stop"] - window["start"],
-                core._context + _COUNTS + _SLOT_BYTES * place,
-            )
-    return window["host"] + address - window["start"]
+        recent["after"] = stamps[0]
+    return window["host"] + offset
 
 
 @routine
@@ -90,9 +114,9 @@ def log_far_bytes(core: State) -> None:
     for order in range(context["far_count"]):
         slot = context["far"][context["far_order"][order]]
         add_stall(core, _FIRST_FAR + (slot["key"] & 7) - 1, slot["value"], slot["key"] >> 3)
-        context["recents"][(2 * (slot["key"] >> 3) + (slot["key"] + 1) % 2) % RECENTS]["extent"] = 0
         slot["key"] = slot["value"] = 0
     context["far_count"] = 0
+    context["stretch"] += STRETCH
 
 
 @compiled

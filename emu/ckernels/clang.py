@@ -81,3 +81,8 @@ def to_ir(text: bytes, macros: Mapping[str, object], own: Sequence[str] = ()) ->
     flags = [*_TO_IR, *(f"-fno-builtin-{name}" for name in own)]
     made = _run([*flags, "-fdebug-compilation-dir=/", *_defining(macros), "-"], text).decode()
     return _INT_TO_POINTER.sub(r"\1 = zext\2", made)
+
+
+def with_types(text: bytes, macros: Mapping[str, object]) -> str:
+    """IR with full debug information, which the rewrites could not read."""
+    return _run([*_TO_IR, "-g", *_defining(macros), "-"], text).decode()

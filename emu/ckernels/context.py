@@ -31,19 +31,24 @@ NEAR, ARGUMENT, READ_ONLY, SCRATCH = 1, 2, 4, 8
 """A window's flags. What is near costs as the core's own L2. Scratch is L2 that must be written before it is read."""
 
 SLOT = np.dtype(_record("key", "value"))
-RECENT = np.dtype(_record("key", "start", "extent", "host", "counter"))
-"""The far window that a line last read, or wrote, and the host address of the count of those bytes."""
+RECENT = np.dtype(_record("key", "start", "extent", "host", "counter", "shadow", "before", "after"))
+"""What a load or store of the code last found: its window, and the host address of the count of its bytes.
+
+In a checked run it also found it safe to turn a byte's stamps from `before` to `after`. All this holds for one stretch.
+"""
+STRETCH = 2**20
+"""What `stretch` gains at each DMA, wait and turn. A recent's key is that plus the number of its load or store."""
 HANDLE = np.dtype(_record("open", "ticket", "act"))
 CONTEXT = np.dtype(
     [
         *_record("l2_host", "l2_global", "l2_fast_bytes", "private_host"),
-        *_record("stack", "stack_low", "host_stack", "stop", "fresh"),
+        *_record("stack", "stack_low", "host_stack", "stop", "fresh", "stretch", "near_bytes"),
         *_record("windows", "window_count", "acts", "place", "l2_reach", "far_count", "unwritten_count"),
         ("handles", HANDLE, HANDLES),
         ("unwritten", np.int64, MOST_SITES),  # the sites that read L2 which nothing had written
         ("far", SLOT, SLOTS),  # by site and measure, the bytes of plain accesses that are not yet logged
         ("far_order", np.int64, SLOTS),
-        ("recents", RECENT, RECENTS),  # by the key's remainder; the key is twice the site, plus one for a write
+        ("recents", RECENT, RECENTS),  # by the remainder of the key
         ("site_acts", SLOT, SLOTS),
     ]
 )

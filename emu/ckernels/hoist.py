@@ -8,7 +8,8 @@ from __future__ import annotations
 import re
 
 from emu.ckernels.lines import Lines
-from emu.ckernels.translate import FOUND, Translator, pointer_of, redirected
+from emu.ckernels.prelude import FOUND
+from emu.ckernels.translate import Translator, pointer_of, redirected
 from emu.compiler.flow import Flow, Loop
 from emu.compiler.ir import NAME, Instruction, integer
 from emu.compiler.program import Program

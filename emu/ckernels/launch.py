@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from emu.ckernels.access import end_stretch
 from emu.ckernels.board import Board
+from emu.ckernels.context import STRETCH
 from emu.ckernels.core import Core
 from emu.ckernels.findings import Findings
 from emu.ckernels.unit import Unit
@@ -79,6 +80,7 @@ def _take_turns(launch: Launch, cores: list[Core], findings: Findings) -> None:
         states["_waited"] = states["_issued"]  # the timing of a phase's end waits for all DMA
         for core in running:
             core.barrier = None
+            core.context["stretch"] += STRETCH
             core.turn.take()
             findings.enforce(core)
             if core.context["far_count"]:

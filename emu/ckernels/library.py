@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Mapping
-from functools import lru_cache
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from emu.chips import load_chip
 from emu.ckernels import clang, symbols
 from emu.ckernels.addresses import Map
 from emu.ckernels.launch import Outcome, run
+from emu.ckernels.pointees import Pointee, pointees
 from emu.ckernels.prototype import Prototype
 from emu.ckernels.unit import Unit
 from emu.compiler.decorators import DISABLED
@@ -45,6 +48,11 @@ class Library:
         if addresses not in self._units:
             self._units[addresses] = Unit(self._texts, dict(self._macros), addresses)
         return self._units[addresses]
+
+    @cached_property
+    def _pointees(self) -> dict[str, list[Pointee | None]]:
+        macros = self._default.map.macros() | dict(self._macros)
+        return {name: each for text in self._texts for name, each in pointees(clang.with_types(text, macros)).items()}
 
     def __reduce__(self) -> Any:
         return _library, (self._texts, self._macros)
@@ -103,7 +111,18 @@ class Function(ForeignKernel):
             raise EmuError("A C kernel needs Numba's compiler. Unset NUMBA_DISABLE_JIT.")
         unit = self._library._unit(Map.of(launch.chip))
         outcome = run(launch, unit, _entry(unit, self.name, launch.group.checked), argv)
-        return outcome._replace(warnings=self._library._warnings + outcome.warnings)
+        return outcome._replace(warnings=[*self._library._warnings, *self._misread(launch), *outcome.warnings])
+
+    def _misread(self, launch: Launch) -> Iterator[str]:
+        """NumPy's default dtypes are twice as wide as C's usual types, and the bytes are passed as they are."""
+        for place, value in enumerate(launch.arguments.values):
+            if isinstance(value, np.ndarray):
+                pointee = dict(enumerate(self._library._pointees.get(self.name, ()))).get(place)
+                if pointee and not pointee.takes(value.dtype):
+                    yield (
+                        f"{self.name}'s {self.parameters[place]} points to {pointee.name}, and gets an array of "
+                        f"{value.dtype}. Convert it to {pointee.dtype}, or view it as uint8 if its bytes are meant."
+                    )
 
 
 class Main(Function):

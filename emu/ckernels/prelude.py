@@ -13,6 +13,7 @@ from emu.compiler.program import Program
 NEAR = "ptr %emu.l2_host, i64 %emu.l2_global, i64 %emu.l2_fast_bytes, ptr %emu.private_host"
 """What the fast path needs. Each function of the kernel reads it once."""
 ENTER = f"ptr {CORE}, ptr %emu.context"
+FOUND = "{ptr, i1}"
 
 _HOST_STACK_BYTES = 2**21
 
@@ -127,14 +128,8 @@ def _stack(unit: Unit) -> str:
         }}"""
 
 
-def _memory(unit: Unit) -> str:
+def _fast_path(unit: Unit) -> str:
     """`near` and `inside` give a host address, and whether it is one that the fast path may use."""
-    found, facts = "{ptr, i1}", "i64 %address, i64 %bytes, i64 %write, i64 %site, i64 %root, i64 %extent"
-    recent = " ".join(
-        f"%{name}.at = getelementptr [{len(RECENT)} x i64], ptr %recents, i64 %place, i64 {word} "
-        f"%last.{name} = load i64, ptr %{name}.at"
-        for word, name in enumerate(RECENT.names or ())
-    )
     return f"""
         define internal i1 @emu.c.within(i64 %offset, i64 %bytes, i64 %extent) alwaysinline {{
           %past = add i64 %extent, 1
@@ -142,72 +137,111 @@ def _memory(unit: Unit) -> str:
           %fits = icmp ult i64 %offset, %room
           ret i1 %fits
         }}
-        define internal {found} @emu.c.in(ptr %host, i64 %start, i64 %extent, i64 %address, i64 %bytes) alwaysinline {{
+        define internal {FOUND} @emu.c.in(ptr %host, i64 %start, i64 %extent, i64 %address, i64 %bytes) alwaysinline {{
           %offset = sub i64 %address, %start
           %fits = call i1 @emu.c.within(i64 %offset, i64 %bytes, i64 %extent)
           %pointer = getelementptr i8, ptr %host, i64 %offset
-          %half = insertvalue {found} poison, ptr %pointer, 0
-          %both = insertvalue {found} %half, i1 %fits, 1
-          ret {found} %both
+          %half = insertvalue {FOUND} poison, ptr %pointer, 0
+          %both = insertvalue {FOUND} %half, i1 %fits, 1
+          ret {FOUND} %both
         }}
-        define internal {found} @emu.c.near({NEAR}, i64 %address, i64 %bytes, i64 %root, i64 %extent) alwaysinline {{
-          %global = call {found} @emu.c.in(
+        define internal {FOUND} @emu.c.near({NEAR}, i64 %address, i64 %bytes, i64 %root, i64 %extent) alwaysinline {{
+          %global = call {FOUND} @emu.c.in(
             ptr %emu.l2_host, i64 %emu.l2_global, i64 %emu.l2_fast_bytes, i64 %address, i64 %bytes)
-          %is_global = extractvalue {found} %global, 1
+          %is_global = extractvalue {FOUND} %global, 1
           br i1 %is_global, label %done, label %try_local, !prof !{{!"branch_weights", i32 3, i32 1}}
         try_local:
-          %local = call {found} @emu.c.in(
+          %local = call {FOUND} @emu.c.in(
             ptr %emu.l2_host, i64 {unit.map.l2}, i64 %emu.l2_fast_bytes, i64 %address, i64 %bytes)
-          %is_local = extractvalue {found} %local, 1
+          %is_local = extractvalue {FOUND} %local, 1
           br i1 %is_local, label %done, label %try_private
         try_private:
-          %private = call {found} @emu.c.in(
+          %private = call {FOUND} @emu.c.in(
             ptr %emu.private_host, i64 {unit.map.private}, i64 {unit.private_bytes}, i64 %address, i64 %bytes)
           br label %done
         done:
-          %found = phi {found} [%global, %0], [%local, %try_local], [%private, %try_private]
-          ret {found} %found
+          %found = phi {FOUND} [%global, %0], [%local, %try_local], [%private, %try_private]
+          ret {FOUND} %found
         }}
-        define internal {found} @emu.c.inside({NEAR}, i64 %address, i64 %bytes, i64 %root, i64 %extent) alwaysinline {{
+        define internal {FOUND} @emu.c.inside({NEAR}, i64 %address, i64 %bytes, i64 %root, i64 %extent) alwaysinline {{
           %offset = sub i64 %root, {unit.map.private}
           %host = getelementptr i8, ptr %emu.private_host, i64 %offset
-          %found = call {found} @emu.c.in(ptr %host, i64 %root, i64 %extent, i64 %address, i64 %bytes)
-          ret {found} %found
-        }}
-        define internal ptr @emu.c.far({ENTER}, {facts}) noinline {{
-          %twice = shl i64 %site, 1
-          %key = add i64 %twice, %write
-          %place = urem i64 %key, {RECENTS}
+          %found = call {FOUND} @emu.c.in(ptr %host, i64 %root, i64 %extent, i64 %address, i64 %bytes)
+          ret {FOUND} %found
+        }}"""
+
+
+def _slow_path() -> str:
+    """`far` does what the same load or store did the last time, if all is alike, and else asks `access`."""
+    facts = "i64 %address, i64 %bytes, i64 %root, i64 %extent, i64 %number, i64 %write, i64 %site"
+    names = RECENT.names or ()
+    recent = " ".join(
+        f"%{name}.at = getelementptr [{len(names)} x i64], ptr %recents, i64 %place, i64 {word} "
+        f"%last.{name} = load i64, ptr %{name}.at"
+        for word, name in enumerate(names)
+    )
+    return f"""
+        define internal i64 @emu.c.far({ENTER}, {facts}) noinline {{
+          %place = urem i64 %number, {RECENTS}
           %recents = {field("recents")}
           {recent}
+          %stretch.at = {field("stretch")}
+          %stretch = load i64, ptr %stretch.at
+          %key = add i64 %stretch, %number
+          %same = icmp eq i64 %key, %last.key
           %offset = sub i64 %address, %last.start
           %fits = call i1 @emu.c.within(i64 %offset, i64 %bytes, i64 %last.extent)
-          %differs = xor i64 %key, %last.key
-          %doubt = or i64 %differs, %extent
-          %same = icmp eq i64 %doubt, 0
-          %known = and i1 %fits, %same
-          %moves = icmp ne i64 %bytes, 0
-          %again = and i1 %known, %moves
-          br i1 %again, label %count, label %find
+          %root.offset = sub i64 %root, %last.start
+          %own = icmp ult i64 %root.offset, %last.extent
+          %known = and i1 %same, %fits
+          %usable = and i1 %known, %own
+          br i1 %usable, label %bound, label %unknown
+        bound:
+          %unbounded = icmp eq i64 %extent, 0
+          br i1 %unbounded, label %choose, label %variable
+        variable:
+          %index = sub i64 %address, %root
+          %inside = call i1 @emu.c.within(i64 %index, i64 %bytes, i64 %extent)
+          br i1 %inside, label %choose, label %unknown
+        choose:
+          %stamps = inttoptr i64 %last.shadow to ptr
+          %end = add i64 %offset, %bytes
+          %unchecked = icmp eq i64 %last.shadow, 0
+          br i1 %unchecked, label %count, label %each
+        each:
+          %byte = phi i64 [%offset, %choose], [%next, %look], [%next, %turn]
+          %all = icmp eq i64 %byte, %end
+          br i1 %all, label %count, label %look
+        look:
+          %next = add i64 %byte, 1
+          %stamp.at = getelementptr i64, ptr %stamps, i64 %byte
+          %stamp = load i64, ptr %stamp.at
+          %turned = icmp eq i64 %stamp, %last.after
+          br i1 %turned, label %each, label %compare
+        compare:
+          %safe = icmp eq i64 %stamp, %last.before
+          br i1 %safe, label %turn, label %unknown
+        turn:
+          store i64 %last.after, ptr %stamp.at
+          br label %each
         count:
           %counter = inttoptr i64 %last.counter to ptr
           %old = load i64, ptr %counter
           %new = add i64 %old, %bytes
           store i64 %new, ptr %counter
-          %sum = add i64 %last.host, %offset
-          %pointer = inttoptr i64 %sum to ptr
-          ret ptr %pointer
-        find:
-          %host = call i64 @emu.c.access({ENTER}, {facts})
-          %other = inttoptr i64 %host to ptr
-          ret ptr %other
+          %host = add i64 %last.host, %offset
+          ret i64 %host
+        unknown:
+          %found = call i64 @emu.c.access({ENTER}, {facts})
+          ret i64 %found
         }}
-        define internal ptr @emu.c.or_far({ENTER}, {found} %near, {facts}) alwaysinline {{
-          %pointer = extractvalue {found} %near, 0
-          %fits = extractvalue {found} %near, 1
+        define internal ptr @emu.c.or_far({ENTER}, {FOUND} %near, {facts}) alwaysinline {{
+          %pointer = extractvalue {FOUND} %near, 0
+          %fits = extractvalue {FOUND} %near, 1
           br i1 %fits, label %done, label %far, !prof !{{!"branch_weights", i32 1000, i32 1}}
         far:
-          %other = call ptr @emu.c.far({ENTER}, {facts})
+          %host = call i64 @emu.c.far({ENTER}, {facts})
+          %other = inttoptr i64 %host to ptr
           ret ptr %other
         done:
           ret ptr %pointer
@@ -216,7 +250,7 @@ def _memory(unit: Unit) -> str:
 
 def add_to(program: Program, unit: Unit) -> None:
     routines = (_routine(name, symbol, count) for name, (symbol, count) in ROUTINES.items())
-    program.kernel.append("".join([*routines, _control(program, unit), _stack(unit), _memory(unit)]))
+    program.kernel.append("".join([*routines, _control(program, unit), _stack(unit), _fast_path(unit), _slow_path()]))
     for name in ("umin", "smin", "usub.sat"):
         program.kernel.declare("i64", f"llvm.{name}.i64", "i64, i64")
     program.kernel.declare("void", "llvm.memcpy.p0.p0.i64", "ptr, ptr, i64, i1")

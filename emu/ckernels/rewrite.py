@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from emu.ckernels import calls, prelude, spins
@@ -28,22 +30,25 @@ def build(unit: Unit, name: str, checked: bool, stub: Any, entry: str) -> Progra
     program = ForeignProgram(stub, entry, CORE, source, calls.INTO_THE_CORE)
     variables = placed(program.kernel, unit.globals_end, unit.globals)
     Counting(language_is_c=True)(program)
+    extents, numbers = {f"@{each.name}": str(each.nbytes) for each in variables.values()}, itertools.count()
     for function in program.kernel.functions:
-        _rewrite(program, function, {f"@{each.name}": str(each.nbytes) for each in variables.values()}, checked)
+        _rewrite(program, function, extents, numbers, checked)
     _relocate(program, unit, variables)
     prelude.add_to(program, unit)
     program.kernel.append(spins.WATCHER)
     return program
 
 
-def _rewrite(program: Program, function: Function, extents: dict[str, str], checked: bool) -> None:
+def _rewrite(
+    program: Program, function: Function, extents: dict[str, str], numbers: Iterator[int], checked: bool
+) -> None:
     flow, guards = Flow(function), Guards(program, function)
     for loop in flow.loops:
         spins.watch(program, flow, loop)
     function.header = plain_header(function)
     function.prologue += prelude.prologue(program)
     guards.insert()
-    translator = Translator(program, function, extents | guards.extents, checked)
+    translator = Translator(program, function, extents | guards.extents, numbers, checked)
     copies = [FastCopy(program, translator, flow, loop) for loop in flow.loops if not checked]
     streams = {access: None for copy in copies for access in copy.streams}
     for instruction in function:

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from emu.ckernels import calls
 from emu.ckernels.lines import Lines, words
-from emu.ckernels.prelude import ENTER, NEAR
+from emu.ckernels.prelude import ENTER, FOUND, NEAR
 from emu.ckernels.roots import root_of
 from emu.compiler import ir
 from emu.compiler.ir import Function, Instruction
 from emu.compiler.program import Program
 from emu.counter.calls import block_move
-
-FOUND = "{ptr, i1}"
 
 
 def pointer_of(access: Instruction) -> str:
@@ -27,8 +25,11 @@ def redirected(access: Instruction, pointer: str) -> str:
 
 
 class Translator:
-    def __init__(self, program: Program, function: Function, extents: Mapping[str, str], checked: bool) -> None:
-        """`extents` has the bytes of each global and local variable, by its name."""
+    def __init__(
+        self, program: Program, function: Function, extents: Mapping[str, str], numbers: Iterator[int], checked: bool
+    ) -> None:
+        """`extents` has the bytes of each global and local variable, by its name. `numbers` are for the accesses."""
+        self._numbers = numbers
         self._program, self._function, self._extents, self._checked = program, function, extents, checked
 
     def is_access(self, instruction: Instruction) -> bool:
@@ -56,7 +57,7 @@ class Translator:
         lines = Lines(self._program)
         address, origin = lines.word("ptr", pointer), self.origin(lines, pointer)
         near = "zeroinitializer" if self._checked else self.near(lines, address, nbytes, origin)
-        facts = words(address, nbytes, int(write), instruction.site, *origin)
+        facts = words(address, nbytes, *origin, next(self._numbers), int(write), instruction.site)
         host = lines.let(f"call ptr @emu.c.or_far({ENTER}, {FOUND} {near}, {facts})")
         instruction.before += lines
         return host

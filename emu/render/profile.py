@@ -49,14 +49,14 @@ class Profile(Printable, Sequence[Line]):
             table = new_table(">Cycles", ">Share", "", "Limit", ">Line", "Source")
             for column in table.columns[:-1]:
                 column.no_wrap = True
-            for row in self._rows(file, {line.line: line for line in shown if line.file == file}, options.ascii_only):
+            for row in self._rows(file, [line for line in shown if line.file == file], options.ascii_only):
                 add_row(table, *row)
             yield from (Text(), Text(printable(file, options.ascii_only), "bold"), table)
         if rest := self._lines[len(shown) :]:
             yield Text(f"Lines under {_LEAST_SHARE:.1%} each take {sum(line.cycles for line in rest):,} more.", "dim")
 
-    def _rows(self, file: str, costly: dict[int, Line], ascii_only: bool) -> Iterator[tuple[Any, ...]]:
-        lines = source_lines(file)
+    def _rows(self, file: str, shown: list[Line], ascii_only: bool) -> Iterator[tuple[Any, ...]]:
+        lines, costly = source_lines(file), {line.line for line in shown}
         near = {line + step for line in costly for step in range(-_CONTEXT_LINES, _CONTEXT_LINES + 1)}
         numbers = sorted(number for number in near if number in costly or lines.get(number, "").strip())
         texts = (lines.get(number, "").rstrip().expandtabs(4) for number in numbers)
@@ -64,10 +64,10 @@ class Profile(Printable, Sequence[Line]):
         for (before, number), source in zip(itertools.pairwise([numbers[0], *numbers]), sources, strict=True):
             if any(lines.get(skipped, "").strip() for skipped in range(before + 1, number)):
                 yield "", "", "", "", Text("...", "dim")
-            if line := costly.get(number):
+            for line in (line for line in shown if line.line == number):
                 share = line.cycles / self._total
                 yield f"{line.cycles:,}", f"{share:.1%}", bar(share, ascii_only), line.limit, str(number), source
-            else:
+            if number not in costly:
                 yield "", "", "", "", Text(str(number), "dim"), Text(source, "dim")
 
 

@@ -14,7 +14,7 @@ from emu.log import sites
 from emu.log.counts import CHARGED_WORK, FLOATS, MEASURES, OPERATIONS, PRIMITIVE_WORK
 from emu.log.events import CHARGE, COMPUTE, Log
 from emu.timing import compute
-from emu.timing.compute import ADDER, CHARGED, FUNCTION, LIMITS, MULTIPLIER, RESOURCES, UNTUNED
+from emu.timing.compute import ADDER, CHARGED, FUNCTION, LIMITS, MULTIPLIER, NO_DMA, RESOURCES, UNTUNED
 from emu.timing.rates import RATES, rates_at, uncertain
 
 _MOST_LINES = 2**14
@@ -72,12 +72,16 @@ class Work:
         return max(rates) * self._cores * chip["core.clock_ghz"] if rates else None
 
     def lines(self) -> list[Line]:
-        """The costliest first."""
+        """The costliest first. Plain accesses outside L2 get an entry of their own where another limit hides them."""
         found = []
         for site, _, cycles in self._lines[self._lines["used"].nonzero()].tolist():
             spent = cycles.tolist()
             if (total := round(sum(spent))) and (place := sites.decode(site)):
-                found.append(Line(*place, total, LIMITS[spent.index(max(spent))]))
+                limit = spent.index(max(spent))
+                if limit != NO_DMA and (far := round(spent[NO_DMA])):
+                    found.append(Line(*place, far, LIMITS[NO_DMA]))
+                    total -= far
+                found.append(Line(*place, total, LIMITS[limit]))
         return sorted(found, key=lambda line: (-line.cycles, line))
 
     def reach(self) -> dict[str, float]:

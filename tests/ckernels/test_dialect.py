@@ -87,6 +87,19 @@ def test_numbers_are_converted_as_the_prototype_says(dev, c):
         _ = library.give
 
 
+def test_an_array_of_another_type_gets_a_warning(dev, c):
+    library = c("typedef float real; void k(const real *restrict x, Uint32 n[], double (*z)[2], void *any) {}")
+
+    def warnings(*dtypes):
+        return dev.launch(library.k, *(np.zeros(2, each) for each in dtypes), core_mask=1).report.warnings
+
+    assert warnings("f4", "i4", "c16", "f8") == warnings("c8", "u1", "f8", "i2") == []
+    x, n, z = warnings("f8", "f4", "i8", "f8")
+    assert "x points to float, and gets an array of float64. Convert it to float32" in x
+    assert "n points to unsigned int" in n
+    assert "z points to double" in z
+
+
 def test_a_structured_array_is_a_struct(dev, c):
     library = c("struct P { char on; double by; int n; }; void k(struct P *p) { p->n = p->on * p->by; }")
     record = np.array((3, 2.5, 0), np.dtype([("on", "i1"), ("by", "f8"), ("n", "i4")], align=True))

@@ -112,6 +112,25 @@ def test_each_way_to_spin_is_stopped(dev, c, loop):
     dev.launch(kernel, np.ones(3, np.int32), 3, core_mask=1)
 
 
+@pytest.mark.parametrize(("first", "kind"), [(40, None), (39, "missing-wait"), (64, "race")])
+def test_a_fault_is_found_late_in_a_loop_that_was_safe_until_then(dev, c, first, kind):
+    library = c("""
+        void k(int *y, int first) {
+            EdmaMgr_Handle handle = EdmaMgr_alloc(1);
+            if (!DNUM && first < 64) EdmaMgr_copy1D1D(handle, (void *)0x0C000000, y + first, 4);
+            if (DNUM) y[first < 64 ? 63 : 39] = 1;
+            else for (int i = 0; i < 40; i++) y[i] += 2;
+            EdmaMgr_wait(handle);
+        }""")
+    found = None
+    try:
+        dev.launch(library.k, np.zeros(64, np.int32), first, core_mask=3, check=True)
+    except emu.KernelFault as fault:
+        found = fault.kind
+        assert "y[39:40]" in str(fault)
+    assert found == kind
+
+
 def test_a_long_loop_on_a_flag_of_its_own_is_no_spin(dev, c):
     library = c("""
         void k(volatile int *y, volatile int *same) {

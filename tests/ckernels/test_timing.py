@@ -119,6 +119,14 @@ def test_plain_accesses_outside_l2_are_traffic_with_a_price(dev, c):
     assert elsewhere.smc_read_bytes == 40000
 
 
+def test_the_profile_shows_plain_accesses_beside_costlier_work(dev, c):
+    library = c("void k(float *y, int n) {\n for (int i = 0; i < n; i++)\n y[i] = expf(i); }")
+    run = dev.launch(library.k, np.zeros(50, np.float32), 50, core_mask=1)
+    call, far = (line for line in run.profile if line.line == 3)
+    assert (call.limit, far.limit, far.cycles) == ("scalar", "no_dma", round(200 * dev.chip["far.ddr_write_cycles"]))
+    assert "no_dma" in str(run.profile)
+
+
 def test_one_line_may_reach_several_memories_between_dmas(dev, c):
     library = c("""
         void k(int *x, int *y) {
