@@ -3,7 +3,7 @@
     python benchmarks/c_kernels.py
 
 The native build is by CC, else cc, and runs the cores one after another, as the emulator does. The emulator's time
-includes its report.
+includes its report. Neither runs two threads at once, so the times are the processor's, which other programs disturb less.
 """
 
 import ctypes
@@ -12,6 +12,7 @@ import os
 import subprocess
 import tempfile
 from pathlib import Path
+from time import process_time
 
 import numpy as np
 from harness import host, race, seconds, table, verdict
@@ -19,7 +20,7 @@ from harness import host, race, seconds, table, verdict
 import emu
 
 EXAMPLES = Path(__file__).parents[1] / "docs" / "examples"
-CORES, MASK, ELEMENTS, ROUNDS = 8, 0xFF, 2**22, 9
+CORES, MASK, ELEMENTS, ROUNDS = 8, 0xFF, 2**22, 5
 NATIVE_DIALECT = """
 #include <stdint.h>
 #include <string.h>
@@ -103,11 +104,13 @@ def main(folder: Path) -> None:
         ours, theirs, kernel = np.zeros_like(x), np.zeros_like(x), emu.compile_c(source, define=macros)[name]
         plain = native(source, name, folder, [f"-D{macro}" for macro in macros])
         emulated = functools.partial(dev.launch, kernel, x, ours, sums, param, MASK, core_mask=MASK)
-        times = race({"native": functools.partial(plain, x, theirs, sums, param), "emulated": emulated}, ROUNDS)
+        times = race(
+            {"native": functools.partial(plain, x, theirs, sums, param), "emulated": emulated}, ROUNDS, process_time
+        )
         np.testing.assert_allclose(ours, theirs, rtol=1e-5)
         dev.launch(kernel, x, ours, sums, np.array([1, 2, 1, 0, 512], np.int32), MASK, check=True)  # compiles it
         ratios.append(times["emulated"] / times["native"])
-        checked.append(seconds(functools.partial(emulated, check=True)))
+        checked.append(seconds(functools.partial(emulated, check=True), process_time))
         milliseconds = (f"{1000 * each:.1f}" for each in times.values())
         rows.append((title, *milliseconds, f"{ratios[-1]:.2f}", f"{checked[-1]:.1f}"))
     print(f"{host()}; {x.nbytes >> 20} MiB in, and as much out\n")

@@ -12,22 +12,24 @@ from typing import Any
 _SETTLE_SECONDS = 0.03
 
 
-def race(contenders: Mapping[str, Callable[[], Any]], rounds: int) -> dict[str, float]:
+def race(
+    contenders: Mapping[str, Callable[[], Any]], rounds: int, clock: Callable[[], float] = time.perf_counter
+) -> dict[str, float]:
     """Median seconds of each, taken in turns so that a slow spell of the host hits all alike."""
     samples: dict[str, list[float]] = {name: [] for name in contenders}
     for _ in range(rounds):
         for name, call in contenders.items():
             time.sleep(_SETTLE_SECONDS)  # the last contender's threads spin for a while before they sleep
             call()  # wakes this one's, and gives each the same warm caches
-            samples[name].append(seconds(call))
+            samples[name].append(seconds(call, clock))
     return {name: statistics.median(times) for name, times in samples.items()}
 
 
-def seconds(call: Callable[[], Any]) -> float:
+def seconds(call: Callable[[], Any], clock: Callable[[], float] = time.perf_counter) -> float:
     """The result is freed after the clock stops."""
-    start = time.perf_counter()
+    start = clock()
     _result = call()
-    return time.perf_counter() - start
+    return clock() - start
 
 
 def table(*rows: tuple[str, ...]) -> None:

@@ -112,7 +112,7 @@ def test_each_way_to_spin_is_stopped(dev, c, loop):
     dev.launch(kernel, np.ones(3, np.int32), 3, core_mask=1)
 
 
-@pytest.mark.parametrize(("first", "kind"), [(40, None), (39, "missing-wait"), (64, "race")])
+@pytest.mark.parametrize(("first", "kind"), [(39, "missing-wait"), (64, "race")])
 def test_a_fault_is_found_late_in_a_loop_that_was_safe_until_then(dev, c, first, kind):
     library = c("""
         void k(int *y, int first) {
@@ -122,13 +122,10 @@ def test_a_fault_is_found_late_in_a_loop_that_was_safe_until_then(dev, c, first,
             else for (int i = 0; i < 40; i++) y[i] += 2;
             EdmaMgr_wait(handle);
         }""")
-    found = None
-    try:
+    with pytest.raises(emu.KernelFault, match=r"y\[39:40\]") as raised:
         dev.launch(library.k, np.zeros(64, np.int32), first, core_mask=3, check=True)
-    except emu.KernelFault as fault:
-        found = fault.kind
-        assert "y[39:40]" in str(fault)
-    assert found == kind
+    assert raised.value.kind == kind
+    dev.launch(library.k, np.zeros(64, np.int32), 40, core_mask=3, check=True)
 
 
 def test_a_long_loop_on_a_flag_of_its_own_is_no_spin(dev, c):
