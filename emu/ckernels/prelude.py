@@ -235,9 +235,17 @@ def _slow_path() -> str:
           %found = call i64 @emu.c.access({ENTER}, {facts})
           ret i64 %found
         }}
-        define internal ptr @emu.c.or_far({ENTER}, {FOUND} %near, {facts}) alwaysinline {{
+        define internal ptr @emu.c.or_far({ENTER}, {FOUND} %near, {facts}, i1 %likely) alwaysinline {{
           %pointer = extractvalue {FOUND} %near, 0
           %fits = extractvalue {FOUND} %near, 1
+          br i1 %likely, label %often, label %seldom
+        often:
+          br i1 %fits, label %done, label %here
+        here:
+          %inlined = call i64 @emu.c.far({ENTER}, {facts}) alwaysinline
+          %found = inttoptr i64 %inlined to ptr
+          ret ptr %found
+        seldom:
           br i1 %fits, label %done, label %far, !prof !{{!"branch_weights", i32 1000, i32 1}}
         far:
           %host = call i64 @emu.c.far({ENTER}, {facts})

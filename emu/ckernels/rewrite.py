@@ -49,6 +49,8 @@ def _rewrite(
     function.prologue += prelude.prologue(program)
     guards.insert()
     translator = Translator(program, function, extents | guards.extents, numbers, checked)
+    for loop in flow.loops:
+        translator.note_parameter_reads(loop)
     copies = [FastCopy(program, translator, flow, loop) for loop in flow.loops if not checked]
     streams = {access: None for copy in copies for access in copy.streams}
     for instruction in function:

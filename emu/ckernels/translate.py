@@ -9,6 +9,7 @@ from emu.ckernels.lines import Lines, words
 from emu.ckernels.prelude import ENTER, FOUND, NEAR
 from emu.ckernels.roots import root_of
 from emu.compiler import ir
+from emu.compiler.flow import Loop
 from emu.compiler.ir import Function, Instruction
 from emu.compiler.program import Program
 from emu.counter.calls import block_move
@@ -30,6 +31,8 @@ class Translator:
     ) -> None:
         """`extents` has the bytes of each global and local variable, by its name. `numbers` are for the accesses."""
         self._numbers = numbers
+        self._parameter_reads: set[Instruction] = set()
+        """The loads that an innermost loop repeats from one address, which is likely to be in DDR."""
         self._program, self._function, self._extents, self._checked = program, function, extents, checked
 
     def is_access(self, instruction: Instruction) -> bool:
@@ -38,6 +41,11 @@ class Translator:
             return False
         is_entry = self._function.name == self._program.entry
         return not (is_entry and root_of(self._function, pointer_of(instruction)) in self._function.parameters)
+
+    def note_parameter_reads(self, loop: Loop) -> None:
+        for load in (each for block in loop.blocks for each in block.instructions if each.opcode == "load"):
+            if not (loop.children or any(each.block in loop.blocks for each in load.operands)):
+                self._parameter_reads.add(load)
 
     def root(self, pointer: str) -> tuple[str, str]:
         """With the bytes of the variable there, or 0."""
@@ -58,7 +66,8 @@ class Translator:
         address, origin = lines.word("ptr", pointer), self.origin(lines, pointer)
         near = "zeroinitializer" if self._checked else self.near(lines, address, nbytes, origin)
         facts = words(address, nbytes, *origin, next(self._numbers), int(write), instruction.site)
-        host = lines.let(f"call ptr @emu.c.or_far({ENTER}, {FOUND} {near}, {facts})")
+        likely = int(not self._checked and instruction in self._parameter_reads)
+        host = lines.let(f"call ptr @emu.c.or_far({ENTER}, {FOUND} {near}, {facts}, i1 {likely})")
         instruction.before += lines
         return host
 
