@@ -19,7 +19,7 @@ from emu.ckernels.context import (
     offset_of,
     slot_of,
 )
-from emu.ckernels.stamps import plain_act, stamp
+from emu.ckernels.stamps import STAMPS_BYTES, plain_act, stamp
 from emu.compiler.decorators import compiled, inlined, routine
 from emu.compiler.pointers import view
 from emu.core.counting import add_stall
@@ -100,7 +100,7 @@ def access(core: State, address: int, nbytes: int, root: int, extent: int, numbe
     )
     view(recent["counter"], 1, np.int64)[0] += nbytes
     if context["acts"]:
-        stamps = view(window["shadow"] + 8 * offset, 1, np.int64)
+        stamps = view(window["shadow"] + STAMPS_BYTES * offset, 1, np.int64)
         recent["shadow"], recent["before"] = window["shadow"], stamps[0]
         stamp(core, window, address, nbytes, write, plain_act(core))
         recent["after"] = stamps[0]

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from emu.chips import Chip
 from emu.ckernels.context import ACT, CONTEXT, MOST_ACTS
 from emu.ckernels.heap import Heap
-from emu.ckernels.stamps import STAMPS
+from emu.ckernels.stamps import STAMPS_BYTES
 from emu.ckernels.unit import Unit
 from emu.compiler.pointers import host_address
 from emu.errors import EmuError, Unsupported
@@ -64,7 +64,7 @@ class Board:
     def shadow(self, key: Any, nbytes: int) -> int:
         """The host address of the stamps of a memory of that size."""
         if self.acts is not None and key not in self._shadows:
-            self._shadows[key] = zero_pages(nbytes * STAMPS.itemsize)
+            self._shadows[key] = zero_pages(nbytes * STAMPS_BYTES)
         return 0 if self.acts is None else host_address(self._shadows[key])
 
     def place(self, tensors: Sequence[Placed]) -> list[tuple[int, int]]:

@@ -58,7 +58,7 @@ class Guards:
             count = lines.let(f"call i64 @llvm.umin.i64(i64 {lines.word(*alloca.args[0], False)}, i64 {2**30})")
             nbytes = lines.let(f"mul i64 {count}, {nbytes}")
         self.extents[str(alloca.result)] = nbytes
-        users = (each for each in self._function if alloca in each.operands)
+        users = self._function.users.get(alloca, ())
         site = alloca.site if alloca.args else next(filter(None, (each.site for each in users)), alloca.site)
         alignment = max([8, *map(int, re.findall(r", align (\d+)", alloca.text))])
         return f"call ptr @emu.c.push({ENTER}, {words(nbytes, alignment, site)})"

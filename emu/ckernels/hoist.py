@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 
-from emu.ckernels.lines import Lines
+from emu.ckernels.lines import METADATA, Lines
 from emu.ckernels.prelude import FOUND
 from emu.ckernels.translate import Translator, pointer_of, redirected
 from emu.compiler.flow import Flow, Loop
@@ -15,7 +15,7 @@ from emu.compiler.ir import NAME, Instruction, integer
 from emu.compiler.program import Program
 
 _LOCAL = re.compile(f"%{NAME}")
-_PROMISES = re.compile(r"\b(?:nuw|nsw|nusw|inbounds|nneg|samesign) |, ![\w.]+ !\d+")
+_PROMISES = re.compile(rf"\b(?:nuw|nsw|nusw|inbounds|nneg|samesign) |{METADATA.pattern}")
 _MOST_TRIPS = 2**30
 
 
@@ -190,7 +190,7 @@ class FastCopy:
         for block in exits:
             for phi in block.instructions[: block.instructions.index(block.first)]:
                 ways = (renamed(f", [{value}, {label}]") for label, value in phi.args if label in names)
-                phi.text = re.sub(r", ![\w.]+ !\d+", "", phi.text) + "".join(ways)
+                phi.text = METADATA.sub("", phi.text) + "".join(ways)
         fits = "true"
         for condition in self._conditions:
             fits = self._lines.let(f"and i1 {fits}, {condition}")

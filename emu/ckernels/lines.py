@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import re
+
 from emu.compiler.program import Program
+
+METADATA = re.compile(r", ![\w.]+ !\d+")
 
 
 class Lines(list[str]):

@@ -11,7 +11,7 @@ from emu.ckernels import calls, prelude, spins
 from emu.ckernels.addresses import FUNCTION_BYTES
 from emu.ckernels.guards import Guards, plain_header, poll_in_loops
 from emu.ckernels.hoist import FastCopy
-from emu.ckernels.lines import Lines
+from emu.ckernels.lines import METADATA, Lines
 from emu.ckernels.prototype import Prototype
 from emu.ckernels.translate import Translator
 from emu.ckernels.unit import SYMBOL, Global, Unit, placed
@@ -21,8 +21,6 @@ from emu.compiler.ir import Function
 from emu.compiler.program import Program
 from emu.core.state import CORE
 from emu.counter.instrument import Counting
-
-_METADATA = re.compile(r"(?:, ![\w.]+ !\d+)+")
 
 
 def build(unit: Unit, name: str, checked: bool, stub: Any, entry: str) -> Program:
@@ -75,7 +73,7 @@ def _relocate(program: Program, unit: Unit, variables: dict[str, Global]) -> Non
         )
 
     def relocated(line: str) -> str:
-        return SYMBOL.sub(address, _METADATA.sub("", line))
+        return SYMBOL.sub(address, METADATA.sub("", line))
 
     module, lines = program.kernel, Lines(program)
     module.rest = module.rest.replace("@emu.functions = ", "@emu.functions = internal ").replace(

@@ -17,6 +17,7 @@ from emu.core.state import FAULT as CORE_FAULT
 from emu.core.state import State, fail
 
 STAMPS = np.dtype([("write", np.uint32), ("read", np.uint32)])
+STAMPS_BYTES = STAMPS.itemsize
 
 
 @inlined
@@ -108,7 +109,7 @@ def _note_unwritten(core: State) -> None:
 @routine
 def stamp(core: State, window: Any, address: int, nbytes: int, write: int, act: int) -> None:
     """Faults if another core or a DMA in flight makes this read or write unsafe."""
-    stamps = view(window["shadow"] + 8 * (address - window["start"]), nbytes, STAMPS)
+    stamps = view(window["shadow"] + STAMPS_BYTES * (address - window["start"]), nbytes, STAMPS)
     last_write = last_read = -1
     reader = act
     for offset in range(nbytes):

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from emu.ckernels.board import Board
 from emu.ckernels.context import ARGUMENT, NEAR, READ_ONLY, SCRATCH, WINDOW
+from emu.ckernels.stamps import STAMPS_BYTES
 from emu.ckernels.unit import Unit
 from emu.compiler.pointers import host_address
 from emu.log.events import L2, REGIONS, STORE, Placement
@@ -31,7 +32,7 @@ class Window(NamedTuple):
 
     def part(self, start: int, stop: int) -> Window:
         shift = start - self.start
-        return self._replace(start=start, stop=stop, host=self.host + shift, shadow=self.shadow + 8 * shift)
+        return self._replace(start=start, stop=stop, host=self.host + shift, shadow=self.shadow + STAMPS_BYTES * shift)
 
 
 class _Argument(NamedTuple):

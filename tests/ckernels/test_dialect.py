@@ -155,7 +155,8 @@ PLAIN_C = r"""
     }"""
 
 
-@pytest.mark.parametrize("check", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("check", [False, True])
 def test_plain_c(dev, c, capsys, check):
     y = ints(16)
     run = dev.launch(c(PLAIN_C).plain, y, 3, core_mask=1, check=check)
@@ -263,6 +264,7 @@ LOOPS = {
 }
 
 
+@pytest.mark.slow
 def test_loops_whose_checks_are_hoisted_do_what_they_say(dev, c):
     cases = "".join(f"case {place}: {loop} break;\n" for place, loop in enumerate(LOOPS))
     library = c(f"""

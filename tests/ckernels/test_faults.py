@@ -154,6 +154,7 @@ def test_a_read_only_array_takes_no_store(dev):
         dev.launch(emu.compile_c(SOURCE).null_store, None, y, 0, 1, core_mask=1)
 
 
+@pytest.mark.slow
 def test_ctrl_c_stops_an_endless_kernel_and_the_device_goes_on(tmp_path):
     (tmp_path / "k.c").write_text(r"""
         #include "78NE/utils.h"

@@ -77,7 +77,7 @@ def dma_events(run):
     return events[events["kind"] <= STORE][["kind", "tensor", "offset", "rows", "row_bytes", "l2_offset"]].tolist()
 
 
-@pytest.mark.parametrize("twin", [filtered, scaled], ids=lambda twin: twin.name)
+@pytest.mark.parametrize("twin", [pytest.param(filtered, marks=pytest.mark.slow), scaled], ids=lambda twin: twin.name)
 def test_c_and_python_give_the_same_dmas_and_nearly_the_same_cycles(dev, c, twin):
     rng, size = np.random.default_rng(0), 16 * TILE
     x, taps = rng.standard_normal(size + TAPS, np.float32), rng.standard_normal(TAPS, np.float32)
@@ -127,6 +127,14 @@ def test_the_profile_shows_plain_accesses_beside_costlier_work(dev, c):
     assert "no_dma" in str(run.profile)
 
 
+def test_a_parameter_is_read_anew_after_each_store_that_might_change_it(dev, c):
+    library = c("void k(int *y, int *param) { for (int i = 0; i < param[0]; i++) y[i] = 7; }")
+    report = dev.launch(library.k, np.zeros(9, np.int32), np.array([9], np.int32), core_mask=1).report
+    assert (report.ddr_read_bytes, report.ddr_write_bytes) == (40, 36)
+    dev.launch(library.k, (y := np.array([0, 0, 9, *[0] * 6], np.int32)), y[2:], core_mask=1)
+    assert y.tolist() == [7] * 7 + [0, 0]
+
+
 def test_one_line_may_reach_several_memories_between_dmas(dev, c):
     library = c("""
         void k(int *x, int *y) {
@@ -165,6 +173,7 @@ def softmax(dev, source, shape, check=False, **macros):
     return run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["softmax.c", "softmax_overlapped.c"])
 def test_the_examples_are_right_and_clean(dev, source):
     for shape in [(301, 100, 1), (3, 7, 5), (9, 9000, 1)]:

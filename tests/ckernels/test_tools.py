@@ -109,6 +109,7 @@ def test_an_operator_has_cases(folder, tmp_path):
     assert "2 passed" in str(results)
 
 
+@pytest.mark.slow
 def test_a_function_travels_without_its_files(dev, tmp_path, shell):
     (source := tmp_path / "gone.c").write_text(SCALE)
     function = emu.compile_c(source, define=["TIMES=2"]).scale
@@ -144,11 +145,13 @@ def test_an_edited_header_is_compiled_anew(dev, c, tmp_path):
     assert found == [1, 2]
 
 
+@pytest.mark.slow
 def test_without_clang_the_error_names_the_extra(shell, folder):
     script = f"import sys, emu; sys.modules['ziglang'] = None; emu.compile_c({str(folder / 'sum.c')!r})"
     assert "pip install 'ft-emu[c]'" in shell("-c", script).stderr
 
 
+@pytest.mark.slow
 def test_the_wheel_holds_the_dialect(tmp_path):
     pytest.importorskip("hatchling")
     command = [sys.executable, "-m", "hatchling", "build", "--target", "wheel", "--directory", tmp_path]
