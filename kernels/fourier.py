@@ -35,7 +35,11 @@ def _transform(core: emu.Core, out: Any, x: Any, roots: Any, how: Pass, first: i
     """Of each row or column of a flat block, which is the `first` and on of its matrix."""
     n, width = how.length, x.size // how.length
     _log_work(core, n, width, out, how.other_length > 0)
-    work = np.empty((2, 2, n * min(width, _LANES)), type(scale))
+    work = np.empty((2, 2, n * min(width, _LANES) + 16), type(scale))  # padded, so that its rows share no cache sets
+    if not how.reads_columns and n >= _LANES * _LANES // 4:
+        for row in range(0, x.size, n):
+            _transform_row(out[row : row + n], x[row : row + n], work, roots, scale)
+        return
     for lane in range(0, width, _LANES):
         lanes = min(_LANES, width - lane)
         step, gap = (width, 1) if how.reads_columns else (1, n)
@@ -43,10 +47,7 @@ def _transform(core: emu.Core, out: Any, x: Any, roots: Any, how: Pass, first: i
             for i in range(lanes):
                 value = get(x, np.uint64(j * step + (lane + i) * gap))
                 work[0, 0, np.uint64(j * lanes + i)], work[0, 1, np.uint64(j * lanes + i)] = value.real, value.imag
-        side, half, run = 0, n // 2, lanes
-        while half:
-            _butterflies(work[1 - side], work[side], roots, half, run, run // lanes)
-            side, half, run = 1 - side, half // 2, 2 * run
+        side = _stages(work, 0, roots, n, lanes, 1)
         step, gap = (width, 1) if how.writes_columns else (1, n)
         for j in range(n):
             for i in range(lanes):
@@ -59,16 +60,52 @@ def _transform(core: emu.Core, out: Any, x: Any, roots: Any, how: Pass, first: i
 
 
 @emu.kernel
+def _transform_row(out: Any, x: Any, work: Any, roots: Any, scale: Any) -> None:
+    """The host takes a long row as a matrix too, so that one transform fills its vectors."""
+    down = across = 1
+    while down * across < x.size:
+        down, across = across, 2 * down
+    for i in range(x.size):
+        work[0, 0, i], work[0, 1, i] = get(x, i).real, get(x, i).imag
+    side = _stages(work, 0, roots, down, across, across)
+    source, target = work[side], work[1 - side]
+    for i in range(across):
+        for j in range(down):
+            at, to = np.uint64(j * across + i), np.uint64(i * down + j)
+            turned = complex(source[0, at], source[1, at]) * roots[np.uint64(i * j)]
+            target[0, to], target[1, to] = turned.real, turned.imag
+    result = work[_stages(work, 1 - side, roots, across, down, down)]
+    for i in range(x.size):
+        out[i] = complex(result[0, i] * scale, result[1, i] * scale)
+
+
+@emu.kernel
+def _stages(work: Any, side: int, roots: Any, n: int, lanes: int, root_step: int) -> int:
+    """Transforms the columns of an n by `lanes` matrix on one side of `work`. Returns the side that has the result."""
+    half, run = n // 2, lanes
+    while half:
+        _butterflies(work[1 - side], work[side], roots, half, run, root_step)
+        side, half, run, root_step = 1 - side, half // 2, 2 * run, 2 * root_step
+    return side
+
+
+@emu.kernel
 def _butterflies(target: Any, source: Any, roots: Any, half: int, run: int, root_step: int) -> None:
-    """A stage of Stockham's radix-2 transform, on real and imaginary parts apart."""
+    """A stage of Stockham's radix-2 transform, on real and imaginary parts apart.
+
+    Sums and differences have a loop each: with four stores in one, LLVM gives up on proving them apart.
+    """
+    real, imag, new_real, new_imag = source[0], source[1], target[0], target[1]
+    for p in range(half):
+        for i in range(run):
+            a, b, c = np.uint64(p * run + i), np.uint64((p + half) * run + i), np.uint64(2 * p * run + i)
+            new_real[c], new_imag[c] = real[a] + real[b], imag[a] + imag[b]
     for p in range(half):
         cosine, sine = roots[p * root_step].real, roots[p * root_step].imag
         for i in range(run):
-            a, b, c = np.uint64(p * run + i), np.uint64((p + half) * run + i), np.uint64(2 * p * run + i)
-            a_real, a_imag, b_real, b_imag = source[0, a], source[1, a], source[0, b], source[1, b]
-            real, imag, d = a_real - b_real, a_imag - b_imag, c + np.uint64(run)
-            target[0, c], target[1, c] = a_real + b_real, a_imag + b_imag
-            target[0, d], target[1, d] = real * cosine - imag * sine, real * sine + imag * cosine
+            a, b, c = np.uint64(p * run + i), np.uint64((p + half) * run + i), np.uint64((2 * p + 1) * run + i)
+            x, y = real[a] - real[b], imag[a] - imag[b]
+            new_real[c], new_imag[c] = x * cosine - y * sine, x * sine + y * cosine
 
 
 @emu.kernel

@@ -85,5 +85,9 @@ def gather(job: emu.Job, x: NDArray[Any], indices: NDArray[Any], axis: int = 0) 
         )
         job.phase(from_table, blocks)
     else:
-        job.phase(direct, job.blocks("m -> o m i", indices.reshape(-1), target, algorithm=algorithm), source)
+        most_bytes = min(job.l2_free_bytes // 8, job.requested.tile_bytes or job.l2_free_bytes)
+        sizes = {"i": inner if row_bytes <= most_bytes else None}  # each piece of a row would be a DMA of its own
+        job.phase(
+            direct, job.blocks("m -> o m i", indices.reshape(-1), target, sizes=sizes, algorithm=algorithm), source
+        )
     return out

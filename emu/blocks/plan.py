@@ -136,7 +136,7 @@ def aligned(nbytes: int) -> int:
 
 @lru_cache(maxsize=4096)
 def plan_for(cut: Cut, tile_bytes: int) -> Plan:
-    """Open axes grow while no block passes `tile_bytes`: first the one that lengthens the shortest row of a DMA."""
+    """Open axes grow while no block passes `tile_bytes`: first one of the operand that moves in most rows."""
     space, fixed = cut.space, dict(cut.fixed)
     most = [
         max(min(fixed.get(name, extent), extent), 1) for name, extent in zip(space.names, space.extents, strict=True)
@@ -159,13 +159,14 @@ def plan_for(cut: Cut, tile_bytes: int) -> Plan:
     return Plan(cut, tuple(sizes))
 
 
-def _runs(plan: Plan, growing: list[int]) -> Iterator[tuple[bool, int, int]]:
-    """For each axis that can grow: whether it lies beyond a gap in an operand, the bytes inside it, and the axis."""
+def _runs(plan: Plan, growing: list[int]) -> Iterator[tuple[bool, float, int]]:
+    """For each axis that can grow: whether it lies beyond a gap in an operand, its share inside, and the axis."""
     for operand in plan.cut.space.operands:
-        nbytes, gap = operand.itemsize, operand.role > OUTPUT
+        gap = operand.role > OUTPUT
+        share = 1.0 if gap else 1 / max(math.prod(each.extent for each in operand.dimensions), 1)
         for each in reversed(operand.dimensions):
-            nbytes *= plan.span(each)
-            yield from ((gap or each.stretched, nbytes, axis) for axis, _ in each.terms if axis in growing)
+            share *= plan.span(each)
+            yield from ((gap or each.stretched, share, axis) for axis, _ in each.terms if axis in growing)
             gap |= plan.span(each) < each.extent
 
 

@@ -129,6 +129,7 @@ class _Lowering(NativeLowering):
 
 
 class KernelPipeline(Pipeline):
+    wide = True
     dispatcher_of: ClassVar[Callable[[Any], Any]]
     """The dispatcher to call for a value that is a helper, or None."""
 

@@ -25,9 +25,17 @@ _CALLED_BY_PYTHON = ("_ZN7cpython", "__ufunc__")
 class Library(codegen.JITCodeLibrary):
     outlined = False
     """Whether its function stays a call. Inlined, it would be optimised again at each one."""
+    wide = False
+    """Whether its loops take the host's widest vectors. LLVM avoids those, since they slow down the code around."""
     finish: Callable[[llvm.ModuleRef, str], llvm.ModuleRef] | None = None
     """For a kernel's entry: from the linked module and the entry's name, makes the module to optimise."""
     _final_module: Any
+
+    def add_ir_module(self, module: ir.Module) -> None:
+        for function in module.functions if self.wide or self.finish else ():
+            if not function.is_declaration:
+                set.add(function.attributes, '"prefer-vector-width"="512"')  # llvmlite does not know it
+        super().add_ir_module(module)
 
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
@@ -64,12 +72,12 @@ def _exported(module: llvm.ModuleRef) -> list[Any]:
 
 
 class Pipeline(compiler.Compiler):
-    outlined = False
+    outlined = wide = False
     finish: Any = None
 
     def compile_extra(self, function: Any) -> Any:
         library = self.state.library = Library(self.state.targetctx.codegen(), function.__name__)
-        library.outlined, library.finish = self.outlined, self.finish
+        library.outlined, library.wide, library.finish = self.outlined, self.wide, self.finish
         library.enable_object_caching()
         return super().compile_extra(function)
 

@@ -10,7 +10,7 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils, types
 
-from emu.compiler.decorators import inlined, twin_of
+from emu.compiler.decorators import INTERNAL, jit, twin_of
 
 INDEX = "emu.index"
 """Is called with each index into an array, and its extent. It does nothing unless a rewrite replaces it."""
@@ -64,7 +64,7 @@ def counted_as(operation: str, signature: Any) -> Callable[[Callable[..., Any]],
             )
 
         mark: Any = twin_of(function)(typed)
-        mark.body = inlined(function), signature
+        mark.body = jit(function, _nrt=False, forceinline=True, fastmath={"contract"}, **INTERNAL), signature
         return mark
 
     return declare

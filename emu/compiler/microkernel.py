@@ -10,8 +10,9 @@ from numba.core import cgutils, codegen, config, types
 from emu.compiler.decorators import twin_of
 
 _IS_WIDE = "+avx512f" in (codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES)
-ROWS, _VECTOR_BYTES = (8, 64) if _IS_WIDE else (6, 32)
-_VECTORS = 2
+ROWS = 6
+_VECTORS, _VECTOR_BYTES = (4, 64) if _IS_WIDE else (2, 32)
+"""The sums then take three quarters of the registers."""
 PANEL_BYTES = _VECTORS * _VECTOR_BYTES
 
 

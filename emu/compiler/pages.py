@@ -1,31 +1,35 @@
-"""Makes the host hand out a new array's pages on all threads at once.
+"""Makes the host hand out a large array's pages on all threads at once.
 
 Cores that write interleaved parts of a tensor would otherwise fault on the same huge pages, and each thread would
-wait for every page to be cleared.
+clear every page.
 """
 
 from __future__ import annotations
 
-import mmap
 from typing import Any
 
-import numba
-import numpy as np
-from numpy.typing import NDArray
+from numba.core import cgutils, types
 
-from emu.compiler import threads
+from emu.compiler.decorators import inlined, twin_of
 
-_WORTH_IT_BYTES = 2**25
-_PAGE_BYTES = mmap.PAGESIZE
+_HUGE_PAGE_BYTES = 2**21
 
 
-@threads.Parallel
-def _touch(data: NDArray[np.uint8]) -> None:
-    for page in numba.prange(data.size // _PAGE_BYTES):
-        data[page * _PAGE_BYTES] = 0
+@twin_of(lambda address: None)
+def _fault_in(typingctx: Any, address: Any) -> Any:
+    """A write that changes nothing, whatever other threads do."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        zero = cgutils.int8_t(0)
+        builder.cmpxchg(builder.inttoptr(args[0], cgutils.voidptr_t), zero, zero, "monotonic")
+        return context.get_dummy_value()
+
+    return types.none(types.int64), lower
 
 
-def commit(array: NDArray[Any]) -> None:
-    """The array's content must not matter yet."""
-    if array.nbytes >= _WORTH_IT_BYTES and threads.available() > 1:
-        _touch(array.reshape(-1).view(np.uint8))
+@inlined
+def commit(address: int, nbytes: int, part: int, parts: int) -> None:
+    """Goes once round the array from the start of that part, so that each thread clears pages of its own."""
+    pages = nbytes // _HUGE_PAGE_BYTES
+    for page in range(pages):
+        _fault_in(address + (page + pages * part // parts) % pages * _HUGE_PAGE_BYTES)

@@ -33,7 +33,7 @@ _DTYPES = {
 }
 """By the factors' dtype: the sums', the one that the host multiplies in, and those of a factor's and a sum's parts."""
 _DEPTH = 256
-"""Of a panel, which then stays in the host's first cache. So many int8 products also add up exactly in fp32."""
+"""Of a panel, which then stays in the host's nearest caches. So many int8 products also add up exactly in fp32."""
 _TILE_ROWS, _TILE_VECTORS = 4, 2
 """The sums that the DSP's code keeps in registers, as in TI's BLAS for the C66x."""
 _LOOP_BYTES = MEASURE.loop_lane_bytes

@@ -49,6 +49,8 @@ class State(Struct):
     _group_cores: int  # the job's, of which a stage may use fewer
     _issued: int  # the last ticket given
     _waited: int  # the last ticket waited for
+    _stored_to: int  # host address of the end of its last store to a large tensor
+    _committed: int  # host address of the last tensor whose pages it has asked for
     _phase: int
     _tile: int
     _tiles: int

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from emu.compiler import pages
 from emu.compiler.decorators import inlined, routine
 from emu.compiler.pointers import copy_bytes, view
 from emu.compiler.vector import LINE_BYTES, fence, stream_bytes
@@ -16,7 +17,7 @@ from emu.log.events import LOAD, STORE
 
 MOST_AXES = MAX_RANK
 _UNCACHED_BYTES = 2**25
-"""A tensor this large will not stay in the host's caches, so reading its lines in only to overwrite them is waste."""
+"""A tensor this large will not stay in the host's caches."""
 
 
 @unchecked
@@ -47,7 +48,8 @@ def transfer(
     if min(l2, last) < core._l2 or max(l2, last) + row_bytes > core._l2 + core._l2_used:
         fail(core, FAULT.outside_l2, tensor._index, first, stop)
 
-    streaming = kind == STORE and tensor.size * itemsize >= _UNCACHED_BYTES and row_bytes >= 4 * LINE_BYTES
+    is_large = kind == STORE and tensor.size * itemsize >= _UNCACHED_BYTES and not tensor._strided
+    streaming = is_large and _is_scattered(core, tensor, start, rows, row) and row_bytes >= 4 * LINE_BYTES
     for i in range(rows):
         near, far = l2 + i * l2_step, tensor._host + (start + i * stride) * itemsize
         if tensor._strided:
@@ -67,6 +69,21 @@ def transfer(
     if tile >= 0:
         event["tile"] = tile
     return core._issued
+
+
+@inlined
+def _is_scattered(core: State, tensor: Tensor, start: int, rows: int, row: int) -> bool:
+    """Whether a store's lines are out of the host's caches, so that reading them in to overwrite them is waste.
+
+    One that follows on from the core's last lands in a page that the host has just cleared, and still holds.
+    """
+    first, nbytes = tensor._host + start * tensor.itemsize, tensor.size * tensor.itemsize
+    jumps = rows > 1 or (first != core._stored_to and tensor._host < core._stored_to <= tensor._host + nbytes)
+    core._stored_to = first + row * tensor.itemsize
+    if jumps and core._committed != tensor._host:
+        core._committed = tensor._host
+        pages.commit(tensor._host, nbytes, core.rank, core.group_size)
+    return jumps
 
 
 @inlined

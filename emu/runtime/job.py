@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from emu.blocks.plan import plan_for
 from emu.chips import Chip, masks
-from emu.compiler import pages
 from emu.compiler.pointers import host_address
 from emu.errors import EmuError
 from emu.runtime import precompile
@@ -202,8 +201,6 @@ class Job:
         array = np.empty(shape, dtype)
         if self.check or self._device.poison:
             array.reshape(-1).view(np.uint8).fill(POISON)
-        else:
-            pages.commit(array)
         return array
 
     def tiling(

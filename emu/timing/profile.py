@@ -17,7 +17,8 @@ from emu.timing import compute
 from emu.timing.compute import ADDER, CHARGED, FUNCTION, LIMITS, MULTIPLIER, NO_DMA, RESOURCES, UNTUNED
 from emu.timing.rates import RATES, rates_at, uncertain
 
-_MOST_LINES = 2**14
+_TABLE_SIZES = 2**7, 2**11, 2**15
+"""Of the hash table of lines. Clearing a large one takes longer than most logs do."""
 _MEASURES = len(MEASURES)
 _LINE = np.dtype([("site", np.int64), ("used", np.int64), ("cycles", np.float64, len(LIMITS))])
 _SUMS = np.dtype(
@@ -43,9 +44,11 @@ class Work:
         self._chip, self._cores = chip, len(log.cores)
         bounds = log.bounds if phases is None else log.bounds[phases.start : phases.stop + 1]
         spans = log.tally_bounds if phases is None else log.tally_bounds[phases.start : phases.stop + 1]
-        most_sites = min(sum(int((each[-1:] - each[:1]).sum()) for each in (bounds, spans)), _MOST_LINES)
-        self._lines, sums = np.zeros(2 << most_sites.bit_length(), _LINE), np.zeros(1, _SUMS)
-        _add_up(rates_at(chip), log.events, bounds, log.tallies, spans, self._lines, sums)
+        for places in _TABLE_SIZES:
+            self._lines, sums = np.zeros(places, _LINE), np.zeros(1, _SUMS)
+            _add_up(rates_at(chip), log.events, bounds, log.tallies, spans, self._lines, sums)
+            if not self._lines["used"].all():
+                break
         self._sums = sums = sums[0]
         self._used = sums["amounts"].nonzero()[0].tolist()
         self.amounts: dict[str, float] = {MEASURES[measure]: float(sums["amounts"][measure]) for measure in self._used}

@@ -148,3 +148,20 @@ def wait_for_the_last(core, x):
 
 def test_none_stands_for_no_dma(dev):
     assert dev.launch(wait_for_the_last, X, core_mask=1).log.events["kind"].tolist() == [LOAD, WAIT] * 3
+
+
+@emu.kernel
+def every_other_row(core, y, length):
+    row = core.alloc(length, np.int32)
+    core.fill(row, core.rank + 1)
+    for start in range(2 * length * core.rank, y.size - length, 2 * length * core.group_size):
+        core.store(y, start + 1, row)
+    core.wait_all()
+
+
+def test_scattered_stores_to_a_large_tensor_leave_the_rest_alone(dev):
+    """There the host asks for all pages at once, and writes past its caches."""
+    y, wanted = np.full((2, 1100, 2, 4001), -1, np.int32)
+    wanted.reshape(1100, -1)[:, 1:4002] = np.arange(1100)[:, None] % 8 + 1
+    dev.launch(every_other_row, y, 4001)
+    assert np.array_equal(y, wanted)
