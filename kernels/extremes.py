@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import emu
-from emu.library import as_axis, parts_for, reduced_shape, working_dtype
+from emu.library import as_axis, part_length, reduced_shape, working_dtype
 from emu.math import get
 
 
@@ -44,7 +44,7 @@ def _run(job: emu.Job, x: NDArray[Any], axis: Any, largest: bool, last: bool) ->
         (1, x.size, 1) if axis is None else (math.prod(x.shape[:axis]), x.shape[axis], math.prod(x.shape[axis + 1 :]))
     )
     values, places = x.reshape(outer, length, inner), None
-    each = -(-length // parts_for(job, (outer, length, inner), x.itemsize))
+    each = part_length(job, (outer, length, inner), x.itemsize)
     for parts in dict.fromkeys((-(-length // each), 1)):
         shape, each = (outer, parts, inner), each if parts > 1 else values.shape[1]
         found = job.scratch(shape, np.int64, "places") if parts > 1 else out.reshape(shape)

@@ -9,7 +9,7 @@ from emu.operators.adapters import Adapter, Effect, are_constant, by_position
 from emu.operators.examples import seeded
 from emu.operators.families.common import in_high_precision, widened, working_dtype
 from emu.operators.families.elementwise import broadcast_shape, map_elements
-from emu.operators.families.reduction import parts_for, reduced_shape
+from emu.operators.families.reduction import part_length, reduced_shape
 from emu.operators.families.rowwise import Rows
 from emu.operators.families.tolerances import rounding, summing
 from emu.operators.hooks import Case, CaseHooks, Params, Shapes, Suite, new_case
@@ -41,7 +41,7 @@ __all__ = [
     "in_high_precision",
     "map_elements",
     "new_case",
-    "parts_for",
+    "part_length",
     "reduced_shape",
     "rounding",
     "seeded",

@@ -21,19 +21,24 @@ from emu.operators.families import common
 from emu.operators.families.tolerances import summing
 from emu.runtime.job import Job
 from emu.runtime.kernel import Kernel
+from emu.timing.distances import collides
 from emu.values.units import as_axes
 
 _LEAST_ROW_BYTES = 2048
 """A shorter row wastes DDR's time, so cores rather share the reduced axis than cut rows finer."""
 _WORTH_SHARING_BYTES = 32 * 1024
+_WORTH_TRYING = 4
 
 
-def parts_for(job: Job, shape: tuple[int, int, int], itemsize: int) -> int:
-    """Into how many parts to cut the middle axis of an (outer, reduced, inner) array, so that all cores have work."""
+def part_length(job: Job, shape: tuple[int, int, int], itemsize: int) -> int:
+    """How to cut the middle axis of an (outer, reduced, inner) array, so that all cores work, in different banks."""
     cores, results = len(job.cores), shape[0] * max(shape[2] * itemsize // _LEAST_ROW_BYTES, 1)
     if results >= 4 * cores or shape[1] < 4 * cores or math.prod(shape) * itemsize < _WORTH_SHARING_BYTES:
-        return 1
-    return cores // math.gcd(shape[0], cores)
+        return shape[1]
+    parts, row_bytes = cores // math.gcd(shape[0], cores), shape[2] * itemsize
+    even, step = -(-shape[1] // parts), -(-job.chip["ddr.page_bytes"] // row_bytes)
+    lengths = range(even, min(even + even // 4, shape[1]), step)[:_WORTH_TRYING]
+    return next((length for length in lengths if not collides(job.chip, length * row_bytes, parts)), even)
 
 
 def reduced_shape(shape: tuple[int, ...], axes: tuple[int, ...], keepdims: bool) -> tuple[int, ...]:
@@ -96,8 +101,8 @@ class _Reduction:
         initial = dtype.type(np.clip(self.initial, *_bounds(dtype)) if dtype.kind in "biu" else self.initial)
         count = (np.finfo(dtype).dtype.type if dtype.kind in "fc" else int)(math.prod(x.shape[each] for each in axes))
         passes, narrow = list(_passes(job, x.shape, axes, x.itemsize)), common.is_narrow(dtype)
-        for number, (shape, parts) in enumerate(passes, 1):
-            last, results = number == len(passes), (shape[0], parts, shape[2])
+        for number, (shape, length) in enumerate(passes, 1):
+            last, results = number == len(passes), (shape[0], _parts(shape[1], length), shape[2])
             target = out.reshape(results) if last else job.scratch(results, dtype, "partial")
             kernel = _kernel(
                 common.scalar_kernel(self.combine, narrow, reordered=True),
@@ -105,7 +110,6 @@ class _Reduction:
                 common.scalar_kernel(self.finish if last else _total, narrow),
                 shape[2] == 1,
             )
-            length = -(-shape[1] // parts)
             spec = f"o {length}*p+r i -> (o p) i, (o p) i"
             blocks = job.blocks(spec, x.reshape(shape), target, dtype, sizes={"p": 1}, extents={"r": length})
             job.phase(kernel, blocks, initial, count, name="reduce" if number == 1 else "combine")
@@ -117,8 +121,12 @@ def _bounds(dtype: np.dtype[Any]) -> tuple[int, int]:
     return (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
 
 
+def _parts(extent: int, length: int) -> int:
+    return -(-extent // length) if extent else 1
+
+
 def _passes(job: Job, shape: tuple[int, ...], axes: tuple[int, ...], itemsize: int) -> Iterator[tuple[Any, int]]:
-    """Each as an (outer, reduced, inner) shape, and the parts that it leaves of the middle. The longest goes first."""
+    """Each as an (outer, reduced, inner) shape, and the length of its parts along the middle. The longest goes first."""
     dimensions = ((axis in axes, extent) for axis, extent in enumerate(shape) if extent != 1)
     runs = [(key, math.prod(n for _, n in run)) for key, run in itertools.groupby(dimensions, lambda each: each[0])]
     extents, reduced = [extent for _, extent in runs], [place for place, (key, _) in enumerate(runs) if key]
@@ -126,9 +134,9 @@ def _passes(job: Job, shape: tuple[int, ...], axes: tuple[int, ...], itemsize: i
         yield (1, 1, math.prod(shape)), 1
     for place in sorted(reduced, key=lambda place: -extents[place]):
         folded = math.prod(extents[:place]), extents[place], math.prod(extents[place + 1 :])
-        yield folded, (parts := parts_for(job, folded, itemsize))
-        if parts > 1:
-            yield (folded[0], parts, folded[2]), 1
+        yield folded, (length := part_length(job, folded, itemsize))
+        if (parts := _parts(folded[1], length)) > 1:
+            yield (folded[0], parts, folded[2]), parts
         extents[place] = 1
 
 
