@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from emu.errors import EmuError
@@ -12,6 +13,9 @@ from emu.explore.grid import Choices, combinations
 from emu.explore.search import Meter, Search, Trial
 from emu.explore.study import Bench, Knobs
 from emu.runtime.tiling import Tiling
+
+Places = tuple[int, ...]
+"""For each knob, the place of a value among those to try."""
 
 
 class KnobSearch:
@@ -56,28 +60,51 @@ class KnobSearch:
             places = tuple(_nearest(values, used.get(name)) for name, values in self._values.items())
             if own and all(used[name] == value for name, value in self._knobs(places)):
                 self._searches[self._knobs(places)] = self._searches[self._own]
-            places = self._descend(places, self._start)
-            (search := self.at(self._knobs(places))).explore(budget)
-            if search.trials and (tiling := search.best.asked) != self._start:
-                self._descend(places, tiling)
+            self._climb(places, budget)
 
-    def _knobs(self, places: tuple[int, ...]) -> Knobs:
+    def _climb(self, places: Places, budget: float) -> None:
+        """A block as long as its axis may be loaded only once. That best lies beyond worse ones, so each knob also
+        gets a descent at its last value.
+        """
+        ends = [self._descend(self._fitting(places), self._start)]
+        for knob, values in enumerate(self._values.values()):
+            if len(values) > 2 and self._work < budget / 2:
+                corner = tuple((len(values) - 1) * (other == knob) for other in range(len(places)))
+                ends.append(self._descend(corner, self._start, held=knob))
+        places = self._descend(min(ends, key=lambda end: self._cycles(end, self._start)), self._start)
+        (search := self.at(self._knobs(places))).explore(budget)
+        if search.trials:
+            self._descend(places, replace(self._start, schedule=search.best.tiling.schedule))
+            self._descend(places, search.best.asked)
+
+    @property
+    def _work(self) -> int:
+        return sum(search.work for search in set(self._searches.values()))
+
+    def _knobs(self, places: Places) -> Knobs:
         return tuple((name, values[place]) for (name, values), place in zip(self._values.items(), places, strict=True))
 
-    def _descend(self, places: tuple[int, ...], tiling: Tiling) -> tuple[int, ...]:
-        def cycles(places: tuple[int, ...]) -> float:
-            trial = self.at(self._knobs(places)).attempt(tiling)
-            return trial.report.cycles if trial else math.inf
+    def _cycles(self, places: Places, tiling: Tiling) -> float:
+        trial = self.at(self._knobs(places)).attempt(tiling)
+        return trial.report.cycles if trial else math.inf
 
-        if cycles(places) == math.inf:  # the smallest values are the likeliest to fit
-            every = itertools.product(*(range(len(values)) for values in self._values.values()))
-            places = next((each for each in sorted(every, key=sum) if cycles(each) < math.inf), places)
+    def _fitting(self, places: Places) -> Places:
+        """These, unless they are refused. The smallest values are the likeliest to fit."""
+        if self._cycles(places, self._start) < math.inf:
+            return places
+        every = itertools.product(*(range(len(values)) for values in self._values.values()))
+        return next((each for each in sorted(every, key=sum) if self._cycles(each, self._start) < math.inf), places)
+
+    def _descend(self, places: Places, tiling: Tiling, held: int | None = None) -> Places:
         last = None
-        while better := next((near for near in self._near(places, last) if cycles(near) < cycles(places)), None):
+        while True:
+            cycles = self._cycles(places, tiling)
+            moves = (near for near in self._near(places, last) if held is None or near[held] == places[held])
+            if (better := next((near for near in moves if self._cycles(near, tiling) < cycles), None)) is None:
+                return places
             places, last = better, tuple(new - old for new, old in zip(better, places, strict=True))
-        return places
 
-    def _near(self, places: tuple[int, ...], last: tuple[int, ...] | None) -> Iterator[tuple[int, ...]]:
+    def _near(self, places: Places, last: Places | None) -> Iterator[Places]:
         """On in the last direction first. Knobs share L2, so a pair moves in opposite directions."""
         count, lengths = len(places), [len(values) for values in self._values.values()]
         units = [tuple(sign * (knob == turned) for knob in range(count)) for sign in (1, -1) for turned in range(count)]

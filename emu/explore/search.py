@@ -29,7 +29,7 @@ _HOPELESS = 1.5
 class Trial(NamedTuple):
     asked: Tiling
     report: Report
-    knobs: Knobs
+    knobs: Knobs = ()
 
     @property
     def tiling(self) -> Tiling:

@@ -52,7 +52,7 @@ class Sweep(Displayable):
     @property
     def flags(self) -> str | None:
         """Those of `emu run` that ask for the best row's cores, tiling and knobs."""
-        return self.best and self.operator and self.operator.flags_of(self.best)
+        return self.operator.flags_of(self.best) if self.best and self.operator else None
 
     def __len__(self) -> int:
         return len(self.rows)

@@ -57,6 +57,8 @@ class Tuning(Displayable):
     tried: list[Report]
     """On the whole mask, the quickest first."""
     operator: Operator
+    runs: int
+    """All that the search took, on fewer cores too."""
 
     @property
     def knobs(self) -> dict[str, Any]:
@@ -108,6 +110,7 @@ class Tuning(Displayable):
             **{name: asdict(end) | {"wins": end.wins} for name, end in (("low", self.low), ("high", self.high))},
             "flags": self.flags,
             "tried": len(self.tried),
+            "runs": self.runs,
         }
 
     def __repr__(self) -> str:
@@ -175,6 +178,7 @@ def tune_study(
         _end(best.report, tried, lambda report: report.cycles_high),
         tried,
         study.operator,
+        meter.runs,
     )
 
 
@@ -220,7 +224,7 @@ def _fewest_cores(bench: Bench, best: Trial, tried: list[Report], choices: Choic
         search.attempt(best.tiling)
         search.explore(0)
         if search.trials and search.best.report.cycles <= _WORTH_A_SEARCH * goal:
-            search.explore(_WORK / 7)
+            search.explore(4 * search.work if bench.operator.knobs else _WORK / 7)  # knobs leave a tile little to set
             if search.best.report.cycles <= goal:
                 return search.best
     return best

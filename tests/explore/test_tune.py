@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import emu
-from benchmarks import strategies
+from benchmarks import knobs, strategies
 from benchmarks.strategies import OneHot, Where
 from emu.explore.search import Trial
 from emu.explore.tune import choose
@@ -37,6 +37,22 @@ def test_it_is_within_one_percent_of_a_whole_grid(workload):
     tuning = strategies.tuned(workload, "FT78NE")
     assert tuning.best.cycles <= 1.01 * grid.best.cycles
     assert len(list(strategies.table([(workload, tuning)]))) == 8
+
+
+@pytest.mark.parametrize("work", [knobs.SUITE[3], pytest.param(knobs.SUITE[1], marks=pytest.mark.slow)], ids=str)
+def test_knobs_come_within_two_percent_in_a_fifth_of_the_runs(work):
+    """In both, the best has the whole depth in one block, and its neighbours are far slower."""
+    for result in knobs.compare(work).values():
+        assert result.cycles <= 1.02 * result.least_cycles
+        assert result.runs <= result.candidates / 5
+
+
+def test_given_knobs_narrow_the_search_and_those_that_do_not_fit_are_passed_over():
+    a = np.ones((512, 512), np.float32)
+    tuning = emu.tune(knobs.naive, a, a, rows=[512, 64], columns=512, depth=[512, 128], core_mask=1)
+    assert {(each.parameters["rows"], each.parameters["depth"]) for each in tuning.tried} == {(64, 128)}
+    with pytest.raises(emu.EmuError, match="of L2"):
+        emu.tune(knobs.naive, a, a, rows=512, columns=512, depth=[256, 512])
 
 
 def test_the_fewest_cores_come_within_five_percent_and_one_less_does_not(tuning):
