@@ -1,7 +1,7 @@
 """fft and ifft. A transform that fits in L2 takes one phase.
 
-A longer one is a matrix, whose columns all cores transform. Each result is turned by a root of unity and stored
-transposed, and a second phase transforms those columns.
+A longer one, or one that would leave cores idle, is a matrix, whose columns all cores transform. Each result is
+turned by a root of unity and stored transposed, and a second phase transforms those columns.
 """
 
 from __future__ import annotations
@@ -16,7 +16,9 @@ import emu
 from emu.library import CFunction, VendorCall, as_axis, in_high_precision, rounding, seeded
 from emu.math import get
 from kernels import movement
+from kernels.functions import cast
 from kernels.movement import transpose
+from kernels.products.matmul import matmul
 
 _LANES = 32
 """Transforms that the host runs side by side."""
@@ -148,15 +150,40 @@ def _phase(job: emu.Job, spec: str, x: NDArray[Any], out: NDArray[Any], how: Pas
     job.phase(transform, blocks, how, np.finfo(out.dtype).dtype.type(1 / how.length if sign > 0 else 1))
 
 
+def _is_worth_sharing(job: emu.Job, rows: int, n: int, itemsize: int) -> bool:
+    """Whether rows too few for the cores gain from a second phase, which costs a barrier and a trip through DDR."""
+    chip, cores, nbytes = job.chip, len(job.cores), n * itemsize
+    stage, stages = nbytes / chip["core.fill_bytes_per_cycle"], n.bit_length() // 2
+    moving = rows * nbytes * chip["core.clock_ghz"] / chip["ddr.peak_gbps"]
+    alone = stages * stage + 3 * max(nbytes / chip["dma.bytes_per_cycle"], moving)  # the roots are as long as a row
+    fixed = chip["sync.barrier_cycles"] + 3 * chip["dma.setup_cycles"]
+    return 0 < rows < cores and max(rows * (stages + 1) * stage / cores, 4 * moving) + fixed < alone
+
+
+def _column_tiling(job: emu.Job, down: int, row_bytes: int, itemsize: int) -> emu.Tiling:
+    """Blocks of columns are dealt in turn, so that the cores share DDR's open pages. A strip is one burst wide.
+
+    Together the cores take eight strips at a time, or more where each would still have a few blocks to overlap.
+    """
+    cores, strip_bytes, free = len(job.cores), down * job.chip["ddr.burst_bytes"], job.l2_free_bytes
+    roots_bytes = (7 if job.memory == "private" else 3) * down * itemsize + 512
+    most = max(min(free // 5, (free - roots_bytes) // 4), down * itemsize)
+    wanted = strip_bytes * max(8 // cores, row_bytes // (5 * cores * strip_bytes), 1)
+    return emu.Tiling(min(wanted, row_bytes // cores, most), "cyclic", 2)
+
+
 def _run(job: emu.Job, x: NDArray[Any], sign: int) -> NDArray[Any]:
     out, n = job.output(), x.shape[-1]
-    row_bytes = n * out.itemsize
-    if n < 4 or (5 * row_bytes + 512 <= job.l2_free_bytes and row_bytes <= (job.requested.tile_bytes or row_bytes)):
+    row_bytes, asked = n * out.itemsize, job.requested.tile_bytes
+    is_whole = row_bytes <= asked if asked else not _is_worth_sharing(job, x.size // n, n, out.itemsize)
+    if n < 4 or (is_whole and 5 * row_bytes + 512 <= job.l2_free_bytes):
         _phase(job, "b (w n), t -> b (w n)", x.reshape(1, -1, n), out.reshape(1, -1, n), Pass(n, False, False, 0), sign)
         return out
     down = 1 << n.bit_length() // 2
     across = n // down
     middle = job.scratch((x.size // n, across, down), out.dtype, "columns")
+    if not asked:
+        job.tiling(_column_tiling(job, down, row_bytes, out.itemsize))
     _phase(job, "b (n w), t -> b (w n)", x.reshape(-1, down, across), middle, Pass(down, True, False, across), sign)
     _phase(job, "b (n w), t -> b (n w)", middle, out.reshape(middle.shape), Pass(across, True, True, 0), sign)
     return out
@@ -220,26 +247,28 @@ _C_FFT = [
 
 
 def _dft_node(job: emu.Job, x: Any, length: Any = None, axis: Any = None, *, inverse: int, onesided: int) -> Any:
-    """ONNX has a complex number's parts along a last axis."""
+    """ONNX has a complex number's parts along a last axis. What fft cannot take is a product with a table."""
     if x.dtype not in (np.float32, np.float64):
         raise emu.EmuError(f"No complex dtype has parts of {x.dtype}. Cast the signal to fp32.")
-    if inverse and onesided:
-        raise emu.EmuError("inverse and onesided are both set, and ifft takes a whole spectrum. Give it one.")
     dtype, rank = np.result_type(x.dtype, np.complex64), x.ndim - 1
     axis = as_axis(-2 if axis is None else np.asarray(axis).item(), x.ndim)
     order = [*(each for each in range(rank) if each != axis), axis]
     signal = (x.view(dtype) if x.shape[-1] == 2 else x)[..., 0]
     signal = signal if axis == rank - 1 else transpose(job, signal, order)
-    given = signal.shape[-1]
-    if (n := given if length is None else length.item()) < given:
-        signal = movement.slice(job, signal, 0, n, -1)
-    elif n > given:
-        zeros = movement.expand(job, signal.dtype.type(0), (*signal.shape[:-1], n - given))
-        signal = movement.concat(job, [signal, zeros], -1)
-    found = (ifft if inverse else fft)(job, signal)
-    found = movement.slice(job, found, 0, n // 2 + 1, -1) if onesided else found
+    given, is_real = signal.shape[-1], inverse and onesided
+    n = length.item() if length is not None else 2 * given - 2 if is_real else given
+    if n == given and n.bit_count() == 1 and not is_real:
+        found = (ifft if inverse else fft)(job, signal)
+        found = movement.slice(job, found, 0, n // 2 + 1, -1) if onesided else found
+    else:
+        table = job.scratch((given, n // 2 + 1 if onesided and not inverse else n), dtype, "roots")
+        for k, row in enumerate(table):
+            weight = (2 * k <= n) + (0 < 2 * k < n) if is_real else k < n
+            turns = k * np.arange(row.size) % n / n
+            row[:] = weight * (np.exp(2j * np.pi * turns) / n if inverse else np.exp(-2j * np.pi * turns))
+        found = matmul(job, signal if signal.dtype == dtype else cast(job, signal, dtype), table)
     found = found if axis == rank - 1 else transpose(job, found, np.argsort(order).tolist())
-    return found[..., None].view(x.dtype)
+    return cast(job, found, x.dtype)[..., None] if is_real else found[..., None].view(x.dtype)
 
 
 @emu.operator(reference=in_high_precision(np.fft.fft, _output), onnx={"DFT": _dft_node}, c=_C_FFT, **_SHARED)

@@ -45,7 +45,10 @@ def cuts(extent: int, given: int | None, grain: int = 8) -> list[int]:
 
 
 def quickest(setting: Setting, choices: Iterable[list[int]], step_of: Callable[..., Step]) -> tuple[int, ...]:
-    """Of the product of the lists. It climbs from both ends, each time to the best that differs in one or two."""
+    """Of the product of the lists, whose third is the depth. It climbs to the best that differs in one or two.
+
+    One climb starts from the smallest. Another starts from the whole depth, with which a factor can stay in L2.
+    """
     lists = list(choices)
 
     @cache
@@ -66,7 +69,8 @@ def quickest(setting: Setting, choices: Iterable[list[int]], step_of: Callable[.
                 best = min((best, *((*best[:one], a, *best[one + 1 :]) for a in range(len(values)))), key=cost)
         return best
 
-    best = min(map(climb, ((0,) * len(lists), tuple(len(values) - 1 for values in lists))), key=cost)
+    starts = (tuple((len(values) - 1) * (axis == whole) for axis, values in enumerate(lists)) for whole in (None, 2))
+    best = min(map(climb, starts), key=cost)
     return tuple(values[place] for values, place in zip(lists, best, strict=True))
 
 
@@ -101,7 +105,7 @@ def _cycles(setting: Setting, step: Step) -> float:
     chip, cores, _, _, dtype = setting
     products, copying, ddr, vector, loop, setup, channel, burst = _rates(chip, dtype)
     size, sum_size, sums = dtype.itemsize, max(dtype.itemsize, 4), step.rows * step.columns
-    rate = min(channel, ddr / min(cores, step.outer_steps or 1))
+    rate = ddr / min(cores, step.outer_steps or 1)
 
     def dma(nbytes: int, row_bytes: int) -> float:
         return setup + nbytes * max(1 / channel, (1 + 2 * burst / row_bytes) / rate)
