@@ -83,6 +83,8 @@ def execute(
 
     operator, keywords = workload.operator, workload.parameters | ({"dtype": workload.dtype} if workload.dtype else {})
     operator.checked_tiling(request.tiling)
+    if listed := [operator.flag(name) for name in operator.knobs if isinstance(keywords.get(name), list)]:
+        raise EmuError(f"{listed[0]} lists several values, and a run takes one. Compare them with `emu sweep`.")
     workload.rehearse(device, settings, request, keywords)
     keywords |= inputs or workload.inputs()
     result = operator.run(Job(device, settings), request, (), keywords)

@@ -83,8 +83,8 @@ class Workload:
 
         found = samples(self.operator, shape, keywords)
         if all(getattr(sample, "shape", None) == (1,) * len(shape) for sample in found.values()):
-            zeros = {name: np.zeros(shape, sample.dtype) for name, sample in found.items()}
-            with Rehearsal(device, options) as job:
+            zeros: dict[str, Any] = {name: np.zeros(shape, sample.dtype) for name, sample in found.items()}
+            with (job := Rehearsal(device, options)):
                 try:
                     self.operator(job, **zeros, **keywords, tiling=request.tiling, output_region=request.output_region)
                 except Exception:

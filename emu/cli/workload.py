@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -121,7 +121,7 @@ def _flags_of(parameter: inspect.Parameter) -> list[Any]:
     return [info.default for info in getattr(parameter.annotation, "__metadata__", ())]
 
 
-def _as_option(parameter: inspect.Parameter, flag: str, tried: tuple[Any, ...] | None) -> inspect.Parameter:
+def _as_option(parameter: inspect.Parameter, flag: str, tried: Sequence[Any] | None) -> inspect.Parameter:
     required = parameter.default is parameter.empty
     kind: Any = str | None
     info = option(
