@@ -61,14 +61,15 @@ CASES = {
     "linspace": lambda put, make, ft78: (["out", -1.5, 2, 99], [np.linspace(-1.5, 2, 99).astype(make().dtype)]),
     **{case.__name__: case for case in (div, exp, matmulfusion, softmax, greater_equal)},
 }
+SLOW = {"fp_sub", "fp_mul", "hp_range", "i8_softmax", "i16_matmulfusion"}
 
 
 def cases():
     for name in CASES:
         for row in (row for row in dtypes.TABLE if hasattr(cabi, f"{row.c_prefix}_{name}_s")):
-            quick = row.name == "fp32" or (name, row.name) == ("matmulfusion", "int16")
-            marks = () if quick else pytest.mark.slow if name in ("matmulfusion", "softmax") else pytest.mark.exhaustive
-            yield pytest.param(name, row, id=f"{row.c_prefix}_{name}", marks=marks)
+            pair = f"{row.c_prefix}_{name}"  # each is a compilation
+            marks = pytest.mark.slow if pair in SLOW else () if row.name == "fp32" else pytest.mark.exhaustive
+            yield pytest.param(name, row, id=pair, marks=marks)
 
 
 @pytest.mark.parametrize(("name", "row"), list(cases()))

@@ -208,17 +208,47 @@ MAKERS = {
 }
 
 
+# Each pair of an operator and a dtype is a compilation. So the default run has one of each family, and the slow run
+# has every other operator once, in dtypes that differ within a family.
+DEFAULT = {
+    "bool": "gather",
+    "int8": "reduce_sum",
+    "int16": "divide",
+    "fp16": "add max_pool",
+    "fp32": "gelu softmax matmul",
+    "cplx64": "fft",
+}
+SLOW = {
+    "bool": "equal reduce_max concat",
+    "int8": "less abs conv2d log_softmax transpose",
+    "int16": "subtract relu argmin fir arange one_hot",
+    "int32": "power greater negative ceil average_pool",
+    "fp16": "maximum less_equal select exp tanh floor cast sigmoid hard_swish argmax layer_norm linspace where",
+    "fp32": "greater_equal sin erf leaky_relu batch_norm",
+    "fp64": "minimum cos clip elu hard_sigmoid softplus reduce_min ifft slice",
+    "cplx64": "multiply sqrt log reduce_mean",
+    "cplx128": "reciprocal expand",
+}
+
+
+def pairs_of(tier):
+    return {(name, dtype) for dtype, names in tier.items() for name in names.split()}
+
+
 def cases():
-    """Each pair is a compilation. So each operator runs in fp32, and the slow run adds two more of its dtypes."""
-    for number, name in enumerate(kernels.__all__):
-        known = dict.fromkeys(each for dev in DEVICES for each in dtypes_of(dev.chip, getattr(kernels, name).kinds))
-        others = [each for each in known if each != "fp32"]
-        chosen = {others[(number + step * len(others) // 2) % len(others)] for step in range(2)}
-        yield pytest.param(name, "fp32", id=f"{name}-fp32")
-        for dtype in others:
+    marks = dict.fromkeys(pairs_of(DEFAULT), ()) | dict.fromkeys(pairs_of(SLOW), pytest.mark.slow)
+    for name in kernels.__all__:
+        kinds = getattr(kernels, name).kinds
+        for dtype in dict.fromkeys(each for dev in DEVICES for each in dtypes_of(dev.chip, kinds)):
             yield pytest.param(
-                name, dtype, id=f"{name}-{dtype}", marks=pytest.mark.slow if dtype in chosen else pytest.mark.exhaustive
+                name, dtype, id=f"{name}-{dtype}", marks=marks.get((name, dtype), pytest.mark.exhaustive)
             )
+
+
+def test_every_operator_runs_outside_the_exhaustive_tier():
+    chosen = pairs_of(DEFAULT) | pairs_of(SLOW)
+    assert {name for name, _ in chosen} == set(kernels.__all__)
+    assert chosen <= {case.values for case in cases()}
 
 
 @pytest.mark.parametrize(("name", "dtype"), list(cases()))
@@ -279,3 +309,13 @@ def test_a_complex_root_keeps_its_branch_cut_and_its_range():
     for part in (np.real, np.imag):
         np.testing.assert_allclose(part(found), part(expected), 1e-6, 1e-37)
     assert np.array_equal(np.signbit(found.imag), np.signbit(expected.imag))
+
+
+@pytest.mark.parametrize(("shape", "busy"), [((16384,), 8), ((2, 16384), 8), ((64,), 1)])
+def test_a_long_fft_that_fits_l2_is_still_shared_by_the_cores(shape, busy):
+    x = seeded(np.random.default_rng(0), shape, "cplx64")
+    run = kernels.fft(DEVICES[0], x, check=True)
+    assert kernels.fft.judge(DEVICES[0].chip, x)(run.output) is None
+    assert sum(core.compute_cycles > run.report.cycles / 50 for core in run.report.cores) == busy
+    again = kernels.fft(DEVICES[0], x, check=True, tiling=emu.Tiling(**run.report.tiling))
+    assert again.report.cycles == run.report.cycles
