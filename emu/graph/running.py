@@ -66,6 +66,7 @@ def run_model(
     plan = plan_for(graph, arrays, choices)
     _require_algorithm(plan, placing.tiling.algorithm)
     if refusals or (setting := (device.chip, options, placing)) not in plan.rehearsed:
+        precompile.start()  # the rehearsal compiles too, on one host core
         with (rehearsal := Rehearsal(device, options)):
             refuse(plan.name, [*refusals, *plan.refusals, *Walk(plan, rehearsal, arrays, placing).rehearse()])
         precompile.kernels(rehearsal.kernels, rehearsal.check, progress)
