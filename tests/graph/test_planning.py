@@ -162,3 +162,9 @@ def test_progress_counts_the_steps(dev, model_of, floats):
     told = []
     emu.run_model(dev, chain(model_of, 2), {"t0": floats(16384)}, progress=lambda *each: told.append(each))
     assert told[-3:] == [("Running", done, 2) for done in range(3)]
+
+
+def test_a_product_that_fills_the_multipliers_and_the_adders_gets_no_idle_advice(dev, model_of, floats):
+    model = model_of("(float[768, 768] x) => (y) { y = MatMul(x, w) }", w=floats(768, 960))
+    report = emu.run_model(dev, model, {"x": floats(768, 768)}).report
+    assert (report.bound, report.advice) == ("compute", None)
