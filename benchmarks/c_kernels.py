@@ -3,8 +3,8 @@
     python benchmarks/c_kernels.py
 
 The native build is by CC, else cc, and runs the cores one after another, as the emulator does. The emulator's time
-includes its report. Neither runs two threads at once, so the times are the processor's: other programs disturb
-those less.
+includes its report. Neither runs two threads at once, so the times are the processor's: other programs
+disturb those less.
 """
 
 import ctypes

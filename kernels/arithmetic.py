@@ -85,7 +85,7 @@ def divide(a: Any, b: Any) -> Any:
 
 
 def _integer_power(a: Any, b: Any) -> Any:
-    result, factor, left = 1, np.int64(a), np.abs(np.int64(b))
+    result, factor, left = np.int64(1), np.int64(a), np.abs(np.int64(b))
     while left:
         result, factor, left = result * factor if left & 1 else result, factor * factor, left >> 1
     return result if b >= 0 or a == 1 or a == -1 else 0

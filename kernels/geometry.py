@@ -24,7 +24,7 @@ class Slide(NamedTuple):
     after: int
     outputs: int
 
-    def index(self, output: str, tap: str) -> str:
+    def spec(self, output: str, tap: str) -> str:
         """As a block specification writes it."""
         return f"{self.stride}*{output}+{self.dilation}*{tap}-{self.before}"
 
@@ -101,7 +101,7 @@ def taps_of(x: NDArray[Any], geometry: Sequence[Slide], fill: Any) -> Iterator[t
     padded = np.pad(x, pads, constant_values=fill)
     for tap in itertools.product(*(range(each.taps) for each in geometry)):
         starts = (at * each.dilation for at, each in zip(tap, geometry, strict=True))
-        cuts = (
+        cuts: Any = (
             np.s_[start : start + each.outputs * each.stride : each.stride]
             for start, each in zip(starts, geometry, strict=True)
         )

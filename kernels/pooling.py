@@ -89,7 +89,8 @@ def _pool(job: emu.Job, x: NDArray[Any], geometry: list[Slide], is_mean: bool, w
     geometry = [*[STILL] * (3 - len(geometry)), *geometry]
     dtype = working_dtype(np.dtype(mean_dtype(x.dtype)) if is_mean else x.dtype)
     taps = dict(zip("qrs", (each.taps for each in geometry), strict=True))
-    indices, sizes = [each.index(*names) for each, names in zip(geometry, ("zq", "yr", "xs"), strict=True)], {}
+    indices = [each.spec(*names) for each, names in zip(geometry, ("zq", "yr", "xs"), strict=True)]
+    sizes: dict[str, Any] = {}
     most = min(job.requested.tile_bytes or _WHOLE_BYTES, _WHOLE_BYTES) // x.itemsize
     reaches = [each.reach(1, each.taps) for each in geometry]
     if math.prod(reaches) <= most:
@@ -128,7 +129,8 @@ def _expected_mean(x: NDArray[Any], count_padding: bool, **settings: Any) -> Any
         for each in geometry
     ]
     ones = np.ones([each.extent for each in counted], np.int64)
-    return expected_quotient(*(sum(read for _, read in taps_of(*pair, 0)) for pair in ((x, geometry), (ones, counted))))
+    reads: list[Any] = [[read for _, read in taps_of(array, own, 0)] for array, own in ((x, geometry), (ones, counted))]
+    return expected_quotient(*map(sum, reads))
 
 
 def _example(shape: tuple[int, ...] = (1, 64, 56, 56)) -> dict[str, Any]:

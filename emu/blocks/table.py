@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,7 +39,8 @@ DIMENSION = _record(
 def table_of(plan: Plan, buffers: int, cyclic: bool) -> tuple[NDArray[np.int64], slice]:
     """The header, each axis's start and size, the views, and the three kinds of record; and where the operands lie."""
     space, pieces = plan.cut.space, plan.pieces
-    operands, dimensions, view = np.zeros(len(space.operands), OPERAND), [], 0
+    operands, view = np.zeros(len(space.operands), OPERAND), 0
+    dimensions: list[Any] = []
     for record, operand in zip(operands, space.operands, strict=True):
         record["role"], record["itemsize"], record["rank"] = operand[:3]
         record["view"], record["first"], view = view, len(dimensions), view + 1 + operand.rank

@@ -25,7 +25,8 @@ def _touch(addresses: Any, itemsize: int, how: int) -> None:
 
 
 def _addresses(array: NDArray[Any]) -> NDArray[np.int64]:
-    steps = (index * stride for index, stride in zip(np.indices(array.shape, sparse=True), array.strides, strict=True))
+    indices: Any = np.indices(array.shape, sparse=True)
+    steps = (index * stride for index, stride in zip(indices, array.strides, strict=True))
     return np.broadcast_to(sum(steps, np.int64(array.ctypes.data)), array.shape)
 
 
@@ -126,7 +127,7 @@ class WatchedBuffer(np.ndarray[Any, Any]):
         return (self[i] for i in range(len(self)))
 
     @property
-    def flat(self) -> Any:  # type: ignore[override]
+    def flat(self) -> Any:
         return _Flat(self)
 
     def __repr__(self) -> str:
@@ -145,7 +146,7 @@ class WatchedBuffer(np.ndarray[Any, Any]):
     def fill(self, value: Any) -> None:
         self[...] = value
 
-    def sort(self, *args: Any, **kwargs: Any) -> None:  # type: ignore[override]
+    def sort(self, *args: Any, **kwargs: Any) -> None:
         self[...] = np.sort(self, *args, **kwargs)
 
 

@@ -84,7 +84,7 @@ def _layouts(tensors: Mapping[int, OnHost], stored: set[int]) -> tuple[Layouts, 
     return Layouts(placed), size
 
 
-def _first_clashes(cores: Mapping[int, tuple[Any, ...]], size: int) -> dict[int, int]:
+def _first_clashes(cores: Mapping[int, tuple[Any, Any, Any]], size: int) -> dict[int, int]:
     touched, written = bits.new_bits(size), bits.new_bits(size)
     return {rank: _clash_and_mark(*core, touched, written) for rank, core in cores.items()}
 

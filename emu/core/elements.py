@@ -29,7 +29,7 @@ unsigned: Callable[[Any], int] = np.uint64  # type: ignore[assignment]
 """An unsigned index spares Numba the test for a negative one."""
 
 
-def get(operand: Any, i: int) -> Any:
+def get(operand: Any, i: int | np.uint64) -> Any:
     """Element `i` of a buffer, with fp16 widened to fp32; a scalar as it is."""
     if not isinstance(operand, np.ndarray):
         return operand

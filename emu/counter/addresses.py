@@ -92,7 +92,7 @@ class Addresses:
             return self._element(instruction)
         if instruction in self._structure.inductions:
             start, step, scale = self._structure.inductions[instruction]
-            trip = {(_trip(self._structure.loop_of[instruction.block]),): scale}
+            trip: Polynomial = {(_trip(self._structure.loop_of[instruction.block]),): scale}
             return plus(self._value(start), times(self._value(step), trip))
         if (opcode == "phi" and len(values) == 1) or instruction.callee == WRAP:  # tuned code has no negative index
             return self._value(values[0])

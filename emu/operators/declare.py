@@ -147,7 +147,7 @@ class Operator:
                 stage.guide.watch(self, args, kwargs, output)
             if stage.op is None or stage.op != self.name == stage.guide.op:
                 stage.op, stage.core_mask, stage.parameters = self.name, call.core_mask, plain(call.parameters)
-                stage.tiling = call.tiling and dict(vars(call.tiling))
+                stage.tiling = dict(vars(call.tiling)) if call.tiling else None
         return output
 
     def run(self, job: Job, request: Request, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Run:
@@ -156,7 +156,7 @@ class Operator:
             subject, (output, call) = job.subject, self._perform(job, request, args, kwargs)
             results, parameters = arrays_in(output), call.parameters or {}
             subject.op, subject.parameters = self.name, plain(parameters)
-            subject.tiling = call.tiling and dict(vars(call.tiling))
+            subject.tiling = dict(vars(call.tiling)) if call.tiling else None
             subject.useful_bytes = sum(array.nbytes for array in (*call.inputs, *results))
             named = kwargs.get("dtype") or parameters.get("dtype")
             typical = call.inputs[len(call.inputs) > 1 and self.inputs[0] in (self.indices or ()) :]

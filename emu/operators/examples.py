@@ -24,9 +24,11 @@ class Declared(Protocol):
     name: str
     inputs: Sequence[str]
     lists: Sequence[str]
-    example: Callable[..., Any]
     example_parameters: Mapping[str, Any]
     parameters: dict[str, inspect.Parameter]
+
+    @property
+    def example(self) -> Callable[..., Any]: ...
 
 
 def example_parameters(operator: Declared) -> dict[str, Any]:
@@ -69,7 +71,7 @@ def make_inputs(
         raise EmuError(f"density is {density}. Use a share from 0 to 1, as in 0.05.")
     if seed < 0:
         raise EmuError(f"seed is {seed}. Use 0 or more.")
-    own = dict(shape) if isinstance(shape, Mapping) else {None: shape}
+    own: dict[Any, Any] = dict(shape) if isinstance(shape, Mapping) else {None: shape}
     shape = own.pop(None, None)
     if unknown := own.keys() - set(operator.inputs):
         raise EmuError(f"{operator.name} has no input {min(unknown)}. It has {', '.join(operator.inputs) or 'none'}.")

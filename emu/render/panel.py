@@ -72,8 +72,8 @@ class Panel:
                 window = f"{stage['start_cycle']}:{stage['start_cycle'] + stage['cycles']}"
                 yield Text(f"  {self._glyphs.text(stage['name'])}  --zoom {window}", "dim")
         if unnamed:
-            names = list(dict.fromkeys(unnamed))
-            listed = ", ".join(names[:_MOST_LISTED]) + ", ..." * (len(names) > _MOST_LISTED)
+            distinct = list(dict.fromkeys(unnamed))
+            listed = ", ".join(distinct[:_MOST_LISTED]) + ", ..." * (len(distinct) > _MOST_LISTED)
             yield Text(f"Phases with no room for a name ({len(unnamed):,}): {listed}. Zoom in to see them.", "dim")
 
     def _line(self, name: str, cells: Iterable[Cell], shares: str = "", style: str = "dim") -> Text:

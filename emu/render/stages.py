@@ -102,7 +102,7 @@ def side_by_side(reports: Sequence[Report], labels: Sequence[str]) -> Table:
     table = new_table("Stage", *(f">{label}" for label in labels), ">Speed-up")
     for column in table.columns[1:]:
         column.no_wrap = True
-    totals = [{"name": "Total", "cycles": report.cycles} for report in reports]
+    totals: list[dict[str, Any]] = [{"name": "Total", "cycles": report.cycles} for report in reports]
     for stages in (*zip(*(report.stages for report in reports), strict=True), totals):
         cycles = [stage["cycles"] for stage in stages]
         speedup = f"{cycles[0] / cycles[-1]:,.2f}" if cycles[-1] else ""

@@ -54,7 +54,7 @@ def summary(report: Report) -> Group:
         "",
         _Cores(report),
         "",
-        *([StageTable(report), ""] if has_stages(report) else []),
+        *([Group(StageTable(report), "")] if has_stages(report) else []),
         Text(assumed if report.assumed else "An estimate from the chip file's figures, not a measurement.", "dim"),
         *warning_lines(report.warnings),
     )

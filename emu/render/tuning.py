@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rich.console import Group
 from rich.text import Text
 
+from emu.explore.tune import TIE, End, Tuning
 from emu.render.tables import add_row, new_facts
 from emu.render.text import tiling_words, warning_lines
 from emu.values.units import format_seconds, size_flag
-
-if TYPE_CHECKING:
-    from emu.explore.tune import End, Tuning
 
 
 def verdict(tuning: Tuning) -> Group:
@@ -27,6 +25,9 @@ def verdict(tuning: Tuning) -> Group:
         add_row(grid, "Gain", f"{tuning.gain:.3f}x {over}")
     else:
         add_row(grid, "Gain", "The default tiling is refused.")
+    if TIE * (quickest := tuning.tried[0]).cycles < best.cycles:
+        doubt = f"{quickest.cycles:,} cycles, but its gain does not hold across the figures' ranges:"
+        add_row(grid, "Passed over", f"{doubt}\n{tuning.operator.flags_of(quickest)}")
     if tuning.floor_ratio:
         add_row(grid, "Floor", f"{tuning.floor_ratio - 1:.1%} above the floor of {best.floor_cycles:,} cycles")
     if len(fewest.cores) < len(best.cores):

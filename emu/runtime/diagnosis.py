@@ -28,7 +28,9 @@ def diagnose(function: Any, files: set[str], error: Exception) -> EmuError:
     frames = [frame.f_locals for frame, _ in traceback.walk_tb(error.__traceback__)]
     holders = [frame.get("self") for frame in frames]
     text += "".join(f"\nDuring: {frame.get('fnty')} {frame['pos_args']}" for frame in frames if "pos_args" in frame)
-    locations = [vars(holder).get("loc") for holder in (error, *reversed(holders)) if hasattr(holder, "__dict__")]
+    locations: list[Any] = [
+        vars(holder).get("loc") for holder in (error, *reversed(holders)) if hasattr(holder, "__dict__")
+    ]
     places += [Site(loc.filename, loc.line or 0) for loc in locations if hasattr(loc, "filename")]
     site = _first_own(places, files) or Site(code.co_filename, code.co_firstlineno)
     refusal = EmuError(f"{site.quote()}\nThe kernel {function.__name__} does not compile. {_cause(text)}")

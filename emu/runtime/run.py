@@ -48,7 +48,7 @@ class Subject:
         if self.model is not None:
             return
         if self.parameters is None:
-            self.tiling = tiling and dict(vars(tiling))
+            self.tiling = dict(vars(tiling)) if tiling else None
             if names := [stage.op or stage.name for stage in self.stages]:
                 self.op = " + ".join(names) if len(names) <= 3 else f"{len(names)} stages"
             return

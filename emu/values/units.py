@@ -82,7 +82,8 @@ def as_axis(axis: Any, rank: int) -> int:
 
 def as_axes(axes: Any, rank: int) -> tuple[int, ...]:
     """One, several, or all for None."""
-    given = range(rank) if axes is None else axes if isinstance(axes, Sequence) or getattr(axes, "ndim", 0) else [axes]
+    is_several = isinstance(axes, Sequence) or getattr(axes, "ndim", 0) > 0
+    given = range(rank) if axes is None else axes if is_several else [axes]
     if len(set(found := tuple(as_axis(axis, rank) for axis in given))) < len(found):
         raise EmuError(f"The axes {tuple(given)} name one twice. Give each once.")
     return found

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -138,11 +138,11 @@ def conv2d(
     ):  # whole rows join into one DMA, even if the last is not read
         across, sizes = "w", sizes | {"w": max(along.extent, 1)}
     else:
-        across = along.index("x", "s")
+        across = along.spec("x", "s")
     wider = [working_dtype(out.dtype)] * (out.dtype == np.float16)
     blocks = job.blocks(
         # The absent operand sets the axes' order.
-        f"(y x r s), (n g) c {down.index('y', 'r')} {across}, g o (c r s), g o () -> (c r s) (y x)"
+        f"(y x r s), (n g) c {down.spec('y', 'r')} {across}, g o (c r s), g o () -> (c r s) (y x)"
         + ", (n g) o (y x)" * (1 + len(wider)),
         *(None, image, taps, bias, x.dtype, result, *wider),
         sizes=sizes | {"n": 1},
@@ -179,7 +179,7 @@ def _blocks(setting: Setting, images: int, filters: int, channels: int, down: Sl
         cuts(along.outputs, None),
     )
     for widths in (open_sizes[3][-1:], open_sizes[3]):  # whole rows if they fit
-        o, y, c, x = quickest(setting, (*open_sizes[:3], widths), lambda *sizes: step_of(*sizes, r, s))
+        o, y, c, x = quickest(setting, (*open_sizes[:3], widths), partial(step_of, r=r, s=s))
         if fits(setting, step_of(o, y, c, x, r, s)):
             break
     return {"o": o, "y": y, "c": c, "x": x, "r": r, "s": s}

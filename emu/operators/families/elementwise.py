@@ -92,7 +92,7 @@ def elementwise(
         found = [plain(*elements, **parameters) for elements in np.broadcast(*arrays)]
         return np.reshape(found, broadcast_shape(*arrays))
 
-    defaults = {"tolerance": rounding, "example": lambda shape=(1 << 18,): dict.fromkeys(inputs, shape)}
+    defaults: dict[str, Any] = {"tolerance": rounding, "example": lambda shape=(1 << 18,): dict.fromkeys(inputs, shape)}
     return Operator(
         common.disguised(run, function, arguments),
         inputs,

@@ -126,7 +126,7 @@ def _parts(extent: int, length: int) -> int:
 
 
 def _passes(job: Job, shape: tuple[int, ...], axes: tuple[int, ...], itemsize: int) -> Iterator[tuple[Any, int]]:
-    """Each as an (outer, reduced, inner) shape, and the length of its parts along the middle. The longest goes first."""
+    """Each as an (outer, reduced, inner) shape, with the length of the middle's parts. The longest goes first."""
     dimensions = ((axis in axes, extent) for axis, extent in enumerate(shape) if extent != 1)
     runs = [(key, math.prod(n for _, n in run)) for key, run in itertools.groupby(dimensions, lambda each: each[0])]
     extents, reduced = [extent for _, extent in runs], [place for place, (key, _) in enumerate(runs) if key]
@@ -175,7 +175,7 @@ def reduction(
             return family.rule(x, axis, keepdims)
 
         signature = common.parameter("x"), common.parameter("axis", None), common.parameter("keepdims", False)
-        defaults = {"tolerance": tolerance, "example": lambda shape=(512, 512): {"x": shape}}
+        defaults: dict[str, Any] = {"tolerance": tolerance, "example": lambda shape=(512, 512): {"x": shape}}
         return Operator(
             common.disguised(run, combine, signature),
             ["x"],

@@ -198,7 +198,7 @@ def rowwise(
 
         own = list(inspect.signature(finish).parameters.values())[4 + len(optional) :]
         inputs = [common.parameter("x"), *(common.parameter(name, None) for name in optional)]
-        defaults = {"tolerance": tolerance, "example": lambda shape=(512, 512): {"x": shape}}
+        defaults: dict[str, Any] = {"tolerance": tolerance, "example": lambda shape=(512, 512): {"x": shape}}
         operator = Operator(
             common.disguised(run, finish, [*inputs, common.parameter("axis", -1), *own]),
             ["x", *optional],
