@@ -16,6 +16,8 @@ from emu.runtime.tiling import Tiling
 
 Places = tuple[int, ...]
 """For each knob, the place of a value among those to try."""
+_FINALISTS = 3
+"""The quickest settings, which get every schedule: it decides whose blocks the cores share, and so can reorder them."""
 
 
 class KnobSearch:
@@ -76,6 +78,9 @@ class KnobSearch:
         if search.trials:
             self._descend(places, replace(self._start, schedule=search.best.tiling.schedule))
             self._descend(places, search.best.asked)
+        ran = (each for each in dict.fromkeys(self._searches.values()) if each.trials)
+        for each in sorted(ran, key=lambda each: each.best.report.cycles)[:_FINALISTS]:
+            each.try_schedules()
 
     @property
     def _work(self) -> int:

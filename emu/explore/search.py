@@ -120,6 +120,13 @@ class Search:
                 break
             self.attempt(tiling)
 
+    def try_schedules(self) -> None:
+        """On the best so far."""
+        best = self.best
+        for schedule in self._open.schedule if best.report.tiling else ():
+            if schedule != best.tiling.schedule:
+                self.attempt(replace(best.asked, schedule=schedule))
+
     def _steps(self, budget: float) -> Iterator[Tiling]:
         yield from self._other_ways(self.best.tiling)
         # Of near equals, the operator's own choice is the likeliest to hold up at other sizes.
