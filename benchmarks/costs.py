@@ -19,7 +19,7 @@ import numpy as np
 
 import emu
 from benchmarks.harness import host, race, seconds
-from emu.counter.instrument import Counting
+from emu.counter.instrument import AddCounters
 from kernels import one_hot, where
 
 _TUTORIAL = Path(__file__).parents[1] / "docs" / "tutorial.md"
@@ -117,11 +117,11 @@ def counting() -> None:
         compiles: dict[bool, list[float]] = {True: [], False: []}
         calls = {}
         for counted in (True, False) * 4:
-            rewrite = Counting.__call__ if counted else lambda *_: None
+            rewrite = AddCounters.__call__ if counted else lambda *_: None
             with (
                 tempfile.TemporaryDirectory() as cache,
                 mock.patch.dict(os.environ, EMU_CACHE_DIR=cache),
-                mock.patch.object(Counting, "__call__", rewrite),
+                mock.patch.object(AddCounters, "__call__", rewrite),
             ):
                 # Under its own name, so that it shares no code with the last.
                 copy = FunctionType(

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from emu.cabi.declaration import NAME
-from emu.cabi.function import Function, installed_functions
+from emu.cabi.function import VendorFunction, installed_functions
 from emu.cabi.generated import HEADER, header, stubs
 from emu.chips import Chip
 from emu.errors import EmuError
@@ -137,7 +137,7 @@ def _own_type_choices(expanded: str) -> list[set[str]]:
     return [choice for place, choice in enumerate(choices) if choice not in choices[:place]]
 
 
-def _functions(names: set[str]) -> list[Function]:
+def _functions(names: set[str]) -> list[VendorFunction]:
     """A program that names none need not wait for the operators, which import Numba."""
     return [function for name, function in installed_functions().items() if name in names] if names else []
 

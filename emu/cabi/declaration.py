@@ -24,7 +24,7 @@ _ELEMENTS |= {"c64": "float", "c128": "double"}
 _ARGUMENT = re.compile(r"\s*(?:([\w ]+?) ?\*|(T|int|float|double) )(\w+)\s*")
 
 
-class Argument(NamedTuple):
+class CArgument(NamedTuple):
     type: str
     """Of the number, or of what the pointer points at."""
     is_pointer: bool
@@ -66,9 +66,9 @@ class CFunction:
             if unknown := set(given) - set(known):
                 raise EmuError(f"The C function {self.name} names {min(unknown)!r}. Use one of {', '.join(known)}.")
 
-    def arguments(self, prefix: str, private: bool) -> list[Argument]:
+    def arguments(self, prefix: str, private: bool) -> list[CArgument]:
         found = []
         for pointee, number, name in _ARGUMENT.findall(self.prototype):
             kind = _ELEMENTS[prefix] if "T" in (pointee, number) else pointee or number
-            found.append(Argument("float" if number and kind == "half" else kind, bool(pointee), name))
-        return found if private else [*found, Argument("int", False, "core_mask")]
+            found.append(CArgument("float" if number and kind == "half" else kind, bool(pointee), name))
+        return found if private else [*found, CArgument("int", False, "core_mask")]

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from emu.cabi.call import Host, VendorCall
-from emu.cabi.declaration import Argument, CFunction
+from emu.cabi.declaration import CArgument, CFunction
 from emu.chips import Chip, shipped_chips
 from emu.errors import EmuError, KernelFault, Unsupported
 from emu.values import dtypes
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _NUMBERS = {"int8_t": "int8", "int16_t": "int16", "int": "int32", "float": "fp32", "double": "fp64"}
 
 
-class Function:
+class VendorFunction:
     def __init__(self, operator: Operator, name: str, dtype: dtypes.DType, private: bool) -> None:
         self.__name__ = f"{dtype.c_prefix}_{name}_{'p' if private else 's'}"
         self._operator, self._dtype, self._private = operator, dtype, private
@@ -54,7 +54,7 @@ class Function:
         """If the chip has none, another's, so that a program compiles and its call is refused by name."""
         return next((form for form in self._forms if form.chip in (None, _library_of(chip))), self._forms[0])
 
-    def arguments(self, chip: Chip) -> list[Argument]:
+    def arguments(self, chip: Chip) -> list[CArgument]:
         return self.form(chip).arguments(self._dtype.c_prefix, self._private)
 
     def serve(self, device: Device, values: Sequence[Any], host: Host | None) -> Run:
@@ -81,7 +81,7 @@ class Function:
         return inspect.Signature([inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD) for name in names])
 
 
-def _converted(argument: Argument, value: Any) -> Any:
+def _converted(argument: CArgument, value: Any) -> Any:
     """A number as its C type holds it."""
     if argument.is_pointer:
         return value
@@ -95,12 +95,12 @@ def _library_of(chip: Chip) -> str:
 
 
 @functools.cache
-def installed_functions() -> dict[str, Function]:
+def installed_functions() -> dict[str, VendorFunction]:
     """By name."""
     from emu.operators.registry import installed_operators  # it imports Numba
 
     found = (
-        Function(operator, form.name, row, private)
+        VendorFunction(operator, form.name, row, private)
         for operator in installed_operators().values()
         for form in operator.c
         for row in dtypes.TABLE

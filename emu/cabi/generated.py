@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 from pathlib import Path
 
-from emu.cabi.declaration import STANDINGS, Argument
-from emu.cabi.function import Function
+from emu.cabi.declaration import STANDINGS, CArgument
+from emu.cabi.function import VendorFunction
 from emu.chips import Chip
 
 HEADER = Path(__file__).with_name("include") / "ft_dsp.h"
@@ -16,7 +16,7 @@ _MARK = "/* `emu ops --header` prints this file with a chip's prototypes here. *
 _NUMBERS = {"int8_t": "signed char", "int16_t": "short"}
 
 
-def header(functions: Iterable[Function], chip: Chip, named: bool = True) -> str:
+def header(functions: Iterable[VendorFunction], chip: Chip, named: bool = True) -> str:
     """Unless the arguments are `named`, no macro of a program's, such as -DN=64, can spoil it."""
 
     def lines() -> Iterator[str]:
@@ -31,16 +31,16 @@ def header(functions: Iterable[Function], chip: Chip, named: bool = True) -> str
     return HEADER.read_text().replace(_MARK, "".join(lines()).lstrip("\n"))
 
 
-def stubs(functions: Iterable[Function], chip: Chip) -> str:
+def stubs(functions: Iterable[VendorFunction], chip: Chip) -> str:
     """What runtime.c includes."""
 
-    def declared(place: int, argument: Argument) -> str:
+    def declared(place: int, argument: CArgument) -> str:
         return f"{'void *' if argument.is_pointer else _NUMBERS.get(argument.type, argument.type)} a{place}"
 
-    def sent(place: int, argument: Argument) -> str:
+    def sent(place: int, argument: CArgument) -> str:
         return f"{'bits_of' if argument.is_float else '(intptr_t)'}(a{place})"
 
-    def stub(name: str, arguments: list[Argument]) -> str:
+    def stub(name: str, arguments: list[CArgument]) -> str:
         parameters, values = (", ".join(map(write, range(len(arguments)), arguments)) for write in (declared, sent))
         return f"DEFINE({name}, ({parameters}), {values})\n"
 

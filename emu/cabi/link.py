@@ -8,7 +8,7 @@ import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from emu.cabi.declaration import LONGEST_NAME, MOST_ARGUMENTS, Argument
+from emu.cabi.declaration import LONGEST_NAME, MOST_ARGUMENTS, CArgument
 
 _REQUEST = struct.Struct(f"={LONGEST_NAME}sq{MOST_ARGUMENTS}q")
 _ORDER = struct.Struct("=3Q")
@@ -52,14 +52,14 @@ class Caller:
         raise CallerGone
 
 
-class Request(NamedTuple):
+class CallMessage(NamedTuple):
     function: str
     pid: int
     arguments: list[int]
     caller: Caller | None
     """None for word of a crash, whose first argument is the address at fault."""
 
-    def values(self, declared: list[Argument]) -> list[int | float]:
+    def values(self, declared: list[CArgument]) -> list[int | float]:
         """Each argument came in 64 bits with a sign, and a float as a double."""
         return [
             struct.unpack("=Q" if each.is_pointer else "=d" if each.is_float else "=q", struct.pack("=q", word))[0]
@@ -67,7 +67,7 @@ class Request(NamedTuple):
         ]
 
 
-def requests(channel: socket.socket) -> Iterator[Request]:
+def requests(channel: socket.socket) -> Iterator[CallMessage]:
     """Each request in turn, until the channel is shut."""
     while True:
         message, descriptors, _, _ = socket.recv_fds(channel, _REQUEST.size, 1)
@@ -76,4 +76,6 @@ def requests(channel: socket.socket) -> Iterator[Request]:
         if len(message) == _REQUEST.size:  # else the program wrote to a descriptor that is not its own
             function, pid, *arguments = _REQUEST.unpack(message)
             with socket.socket(fileno=descriptors[0]) if descriptors else contextlib.nullcontext() as line:
-                yield Request(function.rstrip(b"\0").decode("latin-1"), pid, arguments, Caller(line) if line else None)
+                yield CallMessage(
+                    function.rstrip(b"\0").decode("latin-1"), pid, arguments, Caller(line) if line else None
+                )

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from emu.cabi.function import installed_functions
-from emu.cabi.link import Caller, CallerGone, Request, requests
+from emu.cabi.link import Caller, CallerGone, CallMessage, requests
 from emu.chips import Chip
 from emu.errors import EmuError
 from emu.runtime.memory import DeviceMemory
@@ -34,7 +34,7 @@ def require_linux() -> None:
         )
 
 
-class Program:
+class HostProgram:
     """Leaving its `with` block ends the program and the processes that it forked."""
 
     def __init__(self, chip: Chip) -> None:
@@ -42,7 +42,7 @@ class Program:
         self._fault_address: int | None = None
         self._resources = contextlib.ExitStack()
 
-    def __enter__(self) -> Program:
+    def __enter__(self) -> HostProgram:
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -108,7 +108,7 @@ class Program:
             f"{self._chip.name} has {self._memory.describe()}."
         )
 
-    def _run(self, request: Request, caller: Caller) -> Run:
+    def _run(self, request: CallMessage, caller: Caller) -> Run:
         function = installed_functions()[request.function]
         try:
             return function.serve(self._device, request.values(function.arguments(self._chip)), caller)

@@ -31,7 +31,7 @@ class Model:
 
 def read_model(path: Path) -> Model:
     document = read_json(path)
-    model = Model(checked(schema.Model, document, str(path)).op_name)
+    model = Model(checked(schema.ModelFile, document, str(path)).op_name)
     links: dict[str, str | None] = {}
     for given, source, _ in _parts(schema.Input, document["inputs"], f"{path}, input"):
         shape = source.shape or schema.InputShape()

@@ -20,7 +20,7 @@ def read_suite(path: Path, tensor_schema: type[schema.TensorSchema] = schema.Ten
             "is in the later CANN format, with an array at its root and no `tensors` key" if later else "is an array"
         )
         raise EmuError(f'{path} {found}. emu reads {{"cases": [{{"id", "params", "tensors"}}, ...]}}: convert it.')
-    checked(schema.Suite, suite, str(path))
+    checked(schema.SuiteFile, suite, str(path))
     ids: set[str] = set()
     for place, case in enumerate(suite["cases"]):
         named = isinstance(case, dict) and isinstance(case.get("id"), str) and case["id"]

@@ -49,11 +49,11 @@ class Case(Object):
     tensors: _Tensors
 
 
-class Suite(Object):
+class SuiteFile(Object):
     cases: list[Any]
 
 
-class Model(Object):
+class ModelFile(Object):
     op_name: str | None = None
     inputs: list[Any]
     outputs: list[Any]

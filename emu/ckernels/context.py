@@ -62,7 +62,7 @@ A stamp is a place among the acts. The first is none, and holds their number as 
 """
 
 
-class Faults(NamedTuple):
+class CFaults(NamedTuple):
     """They follow those of emu.core.state. The first two of `fail`'s numbers are an address and bytes."""
 
     wild: int = 101  # and whether it is a DMA
@@ -76,7 +76,7 @@ class Faults(NamedTuple):
     no_handle: int = 109
 
 
-FAULT = Faults()
+FAULT = CFaults()
 
 
 def offset_of(name: str) -> int:

@@ -34,7 +34,7 @@ class _Fault(Exception):
     """With the fault and its numbers."""
 
 
-class Core:
+class CCore:
     def __init__(self, group: Group, board: Board, unit: Unit, windows: Windows, place: int) -> None:
         """`place` is among the job's cores."""
         self.place, self.id = place, group.cores[place]

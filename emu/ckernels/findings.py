@@ -9,7 +9,7 @@ from emu.ckernels.addresses import STACK_BYTES
 from emu.ckernels.board import GUARD_BYTES, Board
 from emu.ckernels.calls import Service
 from emu.ckernels.context import ARGUMENT, FAULT, HANDLES
-from emu.ckernels.core import SERVICE_FAULTS, Core
+from emu.ckernels.core import SERVICE_FAULTS, CCore
 from emu.ckernels.dma import MOST_PITCH
 from emu.ckernels.unit import Unit
 from emu.ckernels.windows import Windows
@@ -57,14 +57,14 @@ _PLAIN: dict[int, tuple[str, str]] = {
 
 
 class Findings:
-    def __init__(self, launch: Launch, board: Board, unit: Unit, windows: Windows, cores: Sequence[Core]) -> None:
+    def __init__(self, launch: Launch, board: Board, unit: Unit, windows: Windows, cores: Sequence[CCore]) -> None:
         self._launch, self._board, self._unit, self._windows, self._cores = launch, board, unit, windows, cores
         self._doubts: dict[tuple[str, int], dict[int, None]] = {}
 
     def _fault(self, kind: str, cores: Sequence[int], site: int, text: str, *where: Any) -> KernelFault:
         return kernel_fault(kind, cores, self._launch.phase, sites.decode(site), text, *where)
 
-    def enforce(self, core: Core) -> None:
+    def enforce(self, core: CCore) -> None:
         """Raises if the core has faulted."""
         if core.error:
             raise core.error
@@ -93,7 +93,7 @@ class Findings:
         first, stop = offset // tensor.itemsize, -(-(offset + nbytes) // tensor.itemsize)
         return f"{tensor.name}[{first}:{stop}]", tensor.name, (first, stop)
 
-    def _stray(self, core: Core, fault: int, address: int, nbytes: int, home: int) -> tuple[Any, ...]:
+    def _stray(self, core: CCore, fault: int, address: int, nbytes: int, home: int) -> tuple[Any, ...]:
         if fault == FAULT.read_only:
             place, *where = self._place(core.window_at(address), address, nbytes)
             return f"a store to {place}, which is read-only. Store to an output, or pass a copy.", *where
@@ -110,7 +110,7 @@ class Findings:
         size = (window["stop"] - window["origin"]) // self._windows.placement(int(window["tensor"])).itemsize
         return f"the kernel reaches {place}, and {name} has {size} elements.", name, span
 
-    def _clash(self, core: Core, site: int, address: int, write: int, other: int, is_race: bool) -> KernelFault:
+    def _clash(self, core: CCore, site: int, address: int, write: int, other: int, is_race: bool) -> KernelFault:
         assert self._board.acts is not None
         act, verbs = self._board.acts[other // 2], ("reads", "writes")
         place, *where = self._place(core.window_at(address), address, 1)
@@ -132,7 +132,7 @@ class Findings:
         )
         return self._fault("race", [mine[0], theirs[0]], mine[1], text, *where)
 
-    def at_barrier(self, waiting: Sequence[Core]) -> None:
+    def at_barrier(self, waiting: Sequence[CCore]) -> None:
         """Raises unless the cores that have not ended are just those that the barrier waits for."""
         ranks = [core.barrier[1] for core in waiting if core.barrier]
         for core in waiting:
@@ -156,7 +156,7 @@ class Findings:
                 f"See that the loop at {sites.decode(waiting[0].state['_site'])} ends."
             )
 
-    def _doubt(self, core: Core, text: str, site: int) -> None:
+    def _doubt(self, core: CCore, text: str, site: int) -> None:
         self._doubts.setdefault((text, site), {})[core.id] = None
 
     def warnings(self) -> Iterator[str]:
@@ -185,6 +185,6 @@ class Findings:
             )
 
 
-def _argument_beside(core: Core, address: int) -> Any:
+def _argument_beside(core: CCore, address: int) -> Any:
     beside = (each for each in core.table if each["start"] - GUARD_BYTES <= address < each["stop"] + GUARD_BYTES)
     return next((window for window in beside if window["flags"] & ARGUMENT), None)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from emu.ckernels.access import end_stretch
 from emu.ckernels.board import Board
 from emu.ckernels.context import STRETCH
-from emu.ckernels.core import Core
+from emu.ckernels.core import CCore
 from emu.ckernels.findings import Findings
 from emu.ckernels.unit import Unit
 from emu.ckernels.windows import Windows
@@ -21,19 +21,19 @@ from emu.core.state import Stop
 from emu.runtime.foreign import Launch
 
 
-class Outcome(NamedTuple):
+class Returned(NamedTuple):
     warnings: list[str]
     results: list[int]
     """What each core returned, if the function returns an int."""
 
 
-def run(launch: Launch, unit: Unit, entry: int, argv: Sequence[bytes] | None = None) -> Outcome:
+def run(launch: Launch, unit: Unit, entry: int, argv: Sequence[bytes] | None = None) -> Returned:
     """With `argv`, the function's first two arguments are those of `main`."""
     group = launch.group
     board = group.foreign = group.foreign or Board(launch.chip, launch.memory, len(group.cores), group.checked)
     windows, first_phase = Windows(launch, board, unit), len(group.ends)
     places = [place for place, core in enumerate(group.cores) if launch.core_mask >> core & 1]
-    cores = [Core(group, board, unit, windows, place) for place in places]
+    cores = [CCore(group, board, unit, windows, place) for place in places]
     for core in cores:
         block = _block(launch, windows)
         if argv is not None:
@@ -52,7 +52,7 @@ def run(launch: Launch, unit: Unit, entry: int, argv: Sequence[bytes] | None = N
     warnings = list(findings.warnings())
     for core in cores:
         _finish(launch, board, core)
-    return Outcome(warnings, [int(core.result[0]) for core in cores])
+    return Returned(warnings, [int(core.result[0]) for core in cores])
 
 
 def _block(launch: Launch, windows: Windows) -> NDArray[np.int64]:
@@ -64,7 +64,7 @@ def _block(launch: Launch, windows: Windows) -> NDArray[np.int64]:
     return np.array([*words, 0, 0], np.int64)
 
 
-def _put_strings(core: Core, unit: Unit, strings: Sequence[bytes]) -> int:
+def _put_strings(core: CCore, unit: Unit, strings: Sequence[bytes]) -> int:
     def put(data: bytes) -> int:
         address = core.private.heap.allocate(len(data), 0)
         core.private.pages[address - unit.map.private :][: len(data)] = np.frombuffer(data, np.uint8)
@@ -73,7 +73,7 @@ def _put_strings(core: Core, unit: Unit, strings: Sequence[bytes]) -> int:
     return put(np.array([*(put(each + b"\0") for each in strings), 0], np.int64).tobytes())
 
 
-def _take_turns(launch: Launch, cores: list[Core], findings: Findings) -> None:
+def _take_turns(launch: Launch, cores: list[CCore], findings: Findings) -> None:
     group, states, running = launch.group, launch.group.states, cores
     while running:
         states["_phase"], states["_tile"], states["_phase_tallied"] = len(group.ends) - 1, -1, states["_tallied"]
@@ -93,7 +93,7 @@ def _take_turns(launch: Launch, cores: list[Core], findings: Findings) -> None:
         findings.at_barrier(running)
 
 
-def _finish(launch: Launch, board: Board, core: Core) -> None:
+def _finish(launch: Launch, board: Board, core: CCore) -> None:
     """As with a Python kernel, the end of the call waits for all DMA."""
     handles = core.context["handles"]
     for act in handles["act"][handles["act"] != 0].tolist():

@@ -14,8 +14,8 @@ import numpy as np
 from emu.chips import load_chip
 from emu.ckernels import clang, symbols
 from emu.ckernels.addresses import Map
-from emu.ckernels.launch import Outcome, run
-from emu.ckernels.pointees import Pointee, pointees
+from emu.ckernels.launch import Returned, run
+from emu.ckernels.pointees import ElementType, pointees
 from emu.ckernels.prototype import Prototype
 from emu.ckernels.unit import Unit
 from emu.compiler.decorators import DISABLED
@@ -34,13 +34,13 @@ _SHARED_SECTION = (
 )
 
 
-class Library:
+class CLibrary:
     """It holds its sources with their headers, so it can travel to a machine that lacks the files."""
 
     def __init__(self, texts: tuple[bytes, ...], macros: Macros) -> None:
         self._texts, self._macros = texts, macros
         self._units: dict[Map, Unit] = {}
-        self._functions: dict[str, Function] = {}
+        self._functions: dict[str, CKernel] = {}
         self._default = self._unit(Map.of(load_chip(None)))
         self._warnings = [_SHARED_SECTION] * any(map(_SECTION.search, texts))
 
@@ -50,7 +50,7 @@ class Library:
         return self._units[addresses]
 
     @cached_property
-    def _pointees(self) -> dict[str, list[Pointee | None]]:
+    def _pointees(self) -> dict[str, list[ElementType | None]]:
         macros = self._default.map.macros() | dict(self._macros)
         return {name: each for text in self._texts for name, each in pointees(clang.with_types(text, macros)).items()}
 
@@ -63,17 +63,17 @@ class Library:
     def __dir__(self) -> list[str]:
         return list(self._default.exported)
 
-    def __getitem__(self, name: str) -> Function:
+    def __getitem__(self, name: str) -> CKernel:
         if name not in self._functions:
             if name not in self._default.exported:
                 raise NoSuchFunction(
                     f"The C sources define no function {name}, or it is static. "
                     f"They have: {', '.join(self._default.exported) or 'none'}."
                 )
-            self._functions[name] = Function(self, name)
+            self._functions[name] = CKernel(self, name)
         return self._functions[name]
 
-    def __getattr__(self, name: str) -> Function:
+    def __getattr__(self, name: str) -> CKernel:
         if name.startswith("__"):
             raise AttributeError(name)
         return self[name]
@@ -83,16 +83,16 @@ class NoSuchFunction(EmuError, AttributeError):
     pass
 
 
-class Function(ForeignKernel):
+class CKernel(ForeignKernel):
     """Each masked core runs it. Arrays arrive as pointers to their device addresses."""
 
-    def __init__(self, library: Library, name: str) -> None:
+    def __init__(self, library: CLibrary, name: str) -> None:
         self._library, self.name = library, name
         self._prototype = Prototype(library._default.functions[name])
         self.parameters = tuple(parameter.name for parameter in self._prototype.parameters)
 
     def __reduce__(self) -> Any:
-        return Library.__getitem__, (self._library, self.name)
+        return CLibrary.__getitem__, (self._library, self.name)
 
     def __repr__(self) -> str:
         return f"<C kernel {self.name}({', '.join(self.parameters)})>"
@@ -106,7 +106,7 @@ class Function(ForeignKernel):
     def run(self, launch: Launch) -> list[str]:
         return self._run(launch).warnings
 
-    def _run(self, launch: Launch, argv: list[bytes] | None = None) -> Outcome:
+    def _run(self, launch: Launch, argv: list[bytes] | None = None) -> Returned:
         if DISABLED:
             raise EmuError("A C kernel needs Numba's compiler. Unset NUMBA_DISABLE_JIT.")
         unit = self._library._unit(Map.of(launch.chip))
@@ -125,10 +125,10 @@ class Function(ForeignKernel):
                     )
 
 
-class Main(Function):
+class Main(CKernel):
     """A program's `main`, with its command line."""
 
-    def __init__(self, library: Library, argv: Iterable[str]) -> None:
+    def __init__(self, library: CLibrary, argv: Iterable[str]) -> None:
         super().__init__(library, library["main"].name)
         self._argv = list(map(os.fsencode, argv))
         self.status = 0
@@ -160,14 +160,14 @@ def _entry(unit: Unit, name: str, checked: bool) -> int:
 
 
 @lru_cache(maxsize=256)
-def _library(texts: tuple[bytes, ...], macros: Macros) -> Library:
-    return Library(texts, macros)
+def _library(texts: tuple[bytes, ...], macros: Macros) -> CLibrary:
+    return CLibrary(texts, macros)
 
 
 _read: dict[Any, tuple[dict[str, bytes | None], tuple[bytes, ...]]] = {}
 
 
-def compile_c(*sources: Paths, include: Paths = (), define: Mapping[str, Any] | Iterable[str] | str = ()) -> Library:
+def compile_c(*sources: Paths, include: Paths = (), define: Mapping[str, Any] | Iterable[str] | str = ()) -> CLibrary:
     """Compiles C sources in the vendor's dialect. docs/c-kernels.md describes it.
 
     `include` names folders of headers. `define` gives macros, as a mapping or as strings such as `"TILE=64"`.

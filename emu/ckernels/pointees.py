@@ -13,7 +13,7 @@ _NUMBER = re.compile(r'!DIBasicType\(name: "(.*)", size: (\d+), encoding: DW_ATE
 _DERIVED = re.compile(r"tag: DW_TAG_(\w+).* baseType: (!\d+)")
 
 
-class Pointee(NamedTuple):
+class ElementType(NamedTuple):
     name: str
     dtype: np.dtype[Any]
     """Of a complex number, that of one part."""
@@ -27,11 +27,11 @@ class Pointee(NamedTuple):
         return given.itemsize == self.dtype.itemsize and (same_kind or given.itemsize == 2)
 
 
-def pointees(text: str) -> dict[str, list[Pointee | None]]:
+def pointees(text: str) -> dict[str, list[ElementType | None]]:
     """By function and parameter. None stands for all but a pointer to numbers."""
     nodes = dict(_NODE.findall(text))
 
-    def pointee(node: str) -> Pointee | None:
+    def pointee(node: str) -> ElementType | None:
         pointers = 0
         while derived := _DERIVED.search(nodes.get(node, "")):
             pointers, node = pointers + (derived[1] == "pointer_type"), derived[2]
@@ -40,7 +40,7 @@ def pointees(text: str) -> dict[str, list[Pointee | None]]:
         name, bits, encoding = number.groups()
         nbytes = int(bits) // (16 if encoding == "complex_float" else 8)
         kind = "f" if encoding.endswith("float") else "i"
-        return Pointee(name, np.dtype(f"{kind}{nbytes}")) if nbytes <= 8 else None
+        return ElementType(name, np.dtype(f"{kind}{nbytes}")) if nbytes <= 8 else None
 
     found = {}
     for name, signature in _EXPORTED.findall(text):

@@ -20,14 +20,14 @@ from emu.compiler.foreign import ForeignProgram
 from emu.compiler.ir import Function
 from emu.compiler.program import Program
 from emu.core.state import CORE
-from emu.counter.instrument import Counting
+from emu.counter.instrument import AddCounters
 
 
 def build(unit: Unit, name: str, checked: bool, stub: Any, entry: str) -> Program:
     source = unit.source(Prototype(unit.functions[name]).entry(entry))
     program = ForeignProgram(stub, entry, CORE, source, calls.INTO_THE_CORE)
     variables = placed(program.kernel, unit.globals_end, unit.globals)
-    Counting(language_is_c=True)(program)
+    AddCounters(language_is_c=True)(program)
     extents, numbers = {f"@{each.name}": str(each.nbytes) for each in variables.values()}, itertools.count()
     for function in program.kernel.functions:
         _rewrite(program, function, extents, numbers, checked)

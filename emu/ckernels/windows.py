@@ -17,7 +17,7 @@ from emu.runtime.foreign import Launch
 from emu.runtime.operands import Placed, Room
 
 
-class Window(NamedTuple):
+class Mapped(NamedTuple):
     """As WINDOW. A `tensor` below 0 is the complement of a place in `Windows.memories`."""
 
     start: int
@@ -30,7 +30,7 @@ class Window(NamedTuple):
     l2: int
     flags: int
 
-    def part(self, start: int, stop: int) -> Window:
+    def part(self, start: int, stop: int) -> Mapped:
         shift = start - self.start
         return self._replace(start=start, stop=stop, host=self.host + shift, shadow=self.shadow + STAMPS_BYTES * shift)
 
@@ -81,14 +81,14 @@ class Windows:
             self.memories.append(placement)
         return ~self.memories.index(placement)
 
-    def _of_device(self, address: int, nbytes: int, region: str, core: int | None) -> Window:
+    def _of_device(self, address: int, nbytes: int, region: str, core: int | None) -> Mapped:
         name = region.upper() if core is None else f"core {core}'s L2"
         host = host_address(self._launch.memory.bytes_at(address, nbytes, core or 0, name))
         shadow, tensor = self._board.shadow(name, nbytes), self._named(name, region, address, nbytes)
         flags = SCRATCH * (region == "l2")
-        return Window(address, address + nbytes, host, shadow, tensor, address, REGIONS.index(region), 0, flags)
+        return Mapped(address, address + nbytes, host, shadow, tensor, address, REGIONS.index(region), 0, flags)
 
-    def _with_arguments(self, window: Window, shift: int) -> list[Window]:
+    def _with_arguments(self, window: Mapped, shift: int) -> list[Mapped]:
         """`shift` is from an argument's own address to the one at which this window shows it."""
         parts, at = [], window.start
         for start, stop, guard, tensor, writable in self._arguments:
@@ -102,7 +102,7 @@ class Windows:
                 at = max(at, stop + guard)
         return [part for part in (*parts, window.part(at, window.stop)) if part.start < part.stop]
 
-    def l2_of(self, core: int) -> Window:
+    def l2_of(self, core: int) -> Mapped:
         return self._l2[core]
 
     def of_core(self, core: int) -> NDArray[np.void]:
@@ -115,7 +115,7 @@ class Windows:
         host, nbytes = host_address(self._board.private(unit, core).pages), unit.private_bytes
         shadow = self._board.shadow((unit.digest, core), nbytes)
         tensor = self._named("the core's variables", "l2", start, nbytes)
-        found.append(Window(start, start + nbytes, host, shadow, tensor, start, L2, 0, NEAR))
+        found.append(Mapped(start, start + nbytes, host, shadow, tensor, start, L2, 0, NEAR))
         return np.array(sorted(found), np.int64).view(WINDOW)[:, 0]
 
     def placement(self, tensor: int) -> Placement:

@@ -60,7 +60,7 @@ def cc(
     from tempfile import TemporaryDirectory
 
     from emu.cabi.build import Build
-    from emu.cabi.program import Program, require_linux
+    from emu.cabi.program import HostProgram, require_linux
     from emu.chips import load_chip
     from emu.files.claims import claim
     from emu.files.output import check_path
@@ -101,7 +101,7 @@ def cc(
         sys.exit(main.status)
 
     require_linux()
-    with _ending_on_signals(), Program(target := load_chip(chip)) as program:
+    with _ending_on_signals(), HostProgram(target := load_chip(chip)) as program:
         with TemporaryDirectory(prefix="emu-cc-") as folder:
             compile_flags, link_flags = _flags(I=includes, D=defines), _flags(L=folders, l=libraries)
             program.load(Build(Path(folder), target, notify).program(sources, compile_flags, link_flags))

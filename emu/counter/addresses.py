@@ -8,7 +8,7 @@ from emu.compiler.flow import Loop
 from emu.compiler.ir import Instruction, integer
 from emu.compiler.marks import WRAP
 from emu.counter.structure import Structure
-from emu.counter.work import Work
+from emu.counter.work import DataWork
 
 Term = tuple[str, ...]
 """A product of unknowns: values that cannot be seen into, and trip numbers."""
@@ -40,7 +40,7 @@ def _trip(loop: Loop) -> str:
 
 
 class Addresses:
-    def __init__(self, structure: Structure, work: Work) -> None:
+    def __init__(self, structure: Structure, work: DataWork) -> None:
         self._structure, self._work, self._defs = structure, work, structure.function.defs
         self._known: dict[str, Polynomial] = {}
 

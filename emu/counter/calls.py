@@ -44,7 +44,7 @@ _BLAS: dict[str | None, tuple[tuple[int, ...], dict[int, tuple[int, ...]]]] = {
 _BLAS_DTYPES = {"s": ("fp32", 1), "d": ("fp64", 1), "c": ("fp32", 2), "z": ("fp64", 2)}
 
 
-class Product(NamedTuple):
+class BlasCall(NamedTuple):
     dtype: str
     parts: int
     """2 if it is complex."""
@@ -78,7 +78,7 @@ def block_move(call: Instruction) -> tuple[bool, str] | None:
     return found and (found[1] != "set", call.args[2].value)
 
 
-def product(call: Instruction) -> Product | None:
+def product(call: Instruction) -> BlasCall | None:
     """For a call of BLAS."""
     if call.callee not in _BLAS or not (kind := _BLAS_DTYPES.get(chr(integer(call.args[0].value) or 0))):
         return None
@@ -86,7 +86,7 @@ def product(call: Instruction) -> Product | None:
     if call.callee == "numba_xxgemv":  # which extent is which vector's depends on a flag
         operands = operands | dict(zip((7, 9), ((2,), (3,))[:: 1 if values[1] == str(ord("t")) else -1], strict=True))
     spans = [(values[pointer], [values[place] for place in places]) for pointer, places in operands.items()]
-    return Product(*kind, [values[place] for place in extents], spans)
+    return BlasCall(*kind, [values[place] for place in extents], spans)
 
 
 def is_no_work(call: Instruction) -> bool:

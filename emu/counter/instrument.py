@@ -17,12 +17,12 @@ from emu.core.counting import ROW, flush
 from emu.counter import heap
 from emu.counter.pieces import Counter, Piece, Pieces
 from emu.counter.structure import Structure
-from emu.counter.work import Work
+from emu.counter.work import DataWork
 from emu.log.counts import CHARGED_WORK, MEASURES, PLAIN_WORK
 
 
 @dataclass(frozen=True)
-class Counting:
+class AddCounters:
     """The rewrite of a `Program` that counts it."""
 
     language_is_c: bool = False
@@ -49,9 +49,9 @@ class _Counters:
         raised = function.parameters[1] if is_entry or not language_is_c else None
         self._structure = Structure(function, self._is_break, raised)
         if raised:
-            work = Work(self._structure, function.parameters if is_entry else function.parameters[:2])
+            work = DataWork(self._structure, function.parameters if is_entry else function.parameters[:2])
         else:
-            work = Work(self._structure, (), function.parameters)
+            work = DataWork(self._structure, (), function.parameters)
         self._pieces = list(Pieces(self._structure, work, self._is_known, scalar_library=language_is_c))
         self._names: dict[Counter, str] = {}
 

@@ -17,7 +17,7 @@ from emu.counter.addresses import Addresses
 from emu.counter.recurrences import Chains
 from emu.counter.structure import Structure
 from emu.counter.traffic import Traffic, size_of
-from emu.counter.work import Work
+from emu.counter.work import DataWork
 from emu.log.counts import INSTRUCTIONS
 
 _PREDICATED_OPERATIONS = 8
@@ -42,7 +42,7 @@ class Piece:
 
 class Pieces:
     def __init__(
-        self, structure: Structure, work: Work, is_known: Callable[[Instruction], bool], scalar_library: bool
+        self, structure: Structure, work: DataWork, is_known: Callable[[Instruction], bool], scalar_library: bool
     ) -> None:
         """`is_known` tells the calls that count or log their own work."""
         self._structure, self._work, self._is_known, self._scalar_library = structure, work, is_known, scalar_library

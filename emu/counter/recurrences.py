@@ -9,7 +9,7 @@ from emu.compiler.flow import Loop
 from emu.compiler.ir import Instruction
 from emu.counter.addresses import Addresses, constant, plus
 from emu.counter.structure import Structure
-from emu.counter.work import Work
+from emu.counter.work import DataWork
 from emu.log.counts import INSTRUCTIONS
 
 Chain = list[tuple[Instruction, str]]
@@ -26,7 +26,7 @@ def _length(chain: Chain) -> int:
 
 
 class Chains:
-    def __init__(self, structure: Structure, work: Work, addresses: Addresses) -> None:
+    def __init__(self, structure: Structure, work: DataWork, addresses: Addresses) -> None:
         self._structure, self._work, self._addresses = structure, work, addresses
 
     def _links(self, instruction: Instruction) -> Chain:

@@ -26,7 +26,7 @@ _OF_OPCODES = {
 }
 
 
-class Work:
+class DataWork:
     def __init__(self, structure: Structure, bookkeeping: Iterable[str], given: Iterable[str] = ()) -> None:
         """`bookkeeping` names the pointers to the core's state and to the kernel's arguments.
 

@@ -17,23 +17,23 @@ from emu.graph.narrowing import held_as, narrowed
 from emu.graph.nodes import Node, Operand, is_static
 from emu.graph.refusals import Refusal
 from emu.graph.serving import Servers
-from emu.graph.steps import Choices, Step, fuse
+from emu.graph.steps import Layer, Switches, fuse
 from emu.operators.adapters import Value
 from emu.runtime.memory import require_tensor_limit
 
 _UNSERVED = "No operator serves it. Declare one with onnx= and give it with --operator (operators=)."
 
 
-def plan_for(graph: Graph, arrays: Mapping[str, NDArray[Any]], choices: Choices) -> Plan:
+def plan_for(graph: Graph, arrays: Mapping[str, NDArray[Any]], choices: Switches) -> ModelPlan:
     fed = tuple(Value(name, each.dtype, each.shape) for name, each in arrays.items())
     if (plan := graph.plans.get((fed, choices))) is None:
         graph.plans.clear()
-        plan = graph.plans[fed, choices] = Plan(graph, fed, choices)
+        plan = graph.plans[fed, choices] = ModelPlan(graph, fed, choices)
     return plan
 
 
-class Plan:
-    def __init__(self, graph: Graph, fed: tuple[Value, ...], choices: Choices) -> None:
+class ModelPlan:
+    def __init__(self, graph: Graph, fed: tuple[Value, ...], choices: Switches) -> None:
         self.name, self.choices = graph.name, choices
         self.refusals: list[Refusal] = []
         self.rehearsed: set[Any] = set()
@@ -59,10 +59,10 @@ class Plan:
         self.counts |= {"folded": len(needed) - layers - views - fused, "unused": len(nodes) - len(needed)}
         del self._known
 
-    def _visit(self, node: Node) -> Step | None:
+    def _visit(self, node: Node) -> Layer | None:
         """None for a node that is folded."""
         inputs = tuple(self._known.get(name, Value(name, None, None)) if name else None for name in node.inputs)
-        step = Step(node, inputs, tuple(Value(name, None, None) for name in node.outputs))
+        step = Layer(node, inputs, tuple(Value(name, None, None) for name in node.outputs))
         try:
             if absent := [name for name in node.inputs if name and name not in self._known]:
                 raise EmuError(f"No earlier node gives its input {absent[0]}. Export the model again.")
@@ -87,7 +87,7 @@ class Plan:
         """Where ONNX knows nothing of a node, the model's own word for its outputs is taken."""
         return inferred or self._declared.get(blank.name, blank)
 
-    def _folds(self, step: Step) -> bool:
+    def _folds(self, step: Layer) -> bool:
         node, are_known = step.node, is_static if step.node.reads_only_shape else lambda each: type(each) is not Value
         if not (node.can_fold and all(map(are_known, step.inputs))):
             return False
@@ -98,7 +98,7 @@ class Plan:
                 self._known[output.name] = np.asarray(array, output.dtype)
         return True
 
-    def _serve(self, step: Step) -> None:
+    def _serve(self, step: Layer) -> None:
         step.server = self._servers.find(step.node.proto.domain, step.node.proto.op_type)
         if step.server is None:
             raise Unsupported(_UNSERVED)
@@ -111,7 +111,7 @@ class Plan:
         done: dict[tuple[int, bool], tuple[Any, NDArray[Any]]] = {}
         weights, floats = {}, self.choices.dtype
 
-        def settled(step: Step, place: int, each: Any) -> Any:
+        def settled(step: Layer, place: int, each: Any) -> Any:
             if each is None or isinstance(each, Value):
                 return each
             if (key := (id(each), step.node.takes_data_at(place))) not in done:

@@ -11,8 +11,8 @@ from emu.graph.loading import load
 from emu.graph.planning import plan_for
 from emu.graph.refusals import refuse
 from emu.graph.serving import chosen_operators
-from emu.graph.steps import Choices
-from emu.graph.walking import Placing, Walk
+from emu.graph.steps import Switches
+from emu.graph.walking import ModelWalk, Placing
 from emu.runtime import precompile
 from emu.runtime.device import Device
 from emu.runtime.job import Job
@@ -59,7 +59,7 @@ def run_model(
         raise EmuError(f"dtype is {dtypes.name_of(floats)}, and a model is not quantised here. Name a float dtype.")
     options = Options(core_mask, memory, check, background_gbps)
     placing = Placing(tiling or Tiling(), bool(smc), output_region)
-    choices = Choices(chosen_operators(operators), bool(fold_norms), bool(fold_activations), floats)
+    choices = Switches(chosen_operators(operators), bool(fold_norms), bool(fold_activations), floats)
 
     graph = load(model)
     arrays, refusals = accept(graph, inputs)
@@ -68,13 +68,13 @@ def run_model(
     if refusals or (setting := (device.chip, options, placing)) not in plan.rehearsed:
         precompile.start()  # the rehearsal compiles too, on one host core
         with (rehearsal := Rehearsal(device, options)):
-            refuse(plan.name, [*refusals, *plan.refusals, *Walk(plan, rehearsal, arrays, placing).rehearse()])
+            refuse(plan.name, [*refusals, *plan.refusals, *ModelWalk(plan, rehearsal, arrays, placing).rehearse()])
         precompile.kernels(rehearsal.kernels, rehearsal.check, progress)
         plan.rehearsed.add(setting)
 
     with Job(device, options) as job:
         subject = job.subject
-        subject.output = Walk(plan, job, arrays, placing).run(progress or (lambda *_: None))
+        subject.output = ModelWalk(plan, job, arrays, placing).run(progress or (lambda *_: None))
         subject.op = plan.name
         subject.inputs = {
             name: {"shape": list(x.shape), "dtype": dtypes.name_of(x.dtype)} for name, x in arrays.items()

@@ -15,7 +15,7 @@ from emu.operators.adapters import Effect, Value
 from emu.operators.calling import call_naming
 
 
-class Choices(NamedTuple):
+class Switches(NamedTuple):
     """Those that shape a plan."""
 
     operators: Chosen
@@ -26,7 +26,7 @@ class Choices(NamedTuple):
 
 
 @dataclass(eq=False)
-class Step:
+class Layer:
     node: Node
     inputs: tuple[Operand, ...]
     outputs: tuple[Value, ...]
@@ -52,11 +52,11 @@ class Step:
             self.inputs, self.keywords = tuple(rewritten[0]), self.keywords | rewritten[1]
 
 
-def fuse(steps: list[Step], kept: set[str], choices: Choices) -> list[Step]:
+def fuse(steps: list[Layer], kept: set[str], choices: Switches) -> list[Layer]:
     """Folds each step that is only an effect into the one before it, if nothing else needs what lies between."""
     reads = [each.name for step in steps for each in step.inputs if isinstance(each, Value)]
     shared = kept | {name for name, count in Counter(reads).items() if count > 1}
-    makers: dict[str, Step] = {}
+    makers: dict[str, Layer] = {}
     found = []
     for step in steps:
         varying = [each for each in step.inputs if isinstance(each, Value)]
@@ -70,7 +70,7 @@ def fuse(steps: list[Step], kept: set[str], choices: Choices) -> list[Step]:
     return found
 
 
-def _absorbs(leader: Step, step: Step, choices: Choices) -> bool:
+def _absorbs(leader: Layer, step: Layer, choices: Switches) -> bool:
     if not (leader.server and leader.server.adapter.absorb and step.server and len(step.outputs) == 1):
         return False
     before, after = leader.outputs[0], step.outputs[0]

@@ -14,9 +14,9 @@ from emu.errors import EmuError, KernelFault, Unsupported
 from emu.graph import checking
 from emu.graph.narrowing import held_as, narrowed
 from emu.graph.nodes import is_static
-from emu.graph.planning import Plan
+from emu.graph.planning import ModelPlan
 from emu.graph.refusals import Refusal, refuse
-from emu.graph.steps import Step
+from emu.graph.steps import Layer
 from emu.operators.adapters import Value
 from emu.runtime.job import Job
 from emu.runtime.memory import owner_of
@@ -35,10 +35,10 @@ class Placing(NamedTuple):
     output_region: str | None
 
 
-class Walk:
+class ModelWalk:
     """The job gives a tensor's room back once nothing refers to it, so to drop each after its last read is the plan."""
 
-    def __init__(self, plan: Plan, job: Job, arrays: Mapping[str, NDArray[Any]], placing: Placing) -> None:
+    def __init__(self, plan: ModelPlan, job: Job, arrays: Mapping[str, NDArray[Any]], placing: Placing) -> None:
         self._plan, self._job, self._placing = plan, job, placing
         self._floats = plan.choices.dtype
         self._fed = {name: self._held(name, each) for name, each in arrays.items()}
@@ -123,7 +123,7 @@ class Walk:
     def _holds(self, dtype: np.dtype[Any]) -> bool:
         return dtype == np.bool_ or dtypes.name_of(held_as(dtype, self._floats)) in self._job.chip.dtypes
 
-    def _require_dtypes(self, step: Step) -> None:
+    def _require_dtypes(self, step: Layer) -> None:
         tensors = (each for each in (*step.inputs, *step.outputs) if each is not None and each.dtype is not None)
         lacking = {np.dtype(each.dtype): None for each in tensors if not self._holds(np.dtype(each.dtype))}
         if lacking and (step.server or step.is_refused):
@@ -137,7 +137,7 @@ class Walk:
                 f"{chip.name} does not support {', '.join(names)}. It has {', '.join(chip.dtypes)}. {way}."
             )
 
-    def _take(self, step: Step) -> None:
+    def _take(self, step: Layer) -> None:
         node, job = step.node, self._job
         inputs: list[Any] = [self._values[each.name] if isinstance(each, Value) else each for each in step.inputs]
         if step.server is None:
@@ -159,13 +159,13 @@ class Walk:
                     checking.judge_meaning(step, self._values, results)
         self._values |= {output.name: each for output, each in zip(step.outputs, results, strict=False)}
 
-    def _view(self, step: Step, inputs: list[Any]) -> list[Any]:
+    def _view(self, step: Layer, inputs: list[Any]) -> list[Any]:
         try:
             return self._call(step, inputs)
         except (ValueError, IndexError, TypeError) as error:
             raise EmuError(f"It cannot take the shape {inputs[0].shape}: {error}.") from None
 
-    def _layer(self, step: Step, op: str, inputs: list[Any]) -> list[Any]:
+    def _layer(self, step: Layer, op: str, inputs: list[Any]) -> list[Any]:
         job, placing = self._job, self._placing
         is_result = any(each.name in self._results for each in step.outputs)
         is_judged = job.check and not isinstance(job, Rehearsal)
@@ -179,12 +179,12 @@ class Walk:
             )
             return self._call(step, inputs)
 
-    def _call(self, step: Step, inputs: list[Any]) -> list[Any]:
+    def _call(self, step: Layer, inputs: list[Any]) -> list[Any]:
         assert step.server
         found = step.server.adapter.run(self._job, *inputs, **step.keywords)
         return list(found) if isinstance(found, tuple | list) else [found]
 
-    def _require_declared(self, step: Step, results: list[Any]) -> None:
+    def _require_declared(self, step: Layer, results: list[Any]) -> None:
         """Later nodes have been planned for what ONNX infers."""
         name = step.server.operator.name if step.server and step.server.operator else "emu"
         for place, output in enumerate(step.outputs):
@@ -202,7 +202,7 @@ class Walk:
                     f"has {dtypes.name_of(np.dtype(output.dtype))} {output.shape}. Correct the operator or the model."
                 )
 
-    def _drop(self, step: Step) -> None:
+    def _drop(self, step: Layer) -> None:
         for name in step.last_reads:
             self._values.pop(name, None)
 

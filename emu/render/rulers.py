@@ -16,7 +16,7 @@ _CYCLE_UNITS = {"G": 1e9, "M": 1e6, "k": 1e3, "": 1.0}
 _TIME_UNITS = {" s": 1e9, " ms": 1e6, " us": 1e3, " ns": 1.0}
 
 
-class Row:
+class LabelLine:
     """A line of fixed width, on which labels are placed from left to right."""
 
     def __init__(self, width: int) -> None:
@@ -39,7 +39,7 @@ def axis(edges: Floats, clock_ghz: float, glyphs: Glyphs, overhang: int) -> tupl
         times = _labels(ticks, clock_ghz, _TIME_UNITS)
         if len(ticks) < 2 or max(map(len, cycles + times)) + 2 <= step * width / (stop - start):
             break
-    rows, rule = (Row(width + overhang), Row(width + overhang)), [glyphs.rule] * width
+    rows, rule = (LabelLine(width + overhang), LabelLine(width + overhang)), [glyphs.rule] * width
     for column, *labels in zip(_columns(edges, np.array(ticks)), cycles, times, strict=True):
         if column + max(map(len, labels)) <= width + overhang:
             rule[column] = glyphs.tick
@@ -71,7 +71,7 @@ def phases(activity: Activity, edges: Floats, glyphs: Glyphs, overhang: int) -> 
     shown = np.flatnonzero((starts < edges[-1]) & ((ends > edges[0]) | (starts >= edges[0])))
     columns = _columns(edges, starts[shown])
     stops = [*columns[1:], int(np.searchsorted(edges[:-1], activity.cycles))]
-    callouts, line, unnamed = Row(edges.size - 1 + overhang), "", []
+    callouts, line, unnamed = LabelLine(edges.size - 1 + overhang), "", []
     for place, column, stop in zip(shown, columns, stops, strict=False):
         name, room = glyphs.text(activity.log.phases[place - 1]) if place else "launch", stop - column
         label = f"{glyphs.phase} {name} "
@@ -109,7 +109,7 @@ def stages(activity: Activity, edges: Floats, glyphs: Glyphs, overhang: int) -> 
                 taken[span], callouts[column] = True, callout
             else:
                 unnamed.append(stage)
-    above = Row(width + overhang)
+    above = LabelLine(width + overhang)
     for column, callout in sorted(callouts.items()):
         above.place(column, callout)
     return above.text, "".join(marks).rstrip(), unnamed

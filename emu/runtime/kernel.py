@@ -130,9 +130,9 @@ def _entry_pipeline(checked: bool) -> type:
     def finish(module: Any, entry: str) -> Any:
         from emu.check.instrument import check  # a run from the cache needs none of this
         from emu.compiler.program import rewritten
-        from emu.counter.instrument import Counting
+        from emu.counter.instrument import AddCounters
 
-        return rewritten(module, entry, CORE, [Counting(), *[check] * checked])
+        return rewritten(module, entry, CORE, [AddCounters(), *[check] * checked])
 
     return type("Entry", (Pipeline,), {"finish": staticmethod(finish)})
 

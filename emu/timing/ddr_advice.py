@@ -57,14 +57,14 @@ def _spacing(log: Log, at: int) -> _Spacing:
     """Of the cores' first DMAs that are like this one, the middle gap."""
     dma = log.events[at]
     [[phase, _]] = np.argwhere((log.bounds[:-1] <= at) & (at < log.bounds[1:]))
-    firsts, turns = set(), 1
+    firsts, turns = {}, 1
     for start, stop in zip(log.bounds[phase].tolist(), log.bounds[phase + 1].tolist(), strict=True):
         events = log.events[start:stop]
         alike = (events["kind"] == dma["kind"]) & (events["tensor"] == dma["tensor"]) & (events["region"] == DDR)
         if len(tiles := events["tile"][alike]):
-            firsts.add((int(events["offset"][alike.argmax()]), int(tiles[0])))
+            firsts[int(events["offset"][alike.argmax()])] = int(tiles[0])  # cores at one offset share a page
             turns = max(turns, 1 + int(np.count_nonzero(np.diff(tiles))))
-    gaps = sorted((b[0] - a[0], abs(b[1] - a[1])) for a, b in itertools.pairwise(sorted(firsts))) or [(0, 0)]
+    gaps = sorted((b[0] - a[0], abs(b[1] - a[1])) for a, b in itertools.pairwise(sorted(firsts.items()))) or [(0, 0)]
     return _Spacing(*gaps[len(gaps) // 2], turns)
 
 

@@ -39,7 +39,7 @@ def _branches(algorithm: str) -> Iterator[Case]:
     for size in (511, 512, 513):
         yield _case([size], _group="tile_edge", tiling=tiled(256))
     yield _case([9, 31], _group="tile_edge", tiling=tiled(4 * 33))
-    yield _case([2, 140_000], _group="row_over_l2", tiling={"algorithm": algorithm}, density=0.02)
+    yield _case([2, 280_000], _group="row_over_l2", tiling={"algorithm": algorithm}, density=0.02)
     yield _case([5, 7], _group="few_tiles", tiling=tiled(64))
     # More tiles on a core than one DMA of counts holds.
     yield _case([40, 33], _group="many_tiles", tiling=tiled(8, schedule="cyclic"), core_mask=0b11)

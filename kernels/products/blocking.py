@@ -12,7 +12,7 @@ import numpy as np
 from emu.library import Chip, dtypes, working_dtype
 
 
-class Step(NamedTuple):
+class StepSizes(NamedTuple):
     """One choice of blocks, as the product of (rows, depth) and (depth, columns)."""
 
     rows: int
@@ -44,7 +44,7 @@ def cuts(extent: int, given: int | None, grain: int = 8) -> list[int]:
     return sorted({min(size + -size % grain, extent) if size > grain else size for size in sizes}) or [1]
 
 
-def quickest(setting: Setting, choices: Iterable[list[int]], step_of: Callable[..., Step]) -> tuple[int, ...]:
+def quickest(setting: Setting, choices: Iterable[list[int]], step_of: Callable[..., StepSizes]) -> tuple[int, ...]:
     """Of the product of the lists, whose third is the depth. It climbs to the best that differs in one or two.
 
     One climb starts from the smallest. Another starts from the whole depth, with which a factor can stay in L2.
@@ -84,7 +84,7 @@ def _rates(chip: Chip, dtype: np.dtype[np.generic]) -> tuple[float, ...]:
     return products / (4 if dtype.kind == "c" else 1), copying, ddr, *(chip[name] for name in others)
 
 
-def _excess_bytes(setting: Setting, step: Step) -> int:
+def _excess_bytes(setting: Setting, step: StepSizes) -> int:
     """By how much its buffers pass L2, and its largest block the tile that was asked for."""
     size, sum_size, sums = setting.dtype.itemsize, max(setting.dtype.itemsize, 4), step.rows * step.columns
     largest, loaded = (
@@ -95,11 +95,11 @@ def _excess_bytes(setting: Setting, step: Step) -> int:
     return max(needed - setting.l2_bytes, 0) + max(largest - (setting.tile_bytes or largest), 0)
 
 
-def fits(setting: Setting, step: Step) -> bool:
+def fits(setting: Setting, step: StepSizes) -> bool:
     return not _excess_bytes(setting, step)
 
 
-def _cycles(setting: Setting, step: Step) -> float:
+def _cycles(setting: Setting, step: StepSizes) -> float:
     if excess := _excess_bytes(setting, step):
         return 1e30 * excess
     chip, cores, _, _, dtype = setting

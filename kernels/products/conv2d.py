@@ -13,7 +13,7 @@ import emu
 from emu.library import in_high_precision, summing, whole, widened, working_dtype
 from kernels.geometry import Slide, inside, slides, taps_of
 from kernels.products.adapters import CONV
-from kernels.products.blocking import Setting, Step, cuts, fits, quickest
+from kernels.products.blocking import Setting, StepSizes, cuts, fits, quickest
 from kernels.products.finishing import activated, bounds_of, finish, result_dtype
 from kernels.products.matmul import exact_product
 
@@ -155,7 +155,7 @@ def conv2d(
 
 @lru_cache(maxsize=1024)
 def _blocks(setting: Setting, images: int, filters: int, channels: int, down: Slide, along: Slide, given: Any) -> Any:
-    def step_of(o: int, y: int, c: int, x: int, r: int, s: int) -> Step:
+    def step_of(o: int, y: int, c: int, x: int, r: int, s: int) -> StepSizes:
         extents = filters, down.outputs, along.outputs, channels, down.taps, along.taps
         pieces = [max(-(-extent // size), 1) for extent, size in zip(extents, (o, y, x, c, r, s), strict=True)]
         inner, depth, is_wide = math.prod(pieces[3:]), c * r * s, pieces[2] == pieces[5] == 1
@@ -163,7 +163,9 @@ def _blocks(setting: Setting, images: int, filters: int, channels: int, down: Sl
         image = 1 if is_wide else min(c, height), c * height * width, height * width if is_wide else width
         weights = 1 if inner > 1 else 1 / (pieces[1] * pieces[2]), o * depth, depth * (o if inner == 1 else 1)
         outer = images * math.prod(pieces[:3])
-        return Step(o, y * x, depth, outer, inner, (image, weights), x * (y if pieces[2] == 1 else 1), depth * y * x)
+        return StepSizes(
+            o, y * x, depth, outer, inner, (image, weights), x * (y if pieces[2] == 1 else 1), depth * y * x
+        )
 
     def fitting(taps: tuple[int, int]) -> bool:
         elements = max(down.reach(1, taps[0]) * along.reach(1, taps[1]), 1)

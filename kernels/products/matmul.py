@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 import emu
 from emu.library import CFunction, VendorCall, in_high_precision, summing, whole, widened
 from kernels.products.adapters import PRODUCTS
-from kernels.products.blocking import Setting, Step, cuts, quickest
+from kernels.products.blocking import Setting, StepSizes, cuts, quickest
 from kernels.products.finishing import activated, bounds_of, finish, result_dtype
 
 
@@ -48,7 +48,7 @@ def multiply(
 
 @lru_cache(maxsize=1024)
 def _blocks(setting: Setting, batch: int, m: int, n: int, k: int, given: Any, whole_bias: bool) -> tuple[int, ...]:
-    def step_of(rows: int, columns: int, depth: int) -> Step:
+    def step_of(rows: int, columns: int, depth: int) -> StepSizes:
         across, inner = max(-(-n // columns), 1), max(-(-k // depth), 1)
         left = 1 / across if inner == 1 else 1, rows * depth, rows * depth if depth >= k else depth
         right = (
@@ -57,7 +57,7 @@ def _blocks(setting: Setting, batch: int, m: int, n: int, k: int, given: Any, wh
             depth * columns if across == 1 else columns,
         )
         bias = [(1 / inner, 4 * rows * columns // min(setting.dtype.itemsize, 4), columns)] * whole_bias
-        return Step(
+        return StepSizes(
             rows,
             columns,
             depth,
