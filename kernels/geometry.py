@@ -36,8 +36,12 @@ class Slide(NamedTuple):
 STILL = Slide(1, 1, 1, 1, 0, 0, 1)
 
 
+def _members(value: Any) -> Any:
+    return value if isinstance(value, Sequence) or getattr(value, "ndim", 0) > 0 else [value]
+
+
 def per_axis(value: Any, rank: int, name: str, least: int) -> list[int]:
-    values = [whole(each, name) for each in (value if np.ndim(value) else [value])]
+    values = [whole(each, name) for each in _members(value)]
     if len(values) not in (1, rank) or min(values) < least:
         raise emu.EmuError(f"{name} is {value}. Give one number or {rank}, each at least {least}.")
     return values * (rank // len(values))
@@ -48,7 +52,7 @@ def slides(
 ) -> list[Slide]:
     """`padding` is one number, one for each axis, or as in ONNX those before each axis and then those after."""
     rank, found = len(extents), []
-    pads = per_axis(padding, 2 * rank if np.size(padding) == 2 * rank else rank, "padding", 0) * 2
+    pads = per_axis(padding, 2 * rank if len(_members(padding)) == 2 * rank else rank, "padding", 0) * 2
     settings = (
         per_axis(value, rank, name, 1)
         for name, value in (("window", window), ("stride", stride), ("dilation", dilation))

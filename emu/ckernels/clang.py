@@ -44,7 +44,7 @@ _HINT = (
 @cache
 def _home() -> Path:
     if not (spec := importlib.util.find_spec("ziglang")) or not spec.origin:
-        raise EmuError("C kernels need Clang, which comes with the extra `c`. Run: pip install 'ft-emu[c]'")
+        raise EmuError('C kernels need Clang. In a clone of ft-emu, run: pip install ".[c]"')
     return Path(spec.origin).parent
 
 

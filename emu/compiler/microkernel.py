@@ -16,14 +16,14 @@ _VECTORS, _VECTOR_BYTES = (4, 64) if _IS_WIDE else (2, 32)
 PANEL_BYTES = _VECTORS * _VECTOR_BYTES
 
 
-def plain_tile_product(tile: Any, a: Any, row: int, first: int, panel: Any) -> None:
-    """`tile = a[row : row + ROWS, first : first + len(panel)] @ panel`. Rows past the end of `a` are undefined."""
-    product = a[row : row + ROWS, first : first + len(panel)] @ panel
+def plain_tile_product(tile: Any, a: Any, row: int, first: int, panel: Any, column: int) -> None:
+    """`tile` gets `a` from (row, first) on, times `panel` from `column` on. Rows past the end of `a` are undefined."""
+    product = a[row : row + ROWS, first : first + len(panel)] @ panel[:, column : column + tile.shape[1]]
     tile[: len(product)] = product
 
 
 @twin_of(plain_tile_product)
-def tile_product(typingctx: Any, tile: Any, a: Any, row: Any, first: Any, panel: Any) -> Any:
+def tile_product(typingctx: Any, tile: Any, a: Any, row: Any, first: Any, panel: Any, column: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         sums, left, right = (
             context.make_array(kind)(context, builder, args[at]) for at, kind in ((0, tile), (1, a), (4, panel))
@@ -38,21 +38,22 @@ def tile_product(typingctx: Any, tile: Any, a: Any, row: Any, first: Any, panel:
             starts.append(builder.gep(left.data, [builder.add(builder.mul(inside, width), args[3])]))
         totals = [cgutils.alloca_once_value(builder, vector(None)) for _ in range(ROWS * _VECTORS)]
 
-        def vector_at(array: Any, place: Any) -> Any:
-            return builder.gep(builder.bitcast(array.data, vector.as_pointer()), [place])
+        def vector_at(pointer: Any, place: int) -> Any:
+            return builder.gep(builder.bitcast(pointer, vector.as_pointer()), [word(place)])
 
-        with cgutils.for_range(builder, builder.extract_value(right.shape, 0)) as loop:
-            places = (builder.add(builder.mul(loop.index, word(_VECTORS)), word(v)) for v in range(_VECTORS))
-            columns = [builder.load(vector_at(right, place), align=1) for place in places]
+        depth, stride = cgutils.unpack_tuple(builder, right.shape)
+        with cgutils.for_range(builder, depth) as loop:
+            line = builder.gep(right.data, [builder.add(builder.mul(loop.index, stride), args[5])])
+            columns = [builder.load(vector_at(line, place), align=1) for place in range(_VECTORS)]
             for step, start in enumerate(starts):
                 spread = _broadcast(builder, vector, builder.load(builder.gep(start, [loop.index])))
-                for total, column in zip(totals[step * _VECTORS :], columns, strict=False):
-                    builder.store(_multiply_add(builder, spread, column, builder.load(total)), total)
+                for total, factor in zip(totals[step * _VECTORS :], columns, strict=False):
+                    builder.store(_multiply_add(builder, spread, factor, builder.load(total)), total)
         for place, total in enumerate(totals):
-            builder.store(builder.load(total), vector_at(sums, word(place)), align=1)
+            builder.store(builder.load(total), vector_at(sums.data, place), align=1)
         return context.get_dummy_value()
 
-    return types.none(tile, a, types.int64, types.int64, panel), lower
+    return types.none(tile, a, types.int64, types.int64, panel, types.int64), lower
 
 
 def _broadcast(builder: Any, vector: Any, value: Any) -> Any:

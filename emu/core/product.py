@@ -34,6 +34,7 @@ _DTYPES = {
 """By the factors' dtype: the sums', the one that the host multiplies in, and those of a factor's and a sum's parts."""
 _DEPTH = 256
 """Of a panel, which then stays in the host's nearest caches. So many int8 products also add up exactly in fp32."""
+_WORTH_PACKING_ROWS = 96
 _TILE_ROWS, _TILE_VECTORS = 4, 2
 """The sums that the DSP's code keeps in registers, as in TI's BLAS for the C66x."""
 _LOOP_BYTES = MEASURE.loop_lane_bytes
@@ -118,13 +119,19 @@ def _multiply(sums: Any, a: Any, narrow: Any, b: Any, panel: Any, tile: Any, acc
     converted = view(address_of(a), narrow.size, a.dtype)
     for i in range(narrow.size):
         converted[i] = get(narrow, i)
+    is_complex = a.shape[1] > len(b)
+    in_place = not (is_complex or narrow.size) and len(sums) < _WORTH_PACKING_ROWS
     for first in range(0, max(a.shape[1], 1), _DEPTH):
         used, adds = panel[: a.shape[1] - first], accumulate or first > 0
         for column in range(0, sums.shape[1], panel.shape[1]):
             width = min(panel.shape[1], sums.shape[1] - column)
-            _pack(used, b, first, column, width, a.shape[1] > len(b))
+            if in_place and width == panel.shape[1]:
+                factor, start = view(address_of(b), b.shape, a.dtype)[first : first + _DEPTH], column
+            else:
+                _pack(used, b, first, column, width, is_complex)
+                factor, start = used, 0
             for row in range(0, len(sums), ROWS):
-                tile_product(tile, a, row, first, used)
+                tile_product(tile, a, row, first, factor, start)
                 rows, full = min(ROWS, len(sums) - row), PANEL_BYTES // tile.itemsize
                 if width == full:  # a constant width makes whole vectors
                     _deliver(sums, row, column, tile, rows, full, adds)

@@ -5,4 +5,4 @@ from importlib.util import find_spec
 from emu.errors import EmuError
 
 if find_spec("onnx") is None:
-    raise EmuError("Models need the onnx package. Install it with: pip install 'ft-emu[onnx]'")
+    raise EmuError('Models need the onnx package. In a clone of ft-emu, run: pip install ".[onnx]"')

@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 
 import emu
 from emu.library import in_high_precision, summing, whole, widened, working_dtype
+from emu.library.primitives import flat
+from emu.math import put
 from kernels.geometry import Slide, inside, slides, taps_of
 from kernels.products.adapters import CONV
 from kernels.products.blocking import Setting, StepSizes, cuts, fits, quickest
@@ -24,20 +26,26 @@ def _unfold(core: emu.Core, columns: Any, image: Any, down: Slide, along: Slide,
     core.record(columns.size * columns.itemsize, columns.size * columns.itemsize)
     if down.before + down.after + along.before + along.after:
         columns.reshape(-1).view(np.uint8)[:] = 0
+    width = size[1]
+    is_shift = down.stride == along.stride == 1 and image.shape[2] == width
     for r in range(size[2]):
         y0, y1, dy = inside(down, start[0], size[0], start[2], r)
         for s in range(size[3]):
             x0, x1, dx = inside(along, start[1], size[1], start[3], s)
-            for channel in range(len(image)):
-                target = columns[(channel * size[2] + r) * size[3] + s]
-                for y in range(y0, y1):
-                    source, first = image[channel, np.uint64(y * down.stride + dy)], y * size[1]
-                    if along.stride == 1:
+            for channel in range(len(image) * (y0 < y1 and x0 < x1)):
+                target, source = columns[(channel * size[2] + r) * size[3] + s], flat(image[channel])
+                if is_shift:  # one long copy, which wraps round into the padding
+                    first, shift = y0 * width + x0, dy * width + dx
+                    for i in range((y1 - y0 - 1) * width + x1 - x0):
+                        target[np.uint64(first + i)] = source[np.uint64(first + shift + i)]
+                    for x in range(x1, width + x0):
+                        for y in range(y0, y1 - 1):
+                            put(target, y * width + x, 0)
+                else:
+                    for y in range(y0, y1):
+                        first = (y * down.stride + dy) * image.shape[2] + dx
                         for x in range(x0, x1):
-                            target[np.uint64(first + x)] = source[np.uint64(x + dx)]
-                    else:
-                        for x in range(x0, x1):
-                            target[np.uint64(first + x)] = source[np.uint64(x * along.stride + dx)]
+                            target[np.uint64(y * width + x)] = source[np.uint64(first + x * along.stride)]
 
 
 @emu.kernel

@@ -1,10 +1,7 @@
-"""C kernels in `emu cc`, in operators, in the cache and in the wheel."""
+"""C kernels in `emu cc`, in operators and in the cache."""
 
 import json
 import pickle
-import subprocess
-import sys
-import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -148,13 +145,4 @@ def test_an_edited_header_is_compiled_anew(dev, c, tmp_path):
 @pytest.mark.slow
 def test_without_clang_the_error_names_the_extra(shell, folder):
     script = f"import sys, emu; sys.modules['ziglang'] = None; emu.compile_c({str(folder / 'sum.c')!r})"
-    assert "pip install 'ft-emu[c]'" in shell("-c", script).stderr
-
-
-@pytest.mark.slow
-def test_the_wheel_holds_the_dialect(tmp_path):
-    pytest.importorskip("hatchling")
-    command = [sys.executable, "-m", "hatchling", "build", "--target", "wheel", "--directory", tmp_path]
-    subprocess.run(command, cwd=ROOT, check=True, capture_output=True)
-    wanted = {path.relative_to(ROOT).as_posix() for path in (ROOT / "emu" / "ckernels").rglob("*.[ch]")}
-    assert set() < wanted <= set(zipfile.ZipFile(next(tmp_path.glob("*.whl"))).namelist())
+    assert 'pip install ".[c]"' in shell("-c", script).stderr

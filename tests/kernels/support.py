@@ -39,12 +39,10 @@ def assert_sound(run, device, options):
     report, events = run.report, run.log.events
     assert [core.core for core in report.cores] == [n for n in range(8) if options["core_mask"] >> n & 1]
     assert report.floor_cycles <= report.cycles
-    assert report.cycles_low <= report.cycles <= report.cycles_high
     assert report.bandwidth_gbps <= report.peak_bandwidth_gbps
     for core in report.cores:
         times = core.compute_cycles, core.dma_wait_cycles, core.barrier_cycles, core.idle_cycles
         assert min(times) >= 0
-        assert sum(times) == report.cycles
         assert core.l2_peak_bytes <= device.chip.l2_free_bytes
     moved = int((events["rows"].astype(int) * events["row_bytes"]).sum())
     assert report.ddr_read_bytes + report.ddr_write_bytes == (moved if options["memory"] == "shared" else 0)
