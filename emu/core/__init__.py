@@ -19,11 +19,15 @@ from emu.core.state import CoreType
 from emu.core.tiles import Scheduling
 
 
-class Core(Dma, Scheduling, Pipelining, Arithmetic, Product, Indexing, Counting):
+class Core(Dma, Scheduling, Pipelining, Arithmetic, Product, Indexing, Counting, lent.Lent):
     """A kernel's first argument: one virtual core, with its L2, its DMA queue and its vector unit."""
 
 
-METHODS = {name: method for name, method in inspect.getmembers(Core, inspect.isfunction) if not name.startswith("_")}
+METHODS = {
+    name: method
+    for name, method in inspect.getmembers(Core, inspect.isfunction)
+    if not name.startswith("_") and name not in lent.NAMES
+}
 
 
 def _register(name: str, method: Callable[..., Any]) -> None:
@@ -36,5 +40,3 @@ def _register(name: str, method: Callable[..., Any]) -> None:
 
 for _name, _method in METHODS.items():
     _register(_name, _method)
-for _name in lent.NAMES:
-    setattr(Core, _name, lent.method(_name))

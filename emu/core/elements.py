@@ -59,8 +59,10 @@ def _put(buffer: Any, i: Any, value: Any) -> Any:
     if _kind(value) == "c" and _kind(buffer.dtype) != "c":
         raise Misuse(f"A {type_name(buffer.dtype)} buffer cannot hold a complex value.")
 
+    encode, exact = (half.encode_fp32, np.float32) if value == types.float32 else (half.encode, np.float64)
+
     def put_half(buffer: Any, i: int, value: Any) -> None:
-        buffer[i]["fp16_bits"] = half.encode(np.float64(value))
+        buffer[i]["fp16_bits"] = encode(exact(value))
 
     def put_plain(buffer: Any, i: int, value: Any) -> None:
         buffer[i] = value

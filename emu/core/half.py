@@ -3,6 +3,7 @@
 import numpy as np
 from numba import types
 
+from emu.compiler.decorators import inlined
 from emu.compiler.marks import counted_as
 
 
@@ -18,6 +19,17 @@ def decode(bits: int) -> np.float32:
 
 @counted_as("convert", types.int64(types.float64))
 def encode(value: float) -> int:
+    return _rounded(value)
+
+
+@counted_as("convert", types.int64(types.float32))
+def encode_fp32(value: np.float32) -> int:
+    """The chip needs no fp64 for this, so none may be counted."""
+    return _rounded(np.float64(value))
+
+
+@inlined
+def _rounded(value: float) -> int:
     """Rounds once, to nearest and ties to even, as NumPy does."""
     bits = np.float64(value).view(np.int64).item()
     sign, magnitude = bits >> 48 & 0x8000, abs(value)

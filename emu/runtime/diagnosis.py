@@ -54,22 +54,23 @@ def _cause(text: str) -> str:
         return OPAQUE
     if unknown := re.search(r"Unknown attribute '(\w+)' of type (Core|Tensor)", text):
         if unknown[2] == "Tensor":
-            return f"A tensor has no {unknown[1]}, only size, itemsize and dtype. {OPAQUE}"
+            return f"A tensor has no {unknown[1]}, only shape, ndim, size, itemsize and dtype. {OPAQUE}"
         return f"The core has no {unknown[1]}. It has id, rank, group_size, {', '.join((*METHODS, *lent.NAMES))}."
     if re.search(r">>> (?:i?matmul|dot)\(array\((?:u?int|bool)|(?:np\.dot\(\)|'@') only supported on float", text):
         return "`@` and np.dot take only float and complex buffers. Write a product of integers as loops."
-    if re.search(r"\bfloat16\b(?!\])", text) and "fp16_bits" not in text and "Tensor[" not in text:
+    if re.search(r"(?<!np\.)(?<!class\()\bfloat16\b(?!\])", text) and "fp16_bits" not in text and "Tensor[" not in text:
         return _NO_HALF_CONSTANTS
-    if (call := re.search(r">>> (.*)", text)) and "Tensor[" in call[1]:
+    # Numba also says this of each overload that it passes over, so it counts only where no other is left.
+    call = re.search(r">>> (.*)", text)
+    arguments = re.search(r"missing a required argument: '\w+'|too many positional arguments", text)
+    if arguments and (not call or "Core" in call[1] or "emu" in text.partition(">>>")[0]):
+        return f"A call has the wrong arguments: {arguments[0]}."
+    if call and "Tensor[" in call[1]:
         return f"Nothing implements {call[1]}. {OPAQUE}"
     if "fp16_bits" in text and not re.search("Untyped global|NameError", text):
         return _NO_HALF_ARITHMETIC
     if name := re.search(r"Untyped global name '(\w+)'", text):
         return f"A kernel cannot use the global {name[1]}. Decorate a helper with @emu.kernel; pass data as arguments."
-    # Numba also says this of each overload that it passes over, so it counts only where no other is left.
-    arguments = re.search(r"missing a required argument: '\w+'|too many positional arguments", text)
-    if arguments and (not call or "Core" in call[1] or "emu" in text.partition(">>>")[0]):
-        return f"A call has the wrong arguments: {arguments[0]}."
     if call:
         return f"Nothing implements {call[1]}."
     return next((line.strip() for line in text.splitlines() if not _NOISE.match(line.strip())), "")

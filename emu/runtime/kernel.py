@@ -148,10 +148,9 @@ def _helper_pipeline(counted: bool) -> type:
 
 
 def _lend(name: str) -> None:
-    def choose(core: Any, *args: Any, **kwargs: Any) -> Any:
-        function = lent.primitive(name).py_func
-        functools.update_wrapper(choose, function)  # Numba folds a call's arguments by this signature
-        return function
+    @functools.wraps(getattr(lent.Lent, name))
+    def choose(*args: Any, **kwargs: Any) -> Any:
+        return lent.primitive(name).py_func
 
     options = INTERNAL | {"pipeline_class": _helper_pipeline(False)}
     overload_method(CoreType, name, strict=False, jit_options=options)(choose)

@@ -122,7 +122,7 @@ def test_a_block_that_stays_is_not_loaded_again_and_needs_one_buffer(dev):
 
 
 def test_blocks_that_do_not_fit_are_refused_with_what_they_need(dev):
-    with pytest.raises(emu.errors.Unsupported, match="needs 1.5 MiB.*--buffers 1"):
+    with pytest.raises(emu.errors.Unsupported, match="needs 1,572,864 bytes.*--buffers 1"):
         product(dev, normal(512, 512), normal(512, 512), 256, 256, 256, tiling=emu.Tiling(buffers=2))
     assert product(dev, normal(512, 512), normal(512, 512), 256, 256, 256).report.tiling["buffers"] == 1
 

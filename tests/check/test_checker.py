@@ -18,9 +18,14 @@ def line_of(kernel, text):
     return first + place
 
 
+def warnings_of(run):
+    """These tests also run without the JIT, which has a warning of its own."""
+    return [each for each in run.report.warnings if not (numba.config.DISABLE_JIT and "NUMBA_DISABLE_JIT" in each)]
+
+
 def fault_and_twin(dev, kernel, *args, mask=0b110):
     """The faulty kernel's fault, once its twin has passed with no warning."""
-    assert dev.launch(kernel, X, np.zeros_like(X), *args, False, core_mask=mask, check=True).report.warnings == []
+    assert warnings_of(dev.launch(kernel, X, np.zeros_like(X), *args, False, core_mask=mask, check=True)) == []
     with pytest.raises(emu.KernelFault) as caught:
         dev.launch(kernel, X, np.zeros_like(X), *args, True, core_mask=mask, check=True)
     return caught.value
@@ -182,7 +187,7 @@ def test_a_barrier_separates_what_would_race(dev):
     with dev.job(core_mask=0b11, check=True) as job:
         job.phase(interleave, X, y, False, False)
         job.phase(interleave, y, z, False, False)
-    assert job.report.warnings == []
+    assert warnings_of(job) == []
 
 
 @emu.kernel
@@ -203,8 +208,8 @@ def doubtful(core, y, doubt):
 )
 def test_warnings(dev, doubt, words, line):
     y = np.zeros_like(X)
-    assert dev.launch(doubtful, y, 0, check=True).report.warnings == []
-    (warning,) = dev.launch(doubtful, y, doubt, check=True).report.warnings
+    assert warnings_of(dev.launch(doubtful, y, 0, check=True)) == []
+    (warning,) = warnings_of(dev.launch(doubtful, y, doubt, check=True))
     assert words in warning
     assert f":{line_of(doubtful, line)})" in warning
 

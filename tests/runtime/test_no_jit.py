@@ -27,7 +27,10 @@ print(json.dumps(results))
 def test_the_same_outputs_and_reports(shell):
     compiled = shell("-c", f"CHECK = False{EVERY_ALGORITHM}").json
     for check in (False, True):
-        assert shell("-c", f"CHECK = {check}{EVERY_ALGORITHM}", env=PLAIN).json == compiled
+        plain = shell("-c", f"CHECK = {check}{EVERY_ALGORITHM}", env=PLAIN).json
+        for _, report in plain:
+            assert "plain code is not counted" in report["warnings"].pop()
+        assert plain == compiled
 
 
 def test_the_checker_and_the_kernel_api_keep_their_behaviour(shell):

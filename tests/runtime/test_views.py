@@ -67,7 +67,8 @@ def test_the_hosts_edits_between_phases_are_seen(dev):
 
 @emu.kernel
 def window(core, x, y, top, left):
-    assert x.ndim == len(x.shape) == 3
+    if not x.ndim == len(x.shape) == 3:
+        raise ValueError("The rank is wrong.")
     _, rows, columns = y.shape
     block = core.alloc((2, rows + 1, columns + 2), x.dtype)
     core.fill(block, -1)
