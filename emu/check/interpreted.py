@@ -19,7 +19,7 @@ _running: list[WatchedCore] = []
 
 
 def _touch(addresses: Any, itemsize: int, how: int) -> None:
-    places = np.unique(addresses)
+    places = np.ravel(addresses)
     for run in np.split(places, np.flatnonzero(np.diff(places) != itemsize) + 1) if places.size else ():
         shadow.touch(_running[-1], int(run[0]), run.size * itemsize, how, 0)
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import inspect
+import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -15,6 +16,7 @@ from typing import Any
 import llvmlite.binding as llvm
 from llvmlite import ir
 from numba.core import cgutils, codegen, compiler
+from numba.core.bytecode import FunctionIdentity
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.core.typing.templates import _OverloadFunctionTemplate
@@ -98,6 +100,8 @@ def replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
 
 _subroutines: dict[Any, Any] = {}
 _overloads: defaultdict[Any, dict[Any, Any]] = defaultdict(dict)
+_unique_ids = iter(lambda: int.from_bytes(os.urandom(6)), None)
+"""Numba counts from 1 in each process, but we link code that different processes have cached."""
 _numbas_get_impl = _OverloadFunctionTemplate._get_impl
 
 
@@ -140,6 +144,7 @@ def compiling() -> Iterator[None]:
         global_compiler_lock,
         replaced(type(context.codegen()), "_library_class", Library),
         replaced(context, "cached_internal_func", _subroutines),
+        replaced(FunctionIdentity, "_unique_ids", _unique_ids),
         replaced(_OverloadFunctionTemplate, "_get_impl", _get_impl),
         replaced(ir.IRBuilder, "fptosi", _saturating("fptosi")),
         replaced(ir.IRBuilder, "fptoui", _saturating("fptoui")),

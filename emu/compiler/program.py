@@ -82,7 +82,9 @@ class Program:
                 module.link_in(_parsed(module, text))
                 module.link_in(library._get_module_for_linking(), preserve=True)
         module.link_in(_parsed(module, marks.BODIES))
-        _internalise(module, {self.entry})
+        # The optimiser may drop a hidden function's parameters. If it were only `internal`, the JIT would keep its
+        # name, and bind to it the calls of later code that has its own weak copy.
+        _hide(module, {self.entry}, "private")
         return module
 
     def _finished(self, module: ir.Module) -> llvm.ModuleRef:
@@ -163,10 +165,10 @@ def _parsed(beside: llvm.ModuleRef, text: str) -> llvm.ModuleRef:
     return module
 
 
-def _internalise(module: llvm.ModuleRef, kept: set[str]) -> None:
+def _hide(module: llvm.ModuleRef, kept: set[str], linkage: str) -> None:
     for function in module.functions:
         if not function.is_declaration:
-            function.linkage = "external" if function.name in kept else "internal"
+            function.linkage = "external" if function.name in kept else linkage
 
 
 @cache
@@ -176,7 +178,7 @@ def _generic_machine() -> llvm.TargetMachine:
 
 def cleaned(module: llvm.ModuleRef, kept: set[str], speed_level: int, closed_loops: bool = False) -> llvm.ModuleRef:
     """Inlined and simplified, but neither vectorised nor unrolled."""
-    _internalise(module, kept)
+    _hide(module, kept, "internal")
     for function in module.functions:
         if (
             not function.is_declaration

@@ -7,6 +7,7 @@ import linecache
 import os
 import sys
 import zlib
+from collections.abc import Iterator
 from types import FrameType
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _NUMPY = os.path.dirname(np.__file__) + os.sep
 _LINE_BITS = 18
 _files: dict[int, str] = {}
+_pinned: list[int] = []
 
 
 class Site(NamedTuple):
@@ -52,7 +54,19 @@ def decode(site: int) -> Site | None:
 
 def caller() -> int:
     """The innermost running line outside emu and NumPy: how a kernel's line is found when the JIT is off."""
+    if _pinned:
+        return _pinned[-1]
     frame: FrameType | None = sys._getframe(1)
     while frame and frame.f_code.co_filename.startswith((PACKAGE, _NUMPY)):
         frame = frame.f_back
     return encode(frame.f_code.co_filename, frame.f_lineno) if frame else 0
+
+
+@contextlib.contextmanager
+def pinned(site: int) -> Iterator[None]:
+    """With the JIT off, gives all that a primitive does to the line that called it."""
+    _pinned.append(site)
+    try:
+        yield
+    finally:
+        _pinned.pop()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 from collections.abc import Callable
@@ -45,7 +46,8 @@ class Kernel:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if not DISABLED:
             raise EmuError(f"{self.name} is a kernel, and runs on a device: dev.launch({self.name}, ...).")
-        return self.py_func(*args, **kwargs)
+        with contextlib.nullcontext() if self.counted else sites.pinned(sites.caller()):
+            return self.py_func(*args, **kwargs)
 
     def __reduce__(self) -> Any:
         return importable_name(self) or (Kernel, (self.py_func, self.targetoptions, self.counted))

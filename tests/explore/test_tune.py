@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -150,6 +151,12 @@ def test_the_default_is_left_only_for_a_gain_that_holds(tuning, others, chosen):
     ]
     assert choose(trials, trials[0]) is trials[chosen]
     assert choose(trials[1:], trials[0]) is not trials[0]
+
+
+def test_a_quicker_run_that_is_passed_over_is_named(tuning):
+    quicker = replace(tuning.best, cycles=tuning.best.cycles // 2)
+    assert "Passed over" not in str(replace(tuning, tried=[tuning.best]))
+    assert re.search(f"Passed over +{quicker.cycles:,} cycles", str(replace(tuning, tried=[quicker, tuning.best])))
 
 
 def test_nothing_to_move_is_no_error():

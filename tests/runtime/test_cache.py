@@ -132,3 +132,21 @@ def test_closures_of_one_function_do_not_share_code(dev):
         return emu.kernel(lambda core: core.charge(table[0]))
 
     assert [dev.launch(charging(np.array([n]))).report.cores[0].compute_cycles for n in (3, 4)] == [3, 4]
+
+
+def test_a_kernel_shows_later_code_none_of_its_helpers(dev):
+    """The optimiser may have dropped their parameters, so a call that was bound to one by name would crash."""
+
+    @emu.primitive
+    def helper(core, unused, cycles):
+        core.charge(cycles)
+
+    @emu.kernel
+    def caller(core, n):
+        helper(core, n, n)
+        helper(core, n, 2 * n)
+
+    caller.fingerprint.complete = False  # so that it is compiled, not loaded
+    assert dev.launch(caller, 5).report.cores[0].compute_cycles == 15
+    (compiled,) = helper.dispatcher.overloads.values()
+    assert not compiled.library.codegen._engine.get_function_address(compiled.fndesc.llvm_func_name)
