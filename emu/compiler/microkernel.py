@@ -4,12 +4,17 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, codegen, config, types
 
 from emu.compiler.decorators import twin_of
 
-_IS_WIDE = "+avx512f" in (codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES)
+_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_IS_WIDE = "+avx512f" in _FEATURES
+HAS_QUADS = "+avx512vnni" in _FEATURES
+QUAD = np.uint32
+"""As the factors' dtype, on a host that has them: four bytes, unsigned in `a` and signed in the panel."""
 ROWS = 6
 _VECTORS, _VECTOR_BYTES = (4, 64) if _IS_WIDE else (2, 32)
 """The sums then take three quarters of the registers."""
@@ -30,6 +35,7 @@ def tile_product(typingctx: Any, tile: Any, a: Any, row: Any, first: Any, panel:
         )
         element, word = context.get_data_type(a.dtype), args[2].type
         vector = ir.VectorType(element, _VECTOR_BYTES // context.get_abi_sizeof(element))
+        multiply_add = _multiply_add_quads if a.dtype == types.uint32 else _multiply_add
         height, width = cgutils.unpack_tuple(builder, left.shape)
         starts = []
         for step in range(ROWS):
@@ -48,7 +54,7 @@ def tile_product(typingctx: Any, tile: Any, a: Any, row: Any, first: Any, panel:
             for step, start in enumerate(starts):
                 spread = _broadcast(builder, vector, builder.load(builder.gep(start, [loop.index])))
                 for total, factor in zip(totals[step * _VECTORS :], columns, strict=False):
-                    builder.store(_multiply_add(builder, spread, factor, builder.load(total)), total)
+                    builder.store(multiply_add(builder, spread, factor, builder.load(total)), total)
         for place, total in enumerate(totals):
             builder.store(builder.load(total), vector_at(sums.data, place), align=1)
         return context.get_dummy_value()
@@ -67,3 +73,10 @@ def _multiply_add(builder: Any, a: Any, b: Any, total: Any) -> Any:
     if isinstance(a.type.element, ir.IntType):
         return builder.add(builder.mul(a, b), total)
     return builder.fadd(builder.fmul(a, b, flags=["contract"]), total, flags=["contract"])
+
+
+def _multiply_add_quads(builder: Any, a: Any, b: Any, total: Any) -> Any:
+    quads = ir.VectorType(ir.IntType(8), _VECTOR_BYTES)
+    kind = ir.FunctionType(total.type, [total.type, quads, quads])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx512.vpdpbusd.512")
+    return builder.call(function, [total, builder.bitcast(a, quads), builder.bitcast(b, quads)])

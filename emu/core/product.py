@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from emu.compiler.decorators import INTERNAL, Misuse, inlined, routine
 from emu.compiler.marks import touches
-from emu.compiler.microkernel import PANEL_BYTES, ROWS, tile_product
+from emu.compiler.microkernel import HAS_QUADS, PANEL_BYTES, ROWS, tile_product
 from emu.compiler.pointers import HALF, address_of, flat, view
+from emu.core.byte_product import multiply_bytes
 from emu.core.counting import add_tally, count, dtype_code, record
 from emu.core.elements import get, host_scratch, unsigned
 from emu.core.state import FAULT, State, fail, unchecked, writes
@@ -94,6 +95,8 @@ def _compiled_on_host(core: Any, out: Any, a: Any, b: Any, accumulate: Any) -> A
     name = "float16" if a.dtype == HALF else str(a.dtype)
     if a.dtype != b.dtype or name not in _DTYPES or np.dtype(_DTYPES[name][0]).name != str(out.dtype):
         raise Misuse(_MISUSE)
+    if name == "int8" and HAS_QUADS:
+        return lambda core, out, a, b, accumulate: multiply_bytes(core, out, a, b, accumulate)
     (_, working, part, sum_part), parts = _DTYPES[name], 1 + isinstance(a.dtype, types.Complex)
     converts = part != working
     columns, itemsize = PANEL_BYTES // np.dtype(working).itemsize, np.dtype(working).itemsize

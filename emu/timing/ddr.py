@@ -182,4 +182,12 @@ def combine(bus: float, opening: float, bank: float, streams: int) -> float:
     if streams == 1 or bank < _SLIGHT * shared:
         return max(shared, bank)
     # A queue that waits for one bank also leaves the bus idle, so these two limits cost more than the larger.
-    return math.pow(shared * shared * shared + bank * bank * bank, 1 / 3)
+    return _cubic_sum(max(shared, bank), min(shared, bank))
+
+
+@inlined
+def _cubic_sum(larger: float, smaller: float) -> float:
+    """The cube root of the sum of their cubes, to 3 parts in 100,000. The C library's took a third of a replay."""
+    ratio = smaller / larger if larger else 0.0
+    cube = ratio * ratio * ratio
+    return larger + larger * cube * ((0.332864 - 0.106112 * cube) + cube * cube * (0.043762 - 0.010603 * cube))
