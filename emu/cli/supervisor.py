@@ -8,7 +8,7 @@ import threading
 from contextvars import ContextVar
 
 from emu.cli.terminal import FAILED, SIGNALLED, notify
-from emu.explore.crash import CRASHES, describe_crash, signal_name
+from emu.runtime.crash import CRASHES, describe_crash, leave_to_parent, signal_name
 
 isolating_runs = ContextVar("isolating_runs", default=False)
 """Whether a command may fork for its runs. Called inside another program, whose threads it would lose, it may not."""
@@ -30,6 +30,7 @@ def continue_in_child() -> int:
     signal.pthread_sigmask(signal.SIG_SETMASK, earlier_mask)
     if not child:
         os.close(held)
+        leave_to_parent()
         threading.Thread(target=_end_with_parent, args=(lifeline,), daemon=True).start()
         return interrupt
     status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])

@@ -15,8 +15,8 @@ from functools import lru_cache
 from typing import Any
 
 from emu.errors import EmuError
-from emu.explore.crash import STRAY_INDEX
 from emu.explore.parcel import require_same_setup, unpack
+from emu.runtime.crash import STRAY_INDEX
 
 try:
     import dask

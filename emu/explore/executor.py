@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from emu.errors import EmuError
-from emu.explore.crash import STRAY_INDEX
 from emu.explore.parcel import pack, unpack
+from emu.runtime.crash import STRAY_INDEX
 
 Shared = TypeVar("Shared")
 Task = TypeVar("Task")

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from multiprocessing.connection import Connection
 from typing import Any
 
-from emu.explore.crash import describe_crash
+from emu.runtime.crash import describe_crash, leave_to_parent
 
 
 def run_isolated(
@@ -53,6 +53,7 @@ def _serve(call: Callable[[Any], Any], tasks: Sequence[Any], writer: Connection)
     signal.set_wakeup_fd(-1)
     signal.signal(signal.SIGINT, lambda *_: None)
     sys.stdout, sys.stderr = (getattr(stream, "rich_proxied_file", stream) for stream in (sys.stdout, sys.stderr))
+    leave_to_parent()
     threading.Thread(target=_end_with_parent, daemon=True).start()
     try:
         for task in tasks:

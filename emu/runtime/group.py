@@ -21,6 +21,7 @@ from emu.log import sites
 from emu.log.counts import TALLY
 from emu.log.events import COMPUTE, EVENT, Log, Placement
 from emu.runtime.arguments import Arguments
+from emu.runtime.crash import fenced_pages
 from emu.runtime.kernel import Kernel
 from emu.runtime.launcher import Phase, interpret, run_cores
 from emu.values.units import exact_bytes
@@ -32,7 +33,7 @@ def _l2_stride(chip: Chip) -> int:
 
 def new_l2(chip: Chip) -> NDArray[np.uint8]:
     """Host memory for all cores' L2, with a core's worth to spare at each end for an unchecked stray index."""
-    return np.zeros((chip.cores + 2, _l2_stride(chip)), np.uint8)
+    return np.frombuffer(fenced_pages((chip.cores + 2) * _l2_stride(chip)), np.uint8)
 
 
 @lru_cache(maxsize=1024)

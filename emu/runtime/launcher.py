@@ -16,6 +16,7 @@ from emu.core import Core
 from emu.core.elements import wide
 from emu.core.state import STATE
 from emu.runtime.arguments import Arguments
+from emu.runtime.crash import last_words
 from emu.runtime.kernel import Kernel
 
 _STATE_BYTES = STATE.itemsize
@@ -70,7 +71,8 @@ def run_cores(kernel: Kernel, arguments: Arguments, phase: Phase, checked: bool)
     code = kernel.entry(arguments.forms, checked), host_address(arguments.block)
     # Checked cores run one at a time, so that not even a racy kernel's verdict depends on the host's threads.
     most_threads = phase.cores if arguments.tensor_bytes >= _WORTH_THREADS_BYTES and not checked else 1
-    _run(*code, *phase[:-1], (phase.active + 2**63) % 2**64 - 2**63, most_threads)
+    with threads.exclusive(), last_words():
+        _run(*code, *phase[:-1], (phase.active + 2**63) % 2**64 - 2**63, most_threads)
 
 
 def interpret(kernel: Kernel, arguments: Arguments, phase: Phase, checked: bool) -> dict[int, Exception]:

@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import signal
 import sys
 
 import pytest
@@ -39,10 +40,26 @@ def emu(shell, tmp_path):
 def test_a_crash_is_explained_and_the_advice_works(emu):
     done = emu("run mine.py:stray --tile-bytes 4096")
     assert done.returncode == 1
-    assert "crashed with SIGSEGV" in done.stderr
+    assert done.stderr.count("crashed with SIGSEGV") == 1
     assert "--check" in done.stderr
     assert "mine.py:9" in emu("run mine.py:stray --tile-bytes 4096 --check").stderr
     assert emu("run mine.py:stray --tile-bytes 64").returncode == 0
+
+
+def test_a_script_explains_the_crash_of_a_kernel_and_no_other(emu, shell):
+    start = "import ctypes, emu, mine, numpy as np; mine.stray(emu.Device(), np.ones(1, 'f4'), tiling=emu.Tiling({}))"
+    done = shell("-c", start.format(4096))
+    assert (done.returncode, done.stderr.count("check=True")) == (-signal.SIGSEGV, 1)
+    done = shell("-c", start.format(64) + "; ctypes.string_at(8)")
+    assert (done.returncode, done.stderr) == (-signal.SIGSEGV, "")
+
+
+def test_a_long_overrun_is_stopped_before_it_spoils_the_interpreter(shell):
+    kernel = "def run_on(core, n):\n  b = core.alloc(1, np.int32)\n  for i in range(n): b[i] = 1\n"
+    done = shell(
+        "-c", f"import emu, numpy as np\n{kernel}emu.Device().launch(emu.kernel(run_on), 10**6, core_mask=128)"
+    )
+    assert (done.returncode, done.stderr.count("check=True")) == (-signal.SIGSEGV, 1)
 
 
 def test_a_sweep_keeps_the_rows_on_both_sides_of_a_crash(emu, tmp_path):
