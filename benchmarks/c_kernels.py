@@ -1,6 +1,6 @@
 """The host's time for C kernels that work in L2, against the same C built with -O2 and memcpy for its DMA.
 
-    python benchmarks/c_kernels.py
+    python -m benchmarks.c_kernels
 
 The native build is by CC, else cc, and runs the cores one after another, as the emulator does. The emulator's time
 includes its report. Neither runs two threads at once, so the times are the processor's: other programs
@@ -16,9 +16,9 @@ from pathlib import Path
 from time import process_time
 
 import numpy as np
-from harness import host, race, seconds, table, verdict
 
 import emu
+from benchmarks.harness import host, race, seconds, table, verdict
 
 EXAMPLES = Path(__file__).parents[1] / "docs" / "examples"
 CORES, MASK, ELEMENTS, ROUNDS = 8, 0xFF, 2**22, 5

@@ -1,6 +1,6 @@
 """The timing model against the DRAM simulator DRAMsim3: whole kernels, the ranking of tilings, and single transfers.
 
-    python benchmarks/ddr.py [--all] [PROGRAMS.json ...]
+    python -m benchmarks.ddr [--all] [PROGRAMS.json ...]
 
 It exits with 1 if a limit is passed. benchmarks/data/README.md describes the tables.
 """

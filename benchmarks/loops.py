@@ -1,6 +1,6 @@
 """TI's published loops for the C66x, written as plain code from their descriptions, against the counted cycles.
 
-    python benchmarks/loops.py
+    python -m benchmarks.loops
 
 The table is from the test reports of TI's DSPLIB 3.4.0.0 and IMGLIB, measured on TI's simulator with flat memory. So
 the chip is the FT78NE with stores as quick as loads.
