@@ -50,13 +50,15 @@ def test_examples(page, cli, tmp_path, monkeypatch):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     prose = re.sub("`.*?`", "", BLOCK.sub("", page.read_text()))
-    targets = [link.partition("#")[0] for link in re.findall(r"\]\(([^):]+)\)", prose)]
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for name, _, anchor in (link.partition("#") for link in re.findall(r"\]\(([^):]+)\)", prose)):
+        assert (target := page.parent / (name or page.name)).exists()
+        headings = re.findall(r"(?m)^#+ (.*)", target.read_text().lower()) if anchor else [""]
+        assert anchor in [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings], name
 
 
 def test_the_generated_tables_are_current(cli):
     tables = cli("ops", "--markdown").stdout.split("\n\n")
-    for name, table in zip(("operators.md", "c.md"), tables, strict=True):
+    for name, table in zip(("operators.md", "c-functions.md"), tables, strict=True):
         is_current = f"\n\n{table.strip()}\n\n" in (ROOT / "docs" / name).read_text() + "\n"
         assert is_current, f"Copy the table of `emu ops --markdown` into docs/{name}."
 

@@ -73,7 +73,7 @@ def markdown(operators: Sequence[dict[str, Any]]) -> str:
 
 
 def c_markdown(operators: Iterable[Operator]) -> str:
-    """The table of docs/c.md."""
+    """The table of docs/c-functions.md."""
     rows = (
         (f"`{form.name}`", f"`{form.prototype}`", form.prefixes, form.chip or "both", form.standing, operator.name)
         for operator in operators
