@@ -51,7 +51,8 @@ def test_examples(page, cli, tmp_path, monkeypatch):
 def test_links_lead_somewhere(page):
     prose = re.sub("`.*?`", "", BLOCK.sub("", page.read_text()))
     for name, _, anchor in (link.partition("#") for link in re.findall(r"\]\(([^):]+)\)", prose)):
-        assert (target := page.parent / (name or page.name)).exists()
+        target = page.parent / (name or page.name)
+        assert target.exists()
         headings = re.findall(r"(?m)^#+ (.*)", target.read_text().lower()) if anchor else [""]
         assert anchor in [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings], name
 
