@@ -16,21 +16,23 @@ from emu.counter import calls
 
 
 def check(program: Program) -> None:
-    for function in (*program.kernel.functions, *program.routines.functions):
-        if _is_checked(function.name):
+    """What a primitive does is given to the line that called it, for which a site of 0 stands."""
+    for module in (program.kernel, program.routines):
+        for function in filter(_is_checked, module.functions):
             for instruction in function:
-                instruction.before += _checks(program, instruction)
+                instruction.before += _checks(program, instruction, instruction.site if module is program.kernel else 0)
 
 
-def _is_checked(name: str) -> bool:
+def _is_checked(function: Function) -> bool:
+    name = function.name
     return not (name.startswith("NRT_") or any(is_symbol_of(each, name) for each in UNCHECKED))
 
 
-def _checks(program: Program, instruction: Instruction) -> Iterator[str]:
+def _checks(program: Program, instruction: Instruction, site: int) -> Iterator[str]:
     if instruction.callee == INDEX:
-        yield program.call(check_index, *(value for _, value in instruction.args), instruction.site)
+        yield program.call(check_index, *(value for _, value in instruction.args), site)
     if instruction.callee == TOUCH:
-        yield program.call(touch, *(value for _, value in instruction.args), instruction.site)
+        yield program.call(touch, *(value for _, value in instruction.args), site)
     for pointer, factors, write in _accesses(instruction):
         if _may_be_l2(instruction.block.function, pointer):
             address, nbytes = program.fresh(), factors[0]
@@ -38,7 +40,7 @@ def _checks(program: Program, instruction: Instruction) -> Iterator[str]:
             for factor in factors[1:]:
                 yield f"{(product := program.fresh())} = mul i64 {nbytes}, {factor}"
                 nbytes = product
-            yield program.call(touch, address, nbytes, int(write), instruction.site)
+            yield program.call(touch, address, nbytes, int(write), site)
 
 
 def _accesses(instruction: Instruction) -> Iterator[tuple[str, list[str], bool]]:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from emu.check import shadow
 from emu.core import METHODS, Core
+from emu.core.blocks import Steps
 from emu.core.state import FAULT, fail
 
 _READ, _WRITE = range(2)
@@ -47,6 +48,8 @@ def _plain(value: Any) -> Any:
 def _watched(value: Any) -> Any:
     if type(value) in (tuple, list):
         return type(value)(map(_watched, value))
+    if isinstance(value, Steps):
+        return map(_watched, value)
     return value.view(WatchedBuffer) if isinstance(value, np.ndarray) else value
 
 

@@ -152,7 +152,7 @@ def plain_flat(operand: Any) -> Any:
         return operand
     if not operand.flags.c_contiguous:
         raise ValueError(_SCATTERED)
-    return np.asarray(operand).reshape(-1)
+    return operand.reshape(-1)
 
 
 def _require_contiguous(array: Any) -> None:

@@ -151,12 +151,16 @@ def _apart(core: Any, operand: Any, out: Any, slot: Any) -> Any:
 
 def copied(core: State, operand: Any, out: NDArray[Any], slot: int) -> Any:
     """The buffer, or a copy if it shares any byte with `out`."""
+    return _copied(core, operand, out, slot).view(type(operand))  # with the JIT off, its class may be the checker's
+
+
+def _copied(core: State, operand: Any, out: NDArray[Any], slot: int) -> Any:
     nbytes = operand.size * operand.itemsize
     address = _unshared(core, address_of(operand), nbytes, address_of(out), out.size * out.itemsize, slot)
     return view(address, operand.size, operand.dtype)
 
 
-overload(copied, **_MAKES_ARRAY)(lambda core, operand, out, slot: copied)
+overload(copied, **_MAKES_ARRAY)(lambda core, operand, out, slot: _copied)
 
 
 @routine

@@ -71,7 +71,7 @@ class State(Struct):
 
 
 if DISABLED:
-    State._site = property(lambda self: sites.caller())  # type: ignore[assignment]
+    State._site = property(lambda self: sites.caller(), lambda self, site: None)  # type: ignore[assignment]
 
 STATE = np.dtype(
     {"names": State.FIELDS, "formats": [np.int64] * len(State.FIELDS), "itemsize": 512}  # cores share no cache line

@@ -108,6 +108,20 @@ def test_a_helper_is_checked_too(dev):
     assert fault_and_twin(dev, early_use, len(USES)).line == line_of(first_of, "return")
 
 
+@emu.kernel
+def early_indices(core, x, y, faulty):
+    indices, out = core.alloc(1, np.float32), core.alloc(4, np.float32)
+    ticket = core.load(indices, x, 0)
+    core.wait(0 if faulty else ticket)
+    core.select_equal(out, indices.view(np.int32), (1, 4, 1), 0, 1.0, 0.0)
+    core.wait(core.store(y, 4 * core.rank, out))
+
+
+def test_an_operators_own_primitive_is_checked_too(dev):
+    fault = fault_and_twin(dev, early_indices)
+    assert (fault.kind, fault.line) == ("missing-wait", line_of(early_indices, "select_equal"))
+
+
 def test_without_the_checker_the_same_bug_goes_unseen(dev):
     y = np.zeros_like(X)
     dev.launch(early_use, X, y, 6, True, core_mask=1)
