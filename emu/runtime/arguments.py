@@ -89,23 +89,22 @@ class Arguments:
 
     def unpacked(self) -> tuple[Any, ...]:
         """The arguments as a kernel gets them with the JIT off."""
-        at = 0
+        return _unpack((tuple, self.forms), self.block)[0]
 
-        def take(form: Form) -> Any:
-            nonlocal at
-            words = self.block[at:]
-            if isinstance(form, tuple):
-                if form[0] in (Tensor, Grid):
-                    at += len(numba_type(form).fields)
-                    return form[0](words.ctypes.data, form[1])
-                members = [take(member) for member in form[1]]
-                return tuple(members) if form[0] is tuple else form[0](*members)
-            if form is type(None):
-                return None
-            at += -(-np.dtype(form).itemsize // WORD_BYTES)
-            return form(np.frombuffer(words, form, 1)[0])
 
-        return tuple(map(take, self.forms))
+def _unpack(form: Form, words: np.ndarray[Any, Any]) -> tuple[Any, np.ndarray[Any, Any]]:
+    """The value at the start of the words, and the rest of them."""
+    if form is type(None):
+        return None, words
+    if not isinstance(form, tuple):
+        return form(np.frombuffer(words, form, 1)[0]), words[-(-np.dtype(form).itemsize // WORD_BYTES) :]
+    if form[0] in (Tensor, Grid):
+        return form[0](words.ctypes.data, form[1]), words[len(numba_type(form).fields) :]
+    members = []
+    for each in form[1]:
+        member, words = _unpack(each, words)
+        members.append(member)
+    return tuple(members) if form[0] is tuple else form[0](*members), words
 
 
 def _is_plain(scalar: np.ndarray[Any, Any]) -> bool:

@@ -272,7 +272,7 @@ def test_the_result_is_the_references(name, dtype):
         run = op(dev, **call, **options, tiling=tiling, check=True)
         about = f"{ {key: getattr(value, 'shape', value) for key, value in call.items()} } {tiling} {options}"
         assert op.judge(dev.chip, **call)(run.output) is None, about
-        assert run.report.warnings == [], about
+        assert [each for each in run.report.warnings if "NUMBA_DISABLE_JIT" not in each] == [], about
         assert run.report.charged_cycles == 0
         assert (run.report.gflops or 0) <= (run.report.peak_gflops or 0), about
 

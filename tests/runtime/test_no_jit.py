@@ -39,6 +39,26 @@ def test_the_checker_and_the_kernel_api_keep_their_behaviour(shell):
     assert done.returncode == 0, done.stdout
 
 
+def test_the_block_pipeline_and_the_library_give_the_references_results(shell):
+    tests = f"{TESTS / 'kernels' / 'test_library.py'}::test_the_result_is_the_references"
+    done = shell("-m", "pytest", "-q", "-p", "no:cacheprovider", tests, env=PLAIN)
+    assert done.returncode == 0, done.stdout
+
+
+def test_a_dead_tensor_gives_its_room_back_at_once(shell):
+    script = """
+import gc, emu, numpy as np
+from kernels import negative
+gc.disable()
+with emu.Device().job(core_mask=1) as job:
+    x = np.ones(64, np.float32)
+    for _ in range(9):
+        x = negative(job, x)
+print(job.report.peak_bytes)
+"""
+    assert shell("-c", script, env=PLAIN).stdout == f"{ {'ddr': 2 * 256} }\n"
+
+
 def test_a_breakpoint_stops_inside_the_kernel(shell):
     script = "import emu\n@emu.kernel\ndef look(core):\n    breakpoint()\nemu.Device().launch(look, core_mask=8)"
     assert "(Pdb) 300" in shell("-c", script, env=PLAIN, input="p core.id * 100\nc\n").stdout
