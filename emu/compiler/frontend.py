@@ -67,7 +67,9 @@ class _Lines(debuginfo.DummyDIBuilder):
         self._scope = module.add_debug_info("DISubprogram", fields, is_distinct=True)
         function.set_metadata("dbg", self._scope)
         module.add_named_metadata("llvm.dbg.cu", unit)
-        module.add_named_metadata("llvm.module.flags", [cgutils.int32_t(2), "Debug Info Version", cgutils.int32_t(3)])
+        if "llvm.module.flags" not in module.namedmetadata:  # a generator is several functions
+            version = [cgutils.int32_t(2), "Debug Info Version", cgutils.int32_t(3)]
+            module.add_named_metadata("llvm.module.flags", version)
 
     def mark_location(self, builder: Any, line: int) -> None:
         if not self.muted:

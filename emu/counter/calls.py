@@ -37,6 +37,7 @@ _NO_WORK = re.compile(
 )
 _BLAS: dict[str | None, tuple[tuple[int, ...], dict[int, tuple[int, ...]]]] = {
     "numba_xxdot": ((2,), {3: (2,), 4: (2,), 5: ()}),
+    "numba_xxnrm2": ((1,), {2: (1,), 4: ()}),
     "numba_xxgemv": ((2, 3), {5: (2, 3), 7: (), 9: ()}),
     "numba_xxgemm": ((3, 4, 5), {7: (3, 5), 9: (4, 5), 12: (3, 4)}),
 }
@@ -57,6 +58,8 @@ class BlasCall(NamedTuple):
         return int(self.dtype[2:]) // 8 * self.parts
 
 
+RESULT, RAISED = "%retptr", "%excinfo"
+"""How the names begin of the pointers through which a Python function gives its result, and its exception."""
 ALLOCATIONS = ("NRT_MemInfo_alloc_aligned", "NRT_MemInfo_alloc_safe_aligned")
 """Numba makes an array with one of these, whose first argument is its bytes."""
 
@@ -92,3 +95,8 @@ def product(call: Instruction) -> BlasCall | None:
 def is_no_work(call: Instruction) -> bool:
     """Bookkeeping of the compiler or the host, and printing."""
     return bool(_NO_WORK.match(call.callee or ""))
+
+
+def is_destructor(name: str) -> bool:
+    """Numba's runtime calls these to free a container."""
+    return bool(re.match(r"\.dtor\.|_*numba_\w+_(?:dtor|incref|decref)", name))

@@ -14,7 +14,7 @@ from emu.compiler.ir import Block, Function, Instruction
 from emu.compiler.program import Program, is_symbol_of
 from emu.core.arithmetic import add_charge
 from emu.core.counting import ROW, flush
-from emu.counter import heap
+from emu.counter import calls, heap
 from emu.counter.pieces import Counter, Piece, Pieces
 from emu.counter.structure import Structure
 from emu.counter.work import DataWork
@@ -29,7 +29,7 @@ class AddCounters:
     """Then a mathematical function is the standard library's, and a pointer can only lead to the program's own."""
 
     def __call__(self, program: Program) -> None:
-        functions = program.kernel.functions
+        functions = [each for each in program.kernel.functions if not calls.is_destructor(each.name)]
         charges = any(_is_charge(each) for function in functions for each in function)
         numbers = itertools.count(1)
         for function in functions:
@@ -45,13 +45,13 @@ class _Counters:
     def __init__(self, program: Program, function: Function, language_is_c: bool) -> None:
         self._program, self._function, self._language_is_c = program, function, language_is_c
         self._own = {each.name for each in program.kernel.functions}
-        is_entry = function.name == program.entry
-        raised = function.parameters[1] if is_entry or not language_is_c else None
+        if function.name == program.entry:
+            raised, bookkeeping = function.parameters[1], function.parameters
+        else:  # it is recursive, or its address is taken. The optimiser may have dropped some of its parameters.
+            raised = next((each for each in function.parameters if each.startswith(calls.RAISED)), None)
+            bookkeeping = [each for each in function.parameters if each.startswith((calls.RESULT, calls.RAISED))]
         self._structure = Structure(function, self._is_break, raised)
-        if raised:
-            work = DataWork(self._structure, function.parameters if is_entry else function.parameters[:2])
-        else:
-            work = DataWork(self._structure, (), function.parameters)
+        work = DataWork(self._structure, bookkeeping, set(function.parameters) - set(bookkeeping))
         self._pieces = list(Pieces(self._structure, work, self._is_known, scalar_library=language_is_c))
         self._names: dict[Counter, str] = {}
 

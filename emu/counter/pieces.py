@@ -46,6 +46,7 @@ class Pieces:
     ) -> None:
         """`is_known` tells the calls that count or log their own work."""
         self._structure, self._work, self._is_known, self._scalar_library = structure, work, is_known, scalar_library
+        self._own = {each.name for each in structure.function.module.functions}
         self._addresses = Addresses(structure, work)
         self._chains, self._traffic = Chains(structure, work, self._addresses), Traffic(structure, self._addresses)
         self._blocks: defaultdict[Loop | None, list[Block]] = defaultdict(list)
@@ -132,8 +133,9 @@ class Pieces:
     def _call(self, call: Instruction) -> Piece:
         piece, once = Piece(), Counter(call)
         if call.block in self._structure.raising or self._is_known(call):
-            if self._scalar_library and self._is_known(call) and not calls.is_no_work(call):
-                piece.add(once, "branch", call, 2)  # into a C function that is not inlined, and back
+            is_own = self._scalar_library or call.callee in self._own
+            if is_own and self._is_known(call) and not calls.is_no_work(call):
+                piece.add(once, "branch", call, 2)  # into a function that is not inlined, and back
             return piece
         if moved := calls.block_move(call):
             if integer(moved[1]) is None or any(

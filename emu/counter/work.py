@@ -64,7 +64,7 @@ class DataWork:
             return True
         if instruction.opcode == "load":
             on_stack = any(each.opcode == "alloca" for each in instruction.operands)
-            return instruction in self.accesses or (on_stack and instruction.type in _FLOATS)
+            return instruction in self.accesses or (on_stack and (instruction.type in _FLOATS or bool(self._given)))
         loop = self._structure.loop_of.get(instruction.block)
         if instruction.opcode != "phi" or not loop or instruction.block is not loop.header:
             return False
@@ -89,7 +89,8 @@ class DataWork:
                 continue
             if instruction.opcode == "store":
                 stored = self._defs.get(instruction.args[0].value)
-                pending += [(stored, instruction in self.accesses)] if stored else []
+                is_result = bool(self._given) and instruction.args[1].value.startswith(calls.RESULT)
+                pending += [(stored, instruction in self.accesses or is_result)] if stored else []
                 found |= {instruction} & self.accesses
             elif self._decides(instruction) or _is_float_arithmetic(instruction):
                 pending.append((instruction, instruction.opcode == "ret" and bool(self._given)))

@@ -287,3 +287,57 @@ def test_a_recursion_is_counted_in_a_bounded_log(chip):
     run, _ = launch(chip, recursive)
     assert run.report.operations["fp32_add"] == N - 1
     assert len(run.log.tallies) < 100
+
+
+@numba.njit
+def fibonacci(n):
+    return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
+
+
+@in_l2
+def calls_itself_twice(x, y, n):
+    y[0] = fibonacci(n)
+
+
+def test_each_call_of_a_recursive_helper_is_counted(toy):
+    """fibonacci(n) takes 2 F(n + 1) - 1 calls: 177 for 10, and 15 for 5. Each branches in and back."""
+    short, long = (launch(toy(core_branch_cycles=0.0), calls_itself_twice, n=n)[0] for n in (5, 10))
+    cycles = [
+        [run.retime(toy(core_branch_cycles=branch)).report.cycles for branch in (0.0, 100.0)] for run in (short, long)
+    ]
+    assert [(slow - free) // 100 for free, slow in cycles] == [2 * 15, 2 * 177]
+
+
+@numba.njit
+def places(n):
+    for place in range(n):  # noqa: UP028 (Numba lacks `yield from`)
+        yield place
+
+
+def sorts(x, y, n):
+    y[:] = x
+    y[::-1].sort()
+
+
+def filters(x, y, n):
+    kept = [value for value in x if value > 0]
+    y[0] = len(kept)
+
+
+def multiplies(x, y, n):
+    y[:100].reshape(10, 10)[:] = x.reshape(10, 100) @ x.reshape(100, 10)
+
+
+def generates(x, y, n):
+    for i in places(n):
+        y[i] = x[i] * x[i]
+
+
+@pytest.mark.parametrize("loop", [sorts, filters, multiplies, generates])
+def test_code_with_destructors_or_a_generator_is_counted_like_any_other(chip, loop):
+    kernel, expected, out = in_l2(loop), np.zeros_like(X), np.empty_like(X)
+    loop(X, expected, N)
+    report = emu.Device(chip).launch(kernel, X, out, N, core_mask=1).report
+    assert np.allclose(out, expected, atol=1e-4)
+    assert report.warnings == []
+    assert launch(chip, kernel, check=True)[1] == launch(chip, kernel)[1] >= X.nbytes / 10
