@@ -69,6 +69,8 @@ def _cause(text: str) -> str:
         return f"Nothing implements {call[1]}. {OPAQUE}"
     if "fp16_bits" in text and not re.search("Untyped global|NameError", text):
         return _NO_HALF_ARITHMETIC
+    if unpacked := re.search(r"wrong tuple length.*expected (\d+), got (\d+)", text):
+        return f"It unpacks {unpacked[2]} values into {unpacked[1]} names. core.blocks gives a step, then each operand."
     if name := re.search(r"Untyped global name '(\w+)'", text):
         return f"A kernel cannot use the global {name[1]}. Decorate a helper with @emu.kernel; pass data as arguments."
     if call:

@@ -193,3 +193,14 @@ def test_the_tuner_comes_near_an_exhaustive_search_in_a_fifth_of_the_runs(dev, s
     assert len(tuned.tried) <= len(everything.tried) / 5
     again = product(dev, a, b, tiling=tuned.tiling, **tuned.knobs).report
     assert (again.cycles, again.warnings) == (tuned.best.cycles, [])
+
+
+def test_a_loop_that_leaves_out_the_step_is_told_so(dev):
+    @emu.kernel
+    def copy(core, blocks):
+        for x, out in core.blocks(blocks):
+            out[:] = x
+
+    x = np.ones(8, np.float32)
+    with pytest.raises(emu.EmuError, match="unpacks 3 values into 2 names"), dev.job() as job:
+        job.phase(copy, job.blocks("i -> i", x, job.output(x.shape, x.dtype)))
