@@ -45,6 +45,7 @@ class _Counters:
     def __init__(self, program: Program, function: Function, language_is_c: bool) -> None:
         self._program, self._function, self._language_is_c = program, function, language_is_c
         self._own = {each.name for each in program.kernel.functions}
+        raised: str | None
         if function.name == program.entry:
             raised, bookkeeping = function.parameters[1], function.parameters
         else:  # it is recursive, or its address is taken. The optimiser may have dropped some of its parameters.
