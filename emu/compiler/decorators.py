@@ -38,6 +38,13 @@ def is_dispatcher(value: Any) -> bool:
     return isinstance(value, CPUDispatcher)
 
 
+def declared_types(value: Any) -> dict[str, Any]:
+    """What a user's `@numba.njit` states of its arguments, result and locals, as options for `dispatcher`."""
+    if not is_dispatcher(value):
+        return {}
+    return {"declared": () if value._can_compile else tuple(value.nopython_signatures), "locals": value.locals}
+
+
 def is_ufunc(value: Any) -> bool:
     """Whether it is a user's `@numba.vectorize`."""
     return isinstance(value, DUFunc) and not str(value._dispatcher.py_func.__module__).startswith("numba.")
@@ -49,9 +56,18 @@ def copy_of_ufunc(ufunc: Any) -> Any:
 
 
 class Dispatcher(CPUDispatcher):
+    declared: tuple[Any, ...] = ()
+    """Signatures to which a call's arguments are converted, if they can be."""
+
     def get_call_template(self, args: Any, kws: Any) -> Any:
         # Numba would compile the function again for each constant that it is called with.
-        return super().get_call_template(tuple(map(types.unliteral, args)), kws)
+        args = tuple(map(types.unliteral, args))
+        if self.declared:
+            given = self._compiler.fold_argument_types(args, kws)[1]
+            if signature := self.typingctx.resolve_overload(self.py_func, self.declared, given, {}):
+                self.compile(signature)
+                args, kws = signature.args, {}
+        return super().get_call_template(args, kws)
 
     def compile(self, signature: Any) -> Any:
         # The compiler makes millions of objects, and collecting among them takes a fifth of its time.
@@ -67,7 +83,9 @@ class Dispatcher(CPUDispatcher):
 
 def dispatcher(function: Any, identity: str | None, pipeline_class: Any = Compiler, **options: Any) -> Any:
     """`function` compiled on demand, and cached on disk under `identity` if it has one."""
-    result = Dispatcher(function, targetoptions=_NOT_INHERITED | options, pipeline_class=pipeline_class)
+    declared, own = options.pop("declared", ()), options.pop("locals", {})
+    result = Dispatcher(function, own, targetoptions=_NOT_INHERITED | options, pipeline_class=pipeline_class)
+    result.declared = declared
     if identity:
         result._cache = DiskCache(function.__name__, identity)
     return result

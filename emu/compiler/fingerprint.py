@@ -15,6 +15,7 @@ import numpy as np
 from numba.core import types
 from numba.core.typing.templates import builtin_registry
 
+from emu.compiler.decorators import declared_types
 from emu.log.sites import PACKAGE
 
 _MISSING = object()
@@ -66,7 +67,8 @@ class Fingerprint:
         elif isinstance(value, type):
             self._add_class(value)
         elif inner := _python_function(value):
-            self._note([getattr(value, name, None) for name in ("targetoptions", "locals", "counted", "types")])
+            self._note([getattr(value, name, None) for name in ("targetoptions", "counted", "types")])
+            self._note(declared_types(value))
             if value is inner and id(inner) not in self._seen:
                 self._add_function(inner)
                 self._add(tuple(_overloads_of(inner)))

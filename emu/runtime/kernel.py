@@ -13,7 +13,15 @@ from numba.extending import overload_method
 
 from emu.compiler import threads
 from emu.compiler.cache import DiskCache
-from emu.compiler.decorators import DISABLED, INTERNAL, copy_of_ufunc, dispatcher, is_dispatcher, is_ufunc
+from emu.compiler.decorators import (
+    DISABLED,
+    INTERNAL,
+    copy_of_ufunc,
+    declared_types,
+    dispatcher,
+    is_dispatcher,
+    is_ufunc,
+)
 from emu.compiler.entry import BlockType, entry_function
 from emu.compiler.fingerprint import Fingerprint
 from emu.compiler.libraries import Pipeline
@@ -188,9 +196,8 @@ def primitive(function: Callable[..., Any]) -> Kernel:
 
 @functools.cache
 def _from_numba(function: Any) -> Kernel:
-    return Kernel(
-        function.py_func, {k: v for k, v in function.targetoptions.items() if k in _OPTIONS and v is not None}
-    )
+    options = {name: value for name, value in function.targetoptions.items() if name in _OPTIONS and value is not None}
+    return Kernel(function.py_func, options | declared_types(function))
 
 
 def as_kernel(value: Any) -> Kernel | None:

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import numba
 import numpy as np
 import pytest
 
@@ -181,3 +182,31 @@ def endless(core):
 def test_a_log_without_end_is_stopped_at_the_limit(dev):
     with pytest.raises(emu.EmuError, match="more than 16,777,216 events"):
         dev.launch(endless)
+
+
+@numba.njit("int32(float64)")
+def truncated(value):
+    return value
+
+
+@numba.njit(["float32(float32[:], int64)", "float64(float64[:], int64)"])
+def third(values, place):
+    return values[place] / 3
+
+
+@numba.njit(locals={"narrow": numba.int8})
+def wrapped(value):
+    narrow = value
+    return narrow
+
+
+def test_a_helper_keeps_the_types_that_it_declares(dev):
+    @emu.kernel
+    def kernel(core, out):
+        results, ones = core.alloc(3, np.float64), core.alloc(1, np.float32)
+        ones[0] = 1
+        results[0], results[1], results[2] = truncated(2.7), third(ones, place=0), wrapped(300)
+        core.wait(core.store(out, 0, results))
+
+    dev.launch(kernel, out := np.zeros(3), core_mask=1, check=True)
+    assert out.tolist() == [2, float(np.float32(1 / 3)), 300 - 256]
