@@ -16,9 +16,7 @@ import emu
 from emu.library import CFunction, VendorCall, as_axis, in_high_precision, rounding, seeded
 from emu.math import get
 from kernels import movement
-from kernels.functions import cast
 from kernels.movement import transpose
-from kernels.products.matmul import matmul
 
 _LANES = 32
 """Transforms that the host runs side by side."""
@@ -247,28 +245,26 @@ _C_FFT = [
 
 
 def _dft_node(job: emu.Job, x: Any, length: Any = None, axis: Any = None, *, inverse: int, onesided: int) -> Any:
-    """ONNX has a complex number's parts along a last axis. What fft cannot take is a product with a table."""
+    """ONNX has a complex number's parts along a last axis."""
     if x.dtype not in (np.float32, np.float64):
         raise emu.EmuError(f"No complex dtype has parts of {x.dtype}. Cast the signal to fp32.")
+    if inverse and onesided:
+        raise emu.EmuError("inverse and onesided are both set, and ifft takes a whole spectrum. Give it one.")
     dtype, rank = np.result_type(x.dtype, np.complex64), x.ndim - 1
     axis = as_axis(-2 if axis is None else np.asarray(axis).item(), x.ndim)
     order = [*(each for each in range(rank) if each != axis), axis]
     signal = (x.view(dtype) if x.shape[-1] == 2 else x)[..., 0]
     signal = signal if axis == rank - 1 else transpose(job, signal, order)
-    given, is_real = signal.shape[-1], inverse and onesided
-    n = length.item() if length is not None else 2 * given - 2 if is_real else given
-    if n == given and n.bit_count() == 1 and not is_real:
-        found = (ifft if inverse else fft)(job, signal)
-        found = movement.slice(job, found, 0, n // 2 + 1, -1) if onesided else found
-    else:
-        table = job.scratch((given, n // 2 + 1 if onesided and not inverse else n), dtype, "roots")
-        for k, row in enumerate(table):
-            weight = (2 * k <= n) + (0 < 2 * k < n) if is_real else k < n
-            turns = k * np.arange(row.size) % n / n
-            row[:] = weight * (np.exp(2j * np.pi * turns) / n if inverse else np.exp(-2j * np.pi * turns))
-        found = matmul(job, signal if signal.dtype == dtype else cast(job, signal, dtype), table)
+    given = signal.shape[-1]
+    if (n := given if length is None else length.item()) < given:
+        signal = movement.slice(job, signal, 0, n, -1)
+    elif n > given:
+        zeros = movement.expand(job, signal.dtype.type(0), (*signal.shape[:-1], n - given))
+        signal = movement.concat(job, [signal, zeros], -1)
+    found = (ifft if inverse else fft)(job, signal)
+    found = movement.slice(job, found, 0, n // 2 + 1, -1) if onesided else found
     found = found if axis == rank - 1 else transpose(job, found, np.argsort(order).tolist())
-    return cast(job, found, x.dtype)[..., None] if is_real else found[..., None].view(x.dtype)
+    return found[..., None].view(x.dtype)
 
 
 @emu.operator(reference=in_high_precision(np.fft.fft, _output), onnx={"DFT": _dft_node}, c=_C_FFT, **_SHARED)
