@@ -13,7 +13,7 @@ from emu.blocks.space import ABSENT, INPUT, MOST_TERMS, OUTPUT
 from emu.blocks.table import AXIS, DIMENSION, HEADER, OPERAND
 from emu.check.shadow import touch
 from emu.compiler.decorators import inlined, routine
-from emu.compiler.pointers import address_of, copy_bytes, stack_words, view
+from emu.compiler.pointers import address_of, copy_bytes, end_of, stack_words, view
 from emu.compiler.prebuilt import Prebuilt
 from emu.core.blocks import FIRST, LAST
 from emu.core.counting import record
@@ -31,10 +31,10 @@ _LOOKED_AT = 2
 def _advance(core: State, address: int, turn: int) -> int:
     header = view(address - _HEADER_BYTES, 1, HEADER)[0]
     box = view(address, (2, header["axes"]), np.int64)
-    views = view(_end_of(box), header["view_words"], np.int64)
-    operands = view(_end_of(views), header["operands"], OPERAND)
-    axes = view(_end_of(operands), header["axes"], AXIS)
-    dimensions = view(_end_of(axes), header["dimensions"], DIMENSION)
+    views = view(end_of(box), header["view_words"], np.int64)
+    operands = view(end_of(views), header["operands"], OPERAND)
+    axes = view(end_of(operands), header["axes"], AXIS)
+    dimensions = view(end_of(axes), header["dimensions"], DIMENSION)
     core._site = header["site"]
     if turn == 0:
         _begin(core, header, operands)
@@ -81,11 +81,6 @@ def _advance(core: State, address: int, turn: int) -> int:
 
 
 ADVANCE = Prebuilt(_advance, CORE)
-
-
-@inlined
-def _end_of(array: Any) -> int:
-    return address_of(array) + array.size * array.itemsize
 
 
 @routine

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from emu.compiler.decorators import compiled, inlined, routine
@@ -21,15 +23,21 @@ def new_shadow(l2_bytes: int) -> np.ndarray[tuple[int], np.dtype[np.uint8]]:
     return np.zeros(_SITES_BYTES + BYTE.itemsize * l2_bytes, np.uint8)
 
 
+@inlined
+def add_site(sites: Any, count: int, site: int) -> int:
+    """Keeps it after the first `count`, if it is new and there is room. Returns the new count."""
+    for place in range(count):
+        if sites[place] == site:
+            return count
+    if count == MOST_SITES:
+        return count
+    sites[count] = site
+    return count + 1
+
+
 @routine
 def _note_unwritten(core: State, site: int) -> None:
-    sites = view(core._shadow, MOST_SITES, np.int64)
-    for i in range(core._unwritten_sites):
-        if sites[i] == site:
-            return
-    if core._unwritten_sites < MOST_SITES:
-        sites[core._unwritten_sites] = site
-        core._unwritten_sites += 1
+    core._unwritten_sites = add_site(view(core._shadow, MOST_SITES, np.int64), core._unwritten_sites, site)
 
 
 @routine

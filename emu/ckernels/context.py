@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from emu.check.shadow import MOST_SITES
 from emu.compiler.decorators import inlined
 from emu.compiler.pointers import view
 from emu.core.state import State
 
 HANDLES = 64
 """Of EdmaMgr, on each core. The first is the blocking DMA's."""
-MOST_SITES = 32
 SLOTS = 2048
 RECENTS = 256
 MOST_ACTS = 2**26

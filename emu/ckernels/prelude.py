@@ -8,7 +8,7 @@ from emu.ckernels.context import RECENT, RECENTS, offset_of
 from emu.ckernels.symbols import HOST_SYMBOL, ROUTINES
 from emu.ckernels.unit import Unit
 from emu.compiler.ir import CORE
-from emu.compiler.program import Program
+from emu.compiler.program import LEAVE_IF, Program, call_or_leave
 
 NEAR = "ptr %emu.l2_host, i64 %emu.l2_global, i64 %emu.l2_fast_bytes, ptr %emu.private_host"
 """What the fast path needs. Each function of the kernel reads it once."""
@@ -34,34 +34,19 @@ def _routine(name: str, symbol: str, count: int) -> str:
     return f"""
         declare i32 @{symbol}(ptr, ptr, ptr{", i64" * count})
         define internal i64 @emu.c.{name}({ENTER}{operands}) noinline {{
-          %result = alloca i64
-          %raised = alloca ptr
-          %status = call i32 @{symbol}(ptr %result, ptr %raised, ptr {CORE}{operands})
-          %failed = icmp sgt i32 %status, 0
-          call void @emu.c.leave_if(ptr {CORE}, i1 %failed)
+          {call_or_leave(symbol, operands)}
           call void @emu.c.poll({ENTER})
-          %value = load i64, ptr %result
           ret i64 %value
         }}"""
 
 
-def _control(program: Program, unit: Unit) -> str:
+def _control(unit: Unit) -> str:
     return f"""
-        define internal void @emu.c.leave_if(ptr {CORE}, i1 %stop) alwaysinline {{
-          br i1 %stop, label %leave, label %done
-        leave:
-          %field = {program.field("_escape")}
-          %escape = load ptr, ptr %field
-          call void @_longjmp(ptr %escape, i32 1) noreturn
-          unreachable
-        done:
-          ret void
-        }}
         define internal void @emu.c.poll({ENTER}) alwaysinline {{
           %field = {field("stop")}
           %flag = load volatile i64, ptr %field
           %stop = icmp ne i64 %flag, 0
-          call void @emu.c.leave_if(ptr {CORE}, i1 %stop)
+          call void @{LEAVE_IF}(ptr {CORE}, i1 %stop)
           ret void
         }}
         declare i64 @{HOST_SYMBOL}(ptr, i64, i64, i64)
@@ -258,7 +243,7 @@ def _slow_path() -> str:
 
 def add_to(program: Program, unit: Unit) -> None:
     routines = (_routine(name, symbol, count) for name, (symbol, count) in ROUTINES.items())
-    program.kernel.append("".join([*routines, _control(program, unit), _stack(unit), _fast_path(unit), _slow_path()]))
+    program.kernel.append("".join([*routines, _control(unit), _stack(unit), _fast_path(unit), _slow_path()]))
     for name in ("umin", "smin", "usub.sat"):
         program.kernel.declare("i64", f"llvm.{name}.i64", "i64, i64")
     program.kernel.declare("void", "llvm.memcpy.p0.p0.i64", "ptr, ptr, i64, i1")

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from emu.ckernels.context import ACT, FAULT, MOST_ACTS, MOST_SITES, SCRATCH, context_of, slot_of
+from emu.check.shadow import add_site
+from emu.ckernels.context import ACT, FAULT, MOST_ACTS, SCRATCH, context_of, slot_of
 from emu.compiler.decorators import inlined, routine
 from emu.compiler.pointers import view
 from emu.core.elements import wide
@@ -98,12 +99,7 @@ def _reader(core: State, last: int, act: int) -> int:
 @routine
 def _note_unwritten(core: State) -> None:
     context = context_of(core)
-    for place in range(context["unwritten_count"]):
-        if context["unwritten"][place] == core._site:
-            return
-    if context["unwritten_count"] < MOST_SITES:
-        context["unwritten"][context["unwritten_count"]] = core._site
-        context["unwritten_count"] += 1
+    context["unwritten_count"] = add_site(context["unwritten"], context["unwritten_count"], core._site)
 
 
 @routine

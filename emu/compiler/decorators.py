@@ -80,6 +80,12 @@ class Dispatcher(CPUDispatcher):
             if collecting:
                 gc.enable()
 
+    def address(self, signature: tuple[Any, ...]) -> int:
+        """Of its machine code for those arguments, which lasts as long as the dispatcher."""
+        self.compile(signature)
+        result = self.overloads[signature]
+        return result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
+
 
 def dispatcher(function: Any, identity: str | None, pipeline_class: Any = Compiler, **options: Any) -> Any:
     """`function` compiled on demand, and cached on disk under `identity` if it has one."""

@@ -13,7 +13,7 @@ from numba.core import types
 from emu.compiler import ir
 from emu.compiler.decorators import INTERNAL, dispatcher
 from emu.compiler.libraries import Pipeline, compiling
-from emu.compiler.program import Program, cleaned
+from emu.compiler.program import Program, cleaned, parsed_beside
 from emu.compiler.structs import StructType
 
 _OF_THE_TARGET = re.compile(r'^target .*| "(?:target-cpu|target-features|tune-cpu|frame-pointer)"="[^"]*"', re.M)
@@ -55,8 +55,7 @@ class ForeignProgram(Program):
         """`text` defines `entry` anew. `opaque` names the calls that enter the core."""
         super().__init__(stub, entry, core)
         self.opaque = set(opaque)
-        own = llvm.parse_assembly(text)
-        own.triple, own.data_layout = stub.triple, stub.data_layout
+        own = parsed_beside(stub, text)
         self.kernel = ir.Module(str(cleaned(own, {entry}, speed_level=2, closed_loops=True)))
 
 
@@ -75,6 +74,4 @@ class ForeignEntry:
         entry.__qualname__ = f"foreign_{identity}"
         pipeline = type("Entry", (Pipeline,), {"finish": staticmethod(lambda stub, name: build(stub, name).link())})
         self._dispatcher = dispatcher(entry, identity, pipeline, **INTERNAL)
-        self._dispatcher.compile(signature := (core, types.voidptr))
-        result = self._dispatcher.overloads[signature]
-        self.address: int = result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
+        self.address: int = self._dispatcher.address((core, types.voidptr))

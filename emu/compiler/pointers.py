@@ -13,7 +13,7 @@ from numba.core import cgutils, types
 from numba.np import numpy_support
 from numpy.typing import NDArray
 
-from emu.compiler.decorators import Misuse, twin_of
+from emu.compiler.decorators import Misuse, inlined, twin_of
 
 HALF = numpy_support.from_dtype(np.dtype([("fp16_bits", np.uint16)], align=True))
 """What compiled code sees of fp16, which Numba lacks. It is a record, so that arithmetic on it does not compile."""
@@ -144,6 +144,11 @@ def address_of(typingctx: Any, array: Any) -> Any:
         return builder.ptrtoint(context.make_array(array)(context, builder, args[0]).data, cgutils.intp_t)
 
     return types.int64(array), lower
+
+
+@inlined
+def end_of(array: Any) -> int:
+    return address_of(array) + array.size * array.itemsize
 
 
 def plain_flat(operand: Any) -> Any:

@@ -26,9 +26,7 @@ class Prebuilt:
         if DISABLED:
             _plain.append(self._function)
             return len(_plain) - 1
-        self._function.compile(self._signature)
-        result = self._function.overloads[self._signature]
-        return result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
+        return self._function.address(self._signature)
 
 
 @twin_of(lambda address, core, numbers: _plain[address](core, *numbers))

@@ -21,6 +21,8 @@ from emu.compiler.structs import StructType
 
 _LINKAGE = r"\b(?:linkonce_odr|weak_odr|internal|private|dso_local|hidden) "
 _JUMP_BYTES = 512
+LEAVE_IF = "emu.leave_if"
+"""Takes the core and a condition, on which the kernel ends at once."""
 
 
 class Program:
@@ -79,9 +81,9 @@ class Program:
             module.link_in(library._get_module_for_linking(), preserve=True)
         while bodies := list(filter(None, [marks.body_of(each) for each in module.functions if each.is_declaration])):
             for text, library in bodies:
-                module.link_in(_parsed(module, text))
+                module.link_in(parsed_beside(module, text))
                 module.link_in(library._get_module_for_linking(), preserve=True)
-        module.link_in(_parsed(module, marks.BODIES))
+        module.link_in(parsed_beside(module, marks.BODIES))
         # The optimiser may drop a hidden function's parameters. If it were only `internal`, the JIT would keep its
         # name, and bind to it the calls of later code that has its own weak copy.
         _hide(module, {self.entry}, "private")
@@ -96,28 +98,24 @@ class Program:
         module.append(f"@{CORE_KEY} = external global i8")
         module.declare("ptr", "PyThread_tss_get", "ptr")
         module.declare("void", "_longjmp", "ptr, i32")
+        module.append(self._leave_if())
         for name, (_, count) in self._thunks.items():
             if not any(function.name == name for function in module.functions):
                 module.declare("i32", name, "ptr, ptr, ptr" + ", i64" * count)
-            module.append(self._thunk(name, "".join(f", i64 %a{place}" for place in range(count))))
+            module.append(_thunk(name, "".join(f", i64 %a{place}" for place in range(count))))
         return llvm.parse_assembly(str(module))
 
-    def _thunk(self, name: str, operands: str) -> str:
+    def _leave_if(self) -> str:
         return f"""
-            define internal i64 @"emu.call.{name}"(ptr {ir.CORE}{operands}) alwaysinline {{
-              %result = alloca i64
-              %raised = alloca ptr
-              %status = call i32 @"{name}"(ptr %result, ptr %raised, ptr {ir.CORE}{operands})
-              %failed = icmp sgt i32 %status, 0
-              br i1 %failed, label %leave, label %done
+            define internal void @{LEAVE_IF}(ptr {ir.CORE}, i1 %stop) alwaysinline {{
+              br i1 %stop, label %leave, label %done
             leave:
               %field = {self.field("_escape")}
               %escape = load ptr, ptr %field
               call void @_longjmp(ptr %escape, i32 1) noreturn
               unreachable
             done:
-              %value = load i64, ptr %result
-              ret i64 %value
+              ret void
             }}"""
 
     def _open(self, entry: ir.Function) -> None:
@@ -143,6 +141,25 @@ class Program:
             }}""")
 
 
+def call_or_leave(symbol: str, operands: str) -> str:
+    """The lines that call a routine with the core and `operands`, and give `%value`. If it faults, the kernel ends."""
+    return f"""
+        %result = alloca i64
+        %raised = alloca ptr
+        %status = call i32 @"{symbol}"(ptr %result, ptr %raised, ptr {ir.CORE}{operands})
+        %failed = icmp sgt i32 %status, 0
+        call void @{LEAVE_IF}(ptr {ir.CORE}, i1 %failed)
+        %value = load i64, ptr %result"""
+
+
+def _thunk(name: str, operands: str) -> str:
+    return f"""
+        define internal i64 @"emu.call.{name}"(ptr {ir.CORE}{operands}) alwaysinline {{
+          {call_or_leave(name, operands)}
+          ret i64 %value
+        }}"""
+
+
 Rewrite = Callable[[Program], None]
 
 
@@ -159,9 +176,9 @@ def is_symbol_of(routine: Any, name: str) -> bool:
     return name.startswith(f"_Z{itanium_mangler.mangle_identifier(f'{function.__module__}.{function.__name__}')[:-1]}B")
 
 
-def _parsed(beside: llvm.ModuleRef, text: str) -> llvm.ModuleRef:
+def parsed_beside(other: llvm.ModuleRef, text: str) -> llvm.ModuleRef:
     module = llvm.parse_assembly(text)
-    module.triple, module.data_layout = beside.triple, beside.data_layout
+    module.triple, module.data_layout = other.triple, other.data_layout
     return module
 
 

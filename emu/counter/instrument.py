@@ -53,15 +53,17 @@ class _Counters:
             bookkeeping = [each for each in function.parameters if each.startswith((calls.RESULT, calls.RAISED))]
         self._structure = Structure(function, self._is_break, raised)
         work = DataWork(self._structure, bookkeeping, set(function.parameters) - set(bookkeeping))
-        self._pieces = list(Pieces(self._structure, work, self._is_known, scalar_library=language_is_c))
+        self._pieces = list(Pieces(self._structure, work, self._is_known, self._is_own, scalar_library=language_is_c))
         self._names: dict[Counter, str] = {}
 
     def _enters_core(self, instruction: Instruction) -> bool:
         return instruction.callee in self._program.opaque and not (instruction.callee or "").startswith("NRT_")
 
+    def _is_own(self, call: Instruction) -> bool:
+        return call.callee in self._own or (self._language_is_c and (call.callee or "").startswith("%"))
+
     def _is_known(self, call: Instruction) -> bool:
-        indirect = (call.callee or "").startswith("%")
-        return self._enters_core(call) or call.callee in self._own or (self._language_is_c and indirect)
+        return self._enters_core(call) or self._is_own(call)
 
     def _is_break(self, instruction: Instruction) -> bool:
         return instruction.opcode == "call" and self._is_known(instruction) and not _is_charge(instruction)

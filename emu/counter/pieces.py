@@ -42,11 +42,16 @@ class Piece:
 
 class Pieces:
     def __init__(
-        self, structure: Structure, work: DataWork, is_known: Callable[[Instruction], bool], scalar_library: bool
+        self,
+        structure: Structure,
+        work: DataWork,
+        is_known: Callable[[Instruction], bool],
+        is_own: Callable[[Instruction], bool],
+        scalar_library: bool,
     ) -> None:
-        """`is_known` tells the calls that count or log their own work."""
+        """`is_known` tells the calls that count or log their own work, and `is_own` those that stay in the kernel."""
         self._structure, self._work, self._is_known, self._scalar_library = structure, work, is_known, scalar_library
-        self._own = {each.name for each in structure.function.module.functions}
+        self._is_own = is_own
         self._addresses = Addresses(structure, work)
         self._chains, self._traffic = Chains(structure, work, self._addresses), Traffic(structure, self._addresses)
         self._blocks: defaultdict[Loop | None, list[Block]] = defaultdict(list)
@@ -133,8 +138,7 @@ class Pieces:
     def _call(self, call: Instruction) -> Piece:
         piece, once = Piece(), Counter(call)
         if call.block in self._structure.raising or self._is_known(call):
-            is_own = self._scalar_library or call.callee in self._own
-            if is_own and self._is_known(call) and not calls.is_no_work(call):
+            if self._is_own(call) and not calls.is_no_work(call):
                 piece.add(once, "branch", call, 2)  # into a function that is not inlined, and back
             return piece
         if moved := calls.block_move(call):

@@ -120,13 +120,11 @@ class Kernel:
             try:
                 if not (fingerprint.complete and entry._cache.is_filled()):
                     self.dispatcher.compile((CORE, *kinds))  # by itself first, for an error with less around it
-                entry.compile(signature)
+                address = entry.address(signature)
             except Exception as error:
                 from emu.runtime.diagnosis import diagnose
 
                 raise diagnose(self.py_func, fingerprint.files, error) from None
-            result = entry.overloads[signature]
-            address = result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
             found = self._entries[checked, forms] = address, entry
         return found[0]
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from emu.compiler import threads
 from emu.compiler.decorators import inlined, routine
-from emu.compiler.pointers import address_of, view
+from emu.compiler.pointers import address_of, end_of, view
 from emu.core.elements import wide
 from emu.log.events import DDR, L2, REGIONS, SMC
 from emu.timing import agenda, ddr, sync
@@ -90,11 +90,6 @@ def state_words(cores: int) -> int:
     return (cores * LANE.itemsize + _REGIONS * shared + _APART_BYTES) // 8
 
 
-@inlined
-def _end_of(array: Any) -> int:
-    return address_of(array) + array.size * array.itemsize
-
-
 @routine
 def _replay_one(
     figures: Any, mode: int, events: Any, tallies: Any, crowds: Any, bounds: Any, launched: bool, ddr_share: float,
@@ -102,9 +97,9 @@ def _replay_one(
 ) -> tuple[int, float]:  # fmt: skip
     rates, count = view(address_of(figures), 1, RATES)[0], bounds.shape[1]
     lanes = view(address_of(state), count, LANE)
-    memories = view(_end_of(lanes), _REGIONS, MEMORY)
-    sides = view(_end_of(memories), (_REGIONS, 2), SIDE)
-    agendas = view(_end_of(sides), (_REGIONS, count + ENDS), NODE)
+    memories = view(end_of(lanes), _REGIONS, MEMORY)
+    sides = view(end_of(memories), (_REGIONS, 2), SIDE)
+    agendas = view(end_of(sides), (_REGIONS, count + ENDS), NODE)
     for region in range(_REGIONS):
         memories[region]["next_end"], memories[region]["speed"] = NEVER, 1.0
         agenda.clear(agendas[region])
