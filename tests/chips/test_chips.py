@@ -87,7 +87,7 @@ def test_any_edit_is_refused_or_runs(name, key, value):
 
 def test_a_file_of_format_version_1_opens_whole():
     """Users keep such files, so this one is never edited."""
-    path = Path(__file__).parents[1] / "release" / "chip.toml"
+    path = Path(__file__).parents[1] / "release" / "28bb234" / "chip.toml"
     stored, chip = tomllib.loads(path.read_text()), read_chip(path)
     loaded = chip.to_dict()
     for key, value in stored.items():

@@ -3,6 +3,7 @@
 import inspect
 import json
 import pkgutil
+import re
 
 import typer
 
@@ -11,6 +12,8 @@ NAMES = """
     emu:operator emu:sweep emu:tune emu:compare emu:validate emu:calibrate emu.errors emu.dtypes emu.units emu.untyped
     emu.chips emu.chips:Chip emu.cases emu.cases.hooks emu.cases.hooks:CaseHooks emu.operators.declare:Operator
     emu.explore.sweep:Sweep emu.explore.tune:Tuning emu.render.trace:Trace kernels:one_hot kernels:where
+    emu:collides emu:compile_c emu:elementwise emu:primitive emu:reduction emu:rowwise emu:run_model emu:OP emu.cabi
+    emu.library emu.library.primitives emu.math kernels
 """.split()  # noqa: SIM905
 COMMANDS = (
     "run one_hot",
@@ -22,6 +25,8 @@ COMMANDS = (
     "validate",
     "calibrate",
     "cc",
+    "model",
+    "ops",
 )
 COMMANDS += tuple(f"cases {name}" for name in ("init", "merge", "expand", "run"))
 
@@ -32,7 +37,11 @@ def parameters(value):
         found = inspect.signature(value).parameters.values()
     except (TypeError, ValueError):
         return None
-    return {each.name: "required" if each.default is each.empty else repr(each.default) for each in found}
+    return {each.name: "required" if each.default is each.empty else _without_address(each.default) for each in found}
+
+
+def _without_address(value):
+    return re.sub(r" at 0x\w+", "", repr(value))
 
 
 def members(name):
@@ -55,7 +64,11 @@ def flags(words):
 
 
 def surface():
-    calls = {name: parameters(pkgutil.resolve_name(name)) for name in NAMES if name.startswith(("emu:", "kernels:"))}
+    import kernels
+
+    operators = [name for name in kernels.__all__ if hasattr(getattr(kernels, name), "reference")]
+    called = [name for name in NAMES if name.startswith(("emu:", "kernels:"))] + [f"kernels:{op}" for op in operators]
+    calls = {name: parameters(pkgutil.resolve_name(name)) for name in called}
     for name in ("emu:Job", "emu:Run", "emu:Report", "emu:Core", "emu:Tensor"):  # only emu makes these
         del calls[name]
     calls["an operator"] = parameters(type(pkgutil.resolve_name("kernels:where")).__call__)
@@ -64,7 +77,8 @@ def surface():
             f"{name}.{each}": parameters(value) if inspect.isfunction(value) else None
             for each, value in members(name).items()
         }
-    return {"calls": calls, "flags": {words: flags(words) for words in COMMANDS}}
+    commands = [*COMMANDS, *(f"run {op}" for op in operators)]
+    return {"calls": calls, "flags": {words: flags(words) for words in commands}}
 
 
 if __name__ == "__main__":

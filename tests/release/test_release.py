@@ -1,7 +1,8 @@
-"""What release 0.1.0 named and stored. The files beside this one are its own output, and are never made again."""
+"""What each release named and stored. Its folder, named after its commit, holds its own output, never made again."""
 
 import json
 import pkgutil
+import re
 from pathlib import Path
 
 import numpy as np
@@ -11,13 +12,23 @@ import emu
 from emu.moved import MOVED
 from tests.release.surface import surface
 
-HERE = Path(__file__).parent
+RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/surface.json"))
 PRIVATE = ("emu.operators.declare:Operator.rehearse",)
 """No page named these."""
 
 
-def stored(name):
-    return json.loads((HERE / name).read_text())
+@pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
+def release(request):
+    return request.param
+
+
+@pytest.fixture
+def stored(release):
+    return lambda name: json.loads((release / name).read_text())
+
+
+def missing_from(new, old):
+    return {path: kind for path, kind in shape_of(old).items() if shape_of(new).get(path) is not kind}
 
 
 def shape_of(value):
@@ -29,7 +40,7 @@ def shape_of(value):
     return {(): type(value)} if value is not None else {}
 
 
-def test_every_released_call_still_works():
+def test_every_released_call_still_works(stored):
     now = surface()["calls"]
     for name, old in stored("surface.json")["calls"].items():
         if name not in PRIVATE:
@@ -39,7 +50,7 @@ def test_every_released_call_still_works():
             assert old is None or all(default != "required" for each, default in new.items() if each not in old), name
 
 
-def test_every_released_flag_is_still_there():
+def test_every_released_flag_is_still_there(stored):
     now = surface()["flags"]
     assert {
         words: set(old) - set(now[words])
@@ -54,27 +65,38 @@ def test_a_moved_module_is_the_same_module_at_its_old_path(old):
 
 
 @pytest.mark.parametrize("command", ["run", "sweep", "tune"])
-def test_json_keeps_its_keys_and_their_types(cli, command):
+def test_json_keeps_its_keys_and_their_types(cli, stored, command):
     old = stored(f"{command}.json")
     new = cli(command, "one_hot", "--shape", 512, "--depth", 10, "--mask", "0x3", "--json").json
-    missing = {path: kind for path, kind in shape_of(old).items() if shape_of(new).get(path) is not kind}
-    assert {path: kind for path, kind in missing.items() if "advice" not in path} == {}
+    assert [path for path in missing_from(new, old) if "advice" not in path] == []
 
 
-def test_the_stored_chip_file_runs_with_its_own_figures():
+def test_a_models_json_keeps_its_keys_and_their_types(cli, tmp_path):
+    import onnx.parser
+
+    text = '<ir_version: 8, opset_import: ["": 18]> net (float[4,8] x) => (float[4,8] y) { y = Relu(x) }'
+    onnx.save(onnx.parser.parse_model(text), tmp_path / "relu.onnx")
+    old = json.loads((Path(__file__).parent / "59dc9c9" / "model.json").read_text())
+    new = cli("model", tmp_path / "relu.onnx", "--json").json
+    assert [path for path in missing_from(new, old) if "advice" not in path] == []
+
+
+def test_the_stored_chip_file_runs_with_its_own_figures(release):
     from kernels import one_hot
 
-    dev = emu.Device(HERE / "chip.toml")
+    dev = emu.Device(release / "chip.toml")
     run = one_hot(dev, [2, 0], 3)
     assert np.array_equal(run.output, [[0, 0, 1], [1, 0, 0]])
-    assert (dev.chip["l2.bytes"], dev.chip["dma.setup_cycles"]) == (512 * 1024, 400)
-    assert dev.chip.figures["fp32.multiply_per_cycle"].standing == "assumed"
+    figures = dev.chip["l2.bytes"], dev.chip["dma.setup_cycles"], dev.chip.figures["fp32.multiply_per_cycle"].standing
+    assert figures == {"28bb234": (512 * 1024, 400, "assumed"), "59dc9c9": (1024 * 1024, 630, "proxy")}[release.name]
 
 
-def test_the_stored_case_result_is_a_baseline_for_the_stored_cases(cli):
-    options = "cases", "run", HERE / "cases.json", "--op", "one_hot", "--json"
-    old, new = stored("case_result.json"), cli(*options, "--chip", HERE / "chip.toml").json
+def test_the_stored_case_result_is_a_baseline_for_the_stored_cases(cli, release, stored, tmp_path):
+    options = "cases", "run", release / "cases.json", "--op", "one_hot", "--json"
+    old, new = stored("case_result.json"), cli(*options, "--chip", release / "chip.toml").json
     assert shape_of(old).items() <= shape_of(new).items()
-    slower = cli(*options, "--baseline", HERE / "case_result.json")  # set-up takes longer now
+    slow_chip = re.sub(r"(\[dma.setup_cycles].*\nvalue = )\d+", r"\g<1>1400", (release / "chip.toml").read_text())
+    (tmp_path / "slow.toml").write_text(slow_chip)
+    slower = cli(*options, "--baseline", release / "case_result.json", "--chip", tmp_path / "slow.toml")
     assert slower.returncode == 1
     assert "slower" in slower.stdout + slower.stderr
