@@ -18,7 +18,7 @@ from emu.ckernels.unit import Unit
 from emu.compiler.pointers import host_address
 from emu.errors import EmuError, Unsupported
 from emu.runtime.memory import ALIGN_BYTES, DeviceMemory
-from emu.runtime.operands import Placed, Room
+from emu.runtime.operands import Allocation, Placed
 from emu.values.units import exact_bytes
 
 GUARD_BYTES = 4096
@@ -52,7 +52,7 @@ class Board:
         self.acts = zero_pages(MOST_ACTS * ACT.itemsize).view(ACT) if checked else None
         self.tensors: dict[str, int] = {}
         """By name, the place among the job's tensors of each memory that a DMA has reached outside any argument."""
-        self._addresses: dict[Room, tuple[int, int]] = {}
+        self._addresses: dict[Allocation, tuple[int, int]] = {}
         self._privates: dict[tuple[str, int], Private] = {}
         self._shadows: dict[Any, NDArray[np.uint8]] = {}
 
@@ -73,17 +73,17 @@ class Board:
         A host array goes to the top of its region, since programs keep their own data from the bottom up.
         """
         self._addresses = {room: at for room, at in self._addresses.items() if room.watch and room.watch() is not None}
-        rooms = [tensor.room for tensor in tensors]
+        rooms = [tensor.allocation for tensor in tensors]
         for room in rooms:
             if room.region == "l2" or self._memory.locate(room.host):
                 self._addresses[room] = room.address, 0
         for room in rooms:
             if room not in self._addresses:
                 self._addresses[room] = self._highest_gap(room)
-        found = ((tensor, *self._addresses[tensor.room]) for tensor in tensors)
-        return [(address + tensor.host - tensor.room.host, guard) for tensor, address, guard in found]
+        found = ((tensor, *self._addresses[tensor.allocation]) for tensor in tensors)
+        return [(address + tensor.host - tensor.allocation.host, guard) for tensor, address, guard in found]
 
-    def _highest_gap(self, room: Room) -> tuple[int, int]:
+    def _highest_gap(self, room: Allocation) -> tuple[int, int]:
         bottom, nbytes = self._chip[f"{room.region}.address"], self._chip[f"{room.region}.bytes"]
         others = [
             (at, other.nbytes, guard) for other, (at, guard) in self._addresses.items() if other.region == room.region

@@ -14,7 +14,7 @@ from emu.ckernels.unit import Unit
 from emu.compiler.pointers import host_address
 from emu.log.events import L2, REGIONS, STORE, Placement
 from emu.runtime.foreign import Launch
-from emu.runtime.operands import Placed, Room
+from emu.runtime.operands import Allocation, Placed
 
 
 class Mapped(NamedTuple):
@@ -72,7 +72,7 @@ class Windows:
             core: self._of_device(unit_map.global_l2 + core * unit_map.stride, unit_map.l2_bytes, "l2", core)
             for core in (range(unit_map.cores) if unit_map.stride else launch.group.cores)
         }
-        in_l2 = [each.start for each in self._arguments if each.tensor.room.region == "l2"]
+        in_l2 = [each.start for each in self._arguments if each.tensor.allocation.region == "l2"]
         self.plain_l2_bytes = min([unit_map.l2_bytes, *(start - unit_map.l2 for start in in_l2)])
         """From the start of a core's L2 to its first private operand."""
 
@@ -93,7 +93,7 @@ class Windows:
         parts, at = [], window.start
         for start, stop, guard, tensor, writable in self._arguments:
             start, stop = start + shift, stop + shift
-            if REGIONS.index(tensor.room.region) == window.region:
+            if REGIONS.index(tensor.allocation.region) == window.region:
                 flags = window.flags & NEAR | ARGUMENT | READ_ONLY * (not writable)
                 own = window.part(start, stop)._replace(
                     host=tensor.host, tensor=tensor.index, origin=start, flags=flags
@@ -130,7 +130,9 @@ class Windows:
                 if name not in known:
                     known[name] = len(tensors)
                     tensors.append(
-                        Placed(len(tensors), placement, Room(name, region, address, nbytes, 0, False), 0, (), (0, 0))
+                        Placed(
+                            len(tensors), placement, Allocation(name, region, address, nbytes, 0, False), 0, (), (0, 0)
+                        )
                     )
                 events["tensor"][events["tensor"] == number] = known[name]
 

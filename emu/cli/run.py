@@ -85,7 +85,7 @@ def execute(
     operator.checked_tiling(request.tiling)
     if listed := [operator.flag(name) for name in operator.knobs if isinstance(keywords.get(name), list)]:
         raise EmuError(f"{listed[0]} lists several values, and a run takes one. Compare them with `emu sweep`.")
-    workload.rehearse(device, settings, request, keywords)
+    workload.run_dry(device, settings, request, keywords)
     keywords |= inputs or workload.inputs()
     result = operator.run(Job(device, settings), request, (), keywords)
     return result, operator.judge(device.chip, **keywords)(result.output) if settings.check else None

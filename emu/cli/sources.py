@@ -71,7 +71,7 @@ class Workload:
                 raise EmuError(f"--input gives {name} twice. Give each input once.")
         return inputs
 
-    def rehearse(self, device: Device, options: Options, request: Request, keywords: dict[str, Any]) -> None:
+    def run_dry(self, device: Device, options: Options, request: Request, keywords: dict[str, Any]) -> None:
         """Raises what a call on large seeded inputs would be refused for, without the wait to make them."""
         shape = parse_shape(self.shapes[None]) if list(self.shapes) == [None] and not self.sources else ()
         if math.prod(shape) <= _SLOW_TO_SEED:
@@ -79,12 +79,12 @@ class Workload:
         import numpy as np
 
         from emu.operators.examples import samples
-        from emu.runtime.rehearsal import Rehearsal
+        from emu.runtime.dry_run import DryRun
 
         found = samples(self.operator, shape, keywords)
         if all(getattr(sample, "shape", None) == (1,) * len(shape) for sample in found.values()):
             zeros: dict[str, Any] = {name: np.zeros(shape, sample.dtype) for name, sample in found.items()}
-            with (job := Rehearsal(device, options)):
+            with (job := DryRun(device, options)):
                 try:
                     self.operator(job, **zeros, **keywords, tiling=request.tiling, output_region=request.output_region)
                 except Exception:

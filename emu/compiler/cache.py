@@ -26,6 +26,7 @@ from numba.core.runtime import rtsys
 _SETTINGS = ("OPT", "BOUNDSCHECK", "DEBUGINFO_DEFAULT", "LOOP_VECTORIZE", "SLP_VECTORIZE")
 _KEEP_SECONDS = 60 * 24 * 3600
 _CHECKSUM_BYTES = 32
+_NEVER_COMPILED = ("cli", "render", "graph", "cases", "explore", "calibration", "cabi", "files")
 
 log = logging.getLogger("emu.compile")
 
@@ -38,8 +39,9 @@ def cache_folder() -> Path:
 
 
 def _digest_of_sources() -> str:
-    """Of all of emu: any module may lend a constant or a layout to compiled code."""
-    paths = sorted(Path(__file__).parents[1].rglob("*.py"))
+    """Any module of emu may give compiled code a constant or a layout, but for those that only use its results."""
+    root = Path(__file__).parents[1]
+    paths = sorted(path for path in root.rglob("*.py") if path.relative_to(root).parts[0] not in _NEVER_COMPILED)
     return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()
 
 

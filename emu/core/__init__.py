@@ -8,7 +8,7 @@ from typing import Any
 from numba.extending import overload_method
 
 from emu.compiler.decorators import INTERNAL
-from emu.core import lent
+from emu.core import plugin_primitives
 from emu.core.arithmetic import Arithmetic
 from emu.core.blocks import Pipelining
 from emu.core.counting import Counting
@@ -19,14 +19,14 @@ from emu.core.state import CoreType
 from emu.core.tiles import Scheduling
 
 
-class Core(Dma, Scheduling, Pipelining, Arithmetic, Product, Indexing, Counting, lent.Lent):
+class Core(Dma, Scheduling, Pipelining, Arithmetic, Product, Indexing, Counting, plugin_primitives.PluginPrimitives):
     """A kernel's first argument: one virtual core, with its L2, its DMA queue and its vector unit."""
 
 
 METHODS = {
     name: method
     for name, method in inspect.getmembers(Core, inspect.isfunction)
-    if not name.startswith("_") and name not in lent.NAMES
+    if not name.startswith("_") and name not in plugin_primitives.NAMES
 }
 
 

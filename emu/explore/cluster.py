@@ -15,7 +15,7 @@ from functools import lru_cache
 from typing import Any
 
 from emu.errors import EmuError
-from emu.explore.parcel import require_same_setup, unpack
+from emu.explore.serialize import require_same_setup, unpack
 from emu.runtime.crash import STRAY_INDEX
 
 try:
@@ -68,22 +68,22 @@ def _client(address: str) -> Any:
     return made.result(timeout=2 * CONNECT_SECONDS)
 
 
-def run_on(client: Any, parcel: bytes, tasks: Iterable[Any]) -> Iterator[tuple[int, Any]]:
-    """`parcel` is a packed function of one task."""
+def run_on(client: Any, payload: bytes, tasks: Iterable[Any]) -> Iterator[tuple[int, Any]]:
+    """`payload` is a packed function of one task."""
     address, name = client.scheduler.address, uuid.uuid4().hex
     finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
     pending: dict[Any, int] = {}
     try:
         _check_versions(client)
-        # As a task's result, the parcel can be made again from the scheduler's copy. Scattered, it would die with
+        # As a task's result, the payload can be made again from the scheduler's copy. Scattered, it would die with
         # the workers that hold it.
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
-            held = client.submit(_Parcel, parcel, key=f"emu-shared-{name}")
+            held = client.submit(_Payload, payload, key=f"emu-shared-{name}")
         # Dask would search a bare task for keys and calls of its own.
         sealed = [dask.core.literal(task) for task in tasks]
         keys = [f"emu-task-{name}-{position}" for position in range(len(sealed))]
-        for position, future in enumerate(client.map(_call, sealed, key=keys, parcel=held)):
+        for position, future in enumerate(client.map(_call, sealed, key=keys, payload=held)):
             pending[future] = position
             future.add_done_callback(finished.put)
         while pending:
@@ -104,7 +104,7 @@ def run_on(client: Any, parcel: bytes, tasks: Iterable[Any]) -> Iterator[tuple[i
 
 
 def _check_versions(client: Any) -> None:
-    """A worker that joins later checks for itself, as it opens the parcel."""
+    """A worker that joins later checks for itself, as it opens the payload."""
     try:
         versions = client.sync(lambda: client.get_versions(packages=["ft-emu"]), callback_timeout=_patience_seconds())
     except OSError:
@@ -160,7 +160,7 @@ def _lost(address: str) -> EmuError:
     return EmuError(f"The scheduler at {address} stopped answering, or cancelled the work. Check it and try again.")
 
 
-class _Parcel:
+class _Payload:
     """Moves between workers as bytes, and is opened once on each."""
 
     def __init__(self, data: bytes) -> None:
@@ -171,9 +171,9 @@ class _Parcel:
 
 
 @lru_cache(maxsize=1)
-def _opened(parcel: _Parcel) -> Any:
-    return unpack(parcel.data)
+def _opened(payload: _Payload) -> Any:
+    return unpack(payload.data)
 
 
-def _call(task: Any, parcel: _Parcel) -> Any:
-    return _opened(parcel)(task())
+def _call(task: Any, payload: _Payload) -> Any:
+    return _opened(payload)(task())

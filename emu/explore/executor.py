@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from emu.errors import EmuError
-from emu.explore.parcel import pack, unpack
+from emu.explore.serialize import pack, unpack
 from emu.runtime.crash import STRAY_INDEX
 
 Shared = TypeVar("Shared")

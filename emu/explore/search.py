@@ -10,9 +10,9 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from emu.errors import EmuError, KernelFault
-from emu.explore.frugal import FrugalJob, Thrift
 from emu.explore.grid import Choices
 from emu.explore.study import Bench, Knobs
+from emu.explore.timing_job import BufferPool, TimingJob
 from emu.runtime.report import Report
 from emu.runtime.tiling import SCHEDULES, Tiling
 
@@ -62,7 +62,7 @@ class Search:
         self._seen: dict[Tiling, Trial | None] = {}
         self._ignored: dict[str, Any] = {}
         self._expanded: set[Tiling] = set()
-        self._thrift = Thrift(bench.spare_arrays)
+        self._pool = BufferPool(bench.spare_arrays)
         self._given_sizes = sorted(filter(None, choices.tile_bytes))
         self._open = Choices(
             choices.tile_bytes,
@@ -84,7 +84,7 @@ class Search:
         if tiling not in self._seen:
             self._seen[tiling] = None
             try:
-                run = self._bench.run(self._core_mask, tiling, partial(FrugalJob, self._thrift))
+                run = self._bench.run(self._core_mask, tiling, partial(TimingJob, self._pool))
             except EmuError as error:
                 if isinstance(error, KernelFault) and error.kind != "l2-overflow":
                     raise
@@ -106,7 +106,7 @@ class Search:
     def explore(self, budget: float) -> None:
         """With a budget of infinity, it tries every tiling of the grid."""
         if self.attempt(self._start) and budget < math.inf:
-            self._thrift.most_events = min(self._thrift.most_events, _MOST_EVENTS + 2 * self._thrift.declared_events)
+            self._pool.most_events = min(self._pool.most_events, _MOST_EVENTS + 2 * self._pool.declared_events)
         if self.trials and self.best.report.tiling is None:
             return  # the operator takes no tiling
         for algorithm in self._open.algorithm:

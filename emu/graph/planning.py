@@ -36,7 +36,7 @@ class ModelPlan:
     def __init__(self, graph: Graph, fed: tuple[Value, ...], choices: Switches) -> None:
         self.name, self.choices = graph.name, choices
         self.refusals: list[Refusal] = []
-        self.rehearsed: set[Any] = set()
+        self.dry_runs: set[Any] = set()
         """The settings that it is known to run with, and whose kernels are compiled."""
         self._declared, self._servers = graph.declared, Servers(choices.operators)
         self._known: dict[str, Any] = graph.constants | {name: graph.inputs[name] for name in required(graph)}

@@ -15,9 +15,9 @@ from emu.graph.steps import Switches
 from emu.graph.walking import ModelWalk, Placing
 from emu.runtime import precompile
 from emu.runtime.device import Device
+from emu.runtime.dry_run import DryRun
 from emu.runtime.job import Job
 from emu.runtime.options import Options
-from emu.runtime.rehearsal import Rehearsal
 from emu.runtime.run import Run
 from emu.runtime.tiling import Tiling
 from emu.values import dtypes
@@ -65,12 +65,12 @@ def run_model(
     arrays, refusals = accept(graph, inputs)
     plan = plan_for(graph, arrays, choices)
     _require_algorithm(plan, placing.tiling.algorithm)
-    if refusals or (setting := (device.chip, options, placing)) not in plan.rehearsed:
-        precompile.start()  # the rehearsal compiles too, on one host core
-        with (rehearsal := Rehearsal(device, options)):
-            refuse(plan.name, [*refusals, *plan.refusals, *ModelWalk(plan, rehearsal, arrays, placing).rehearse()])
-        precompile.kernels(rehearsal.kernels, rehearsal.check, progress)
-        plan.rehearsed.add(setting)
+    if refusals or (setting := (device.chip, options, placing)) not in plan.dry_runs:
+        precompile.start()  # the dry run compiles too, on one host core
+        with (dry_run := DryRun(device, options)):
+            refuse(plan.name, [*refusals, *plan.refusals, *ModelWalk(plan, dry_run, arrays, placing).run_dry()])
+        precompile.kernels(dry_run.kernels, dry_run.check, progress)
+        plan.dry_runs.add(setting)
 
     with Job(device, options) as job:
         subject = job.subject

@@ -1,4 +1,4 @@
-"""Takes a job through a plan's steps: first one that is only rehearsed, and then the real one."""
+"""Takes a job through a plan's steps: first one that is only a dry run, and then the real one."""
 
 from __future__ import annotations
 
@@ -18,9 +18,9 @@ from emu.graph.planning import ModelPlan
 from emu.graph.refusals import Refusal, refuse
 from emu.graph.steps import Layer
 from emu.operators.adapters import Value
+from emu.runtime.dry_run import DryRun
 from emu.runtime.job import Job
 from emu.runtime.memory import owner_of
-from emu.runtime.rehearsal import Rehearsal
 from emu.runtime.stages import Guide
 from emu.runtime.tiling import Tiling
 from emu.values import dtypes
@@ -56,9 +56,9 @@ class ModelWalk:
         except Unsupported:
             return array
 
-    def rehearse(self) -> Iterator[Refusal]:
+    def run_dry(self) -> Iterator[Refusal]:
         """Goes on past a refusal, wherever inference tells the shapes that follow."""
-        assert isinstance(self._job, Rehearsal)
+        assert isinstance(self._job, DryRun)
         yield from (too_large := self._place())
         for step in self._plan.steps:
             varying = [each for each in step.inputs if isinstance(each, Value)]
@@ -152,7 +152,7 @@ class ModelWalk:
                 else self._view(step, inputs)
             )
             self._require_declared(step, results)
-            if step.server.operator and not isinstance(job, Rehearsal):
+            if step.server.operator and not isinstance(job, DryRun):
                 if any(each.dtype == np.int64 for each in step.outputs):
                     checking.require_no_overflow(step, self._values)
                 if job.check and step.server.is_users:
@@ -168,7 +168,7 @@ class ModelWalk:
     def _layer(self, step: Layer, op: str, inputs: list[Any]) -> list[Any]:
         job, placing = self._job, self._placing
         is_result = any(each.name in self._results for each in step.outputs)
-        is_judged = job.check and not isinstance(job, Rehearsal)
+        is_judged = job.check and not isinstance(job, DryRun)
         with job.stage(step.node.name) as stage:
             stage.facts = {"node": step.node.kind, "fused": [node.name for node in step.fused]}
             stage.guide = Guide(

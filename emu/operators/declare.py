@@ -21,11 +21,11 @@ from emu.operators.compare import Tolerance, mismatch
 from emu.operators.hooks import CaseHooks
 from emu.operators.inputs import require_kind, shared_dtype, to_chip_dtype
 from emu.runtime.device import Device
+from emu.runtime.dry_run import DryRun
 from emu.runtime.job import Job
 from emu.runtime.memory import require_tensor_limit, tensor_bytes
 from emu.runtime.options import Options, Request
 from emu.runtime.pickling import importable_name
-from emu.runtime.rehearsal import Rehearsal
 from emu.runtime.report import Report, plain
 from emu.runtime.run import Run
 from emu.runtime.stages import OperatorCall
@@ -195,11 +195,11 @@ class Operator:
     def plan(self, chip: Chip | Device, *args: Any, **kwargs: Any) -> Any:
         """Stand-ins for the results, with their shapes and dtypes, that a later `plan` can take. Nothing runs.
 
-        Without a declared `output`, it rehearses the call, and a shape that depends on values is that for zeros.
+        Without a declared `output`, it makes a dry run, and a shape that depends on values is that for zeros.
         """
         device = chip if isinstance(chip, Device) else Device(chip)
         if self.output is None:
-            with Rehearsal(device, Options()) as job:
+            with DryRun(device, Options()) as job:
                 return self(job, *args, **kwargs)
         inputs, parameters = self.bind(device.chip, *args, **kwargs)
         found = [

@@ -100,7 +100,7 @@ def stages(activity: Activity, edges: Floats, glyphs: Glyphs, overhang: int) -> 
     for cycles, column, room, stage in sorted(drawn, key=lambda each: -each[0]):
         name = glyphs.text(stage["name"])
         fitting = [each for each in (f"{glyphs.phase} {name} ", glyphs.phase + name) if cell_len(each) <= room]
-        label = fitting[0] if fitting else glyphs.phase if cycles >= per_column else glyphs.crowd
+        label = fitting[0] if fitting else glyphs.phase if cycles >= per_column else glyphs.conflict
         if room:
             marks[column : column + room] = [label + glyphs.rule * (room - cell_len(label)), *[""] * (room - 1)]
         if not fitting:

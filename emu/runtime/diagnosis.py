@@ -6,7 +6,7 @@ import re
 import traceback
 from typing import Any
 
-from emu.core import METHODS, lent
+from emu.core import METHODS, plugin_primitives
 from emu.core.tensor import OPAQUE
 from emu.errors import EmuError
 from emu.log.sites import Site
@@ -55,7 +55,8 @@ def _cause(text: str) -> str:
     if unknown := re.search(r"Unknown attribute '(\w+)' of type (Core|Tensor)", text):
         if unknown[2] == "Tensor":
             return f"A tensor has no {unknown[1]}, only shape, ndim, size, itemsize and dtype. {OPAQUE}"
-        return f"The core has no {unknown[1]}. It has id, rank, group_size, {', '.join((*METHODS, *lent.NAMES))}."
+        methods = ", ".join((*METHODS, *plugin_primitives.NAMES))
+        return f"The core has no {unknown[1]}. It has id, rank, group_size, {methods}."
     if re.search(r">>> (?:i?matmul|dot)\(array\((?:u?int|bool)|(?:np\.dot\(\)|'@') only supported on float", text):
         return "`@` and np.dot take only float and complex buffers. Write a product of integers as loops."
     if re.search(r"(?<!np\.)(?<!class\()\bfloat16\b(?!\])", text) and "fp16_bits" not in text and "Tensor[" not in text:

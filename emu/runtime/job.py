@@ -126,7 +126,7 @@ class Job:
         view, dtype = array.view(np.ndarray), dtypes.parse(array.dtype)
         if not (view.flags.c_contiguous and view.dtype.isnative):
             self._operands.require(view.shape, dtype, name)
-            if (room := self._operands.room_at(host := host_address(view), host + 1)) and room.made:
+            if (allocation := self._operands.allocation_at(host := host_address(view), host + 1)) and allocation.made:
                 self.subject.warnings.append(
                     f"{name} is a strided view of a result of this job. The host has packed it, at no cost in "
                     "cycles: on a board that takes a stage of its own, such as a transpose or a slice."
@@ -134,7 +134,7 @@ class Job:
             view = np.array(view, dtype, order="C")
         view.flags.writeable = False
         placed = self._operands.place(view, name)
-        if not placed.room.made:
+        if not placed.allocation.made:
             self.subject.inputs.setdefault(name, {"shape": list(array.shape), "dtype": dtypes.name_of(dtype)})
         return view
 
@@ -190,11 +190,11 @@ class Job:
             array = self._new_array(shape, dtype)
         except MemoryError:
             raise EmuError(f"The host has no memory left for {name}. Free some, or split the work.") from None
-        room = self._operands.place(array, name, region, made=True).room
-        if room.region == "smc":
+        allocation = self._operands.place(array, name, region, made=True).allocation
+        if allocation.region == "smc":
             self._device.memory.keep_in_smc(array)
         if self._unwritten:
-            self._unwritten.watch(room, array, is_output)
+            self._unwritten.watch(allocation, array, is_output)
         return array
 
     def _new_array(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:

@@ -25,7 +25,7 @@ from emu.compiler.decorators import (
 from emu.compiler.entry import BlockType, entry_function
 from emu.compiler.fingerprint import Fingerprint
 from emu.compiler.libraries import Pipeline
-from emu.core import lent
+from emu.core import plugin_primitives
 from emu.core.state import CORE, CoreType
 from emu.errors import EmuError
 from emu.log import sites
@@ -130,7 +130,7 @@ class Kernel:
 
 
 def _methods(attributes: set[str]) -> tuple[Kernel, ...]:
-    return tuple(lent.primitive(name) for name in lent.NAMES if name in attributes)
+    return tuple(plugin_primitives.primitive(name) for name in plugin_primitives.NAMES if name in attributes)
 
 
 @functools.cache
@@ -150,15 +150,15 @@ def _helper_pipeline(counted: bool) -> type:
     from emu.compiler.frontend import KernelPipeline
 
     if counted:
-        for name in lent.NAMES:
-            _lend(name)
+        for name in plugin_primitives.NAMES:
+            _add_method(name)
     return type("Helper", (KernelPipeline,), {"dispatcher_of": _dispatcher_of, "outlined": not counted})
 
 
-def _lend(name: str) -> None:
-    @functools.wraps(getattr(lent.Lent, name))
+def _add_method(name: str) -> None:
+    @functools.wraps(getattr(plugin_primitives.PluginPrimitives, name))
     def choose(*args: Any, **kwargs: Any) -> Any:
-        return lent.primitive(name).py_func
+        return plugin_primitives.primitive(name).py_func
 
     options = INTERNAL | {"pipeline_class": _helper_pipeline(False)}
     overload_method(CoreType, name, strict=False, jit_options=options)(choose)

@@ -1,6 +1,6 @@
 """A job's tensors: each NumPy array that a kernel is given gets a region and a device address, with no copy.
 
-An array has its room for as long as anything refers to it.
+An array has its allocation for as long as anything refers to it.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ from emu.values import dtypes
 
 
 @dataclass(eq=False, slots=True)
-class Room:
+class Allocation:
     """What an array takes of a region. Its views lie in it too."""
 
     name: str
@@ -42,7 +42,7 @@ class Placed(NamedTuple):
 
     index: int  # type: ignore[assignment]
     placement: Placement
-    room: Room
+    allocation: Allocation
     host: int
     extents: tuple[int, ...]
     """Its shape and then its strides, if the host does not hold it in row-major order."""
@@ -59,9 +59,9 @@ class Operands:
         self.total_bytes = 0
         self._known: dict[Any, Placed] = {}
         self._starts: list[int] = []
-        self._rooms: list[Room] = []
+        self._allocations: list[Allocation] = []
         """Of contiguous arrays, by host address. None lies within another."""
-        self._dead: list[Room] = []
+        self._dead: list[Allocation] = []
 
     @property
     def l2_bytes(self) -> int:
@@ -100,26 +100,39 @@ class Operands:
             return known
         self._require_dtype(dtype := dtypes.parse(array.dtype), name)
         span = byte_bounds(array) if extents else (host, host + nbytes)
-        room = self.room_at(*span)
-        if room is None or (extents and nbytes > room.nbytes):
-            room = self._new_room(array, name, region, made)
-        address = room.address + (0 if extents else host - room.host)
-        placement = Placement(room.name, room.region, address, nbytes, array.itemsize, dtypes.name_of(dtype))
-        self._known[key] = placed = Placed(len(self.tensors), placement, room, host, extents, span)
+        allocation = self.allocation_at(*span)
+        if allocation is None or (extents and nbytes > allocation.nbytes):
+            allocation = self._new_allocation(array, name, region, made)
+        address = allocation.address + (0 if extents else host - allocation.host)
+        placement = Placement(
+            allocation.name, allocation.region, address, nbytes, array.itemsize, dtypes.name_of(dtype)
+        )
+        self._known[key] = placed = Placed(len(self.tensors), placement, allocation, host, extents, span)
         self.tensors.append(placed)
-        room.keys.append(key)
+        allocation.keys.append(key)
         return placed
 
-    def room_at(self, start: int, stop: int) -> Room | None:
+    def allocation_at(self, start: int, stop: int) -> Allocation | None:
         """The one that holds these host addresses."""
         place = bisect.bisect_right(self._starts, start) - 1
-        return self._rooms[place] if place >= 0 and stop <= self._starts[place] + self._rooms[place].nbytes else None
+        return (
+            self._allocations[place]
+            if place >= 0 and stop <= self._starts[place] + self._allocations[place].nbytes
+            else None
+        )
 
-    def overlapping(self, start: int, stop: int) -> Room | None:
+    def overlapping(self, start: int, stop: int) -> Allocation | None:
         self._sweep()
-        return next((room for room in self._rooms if room.host < stop and start < room.host + room.nbytes), None)
+        return next(
+            (
+                allocation
+                for allocation in self._allocations
+                if allocation.host < stop and start < allocation.host + allocation.nbytes
+            ),
+            None,
+        )
 
-    def _new_room(self, array: NDArray[Any], name: str, region: str | None, made: bool) -> Room:
+    def _new_allocation(self, array: NDArray[Any], name: str, region: str | None, made: bool) -> Allocation:
         host, nbytes, packed = host_address(array), array.nbytes, array.flags.c_contiguous
         if packed and (located := self._memory.locate(host)):
             bank, address = located
@@ -131,30 +144,32 @@ class Operands:
                 region = self._memory.region_of(array)
             self.require(array.shape, dtypes.parse(array.dtype), name, region)
             address = (allocator := self.allocator(region)).allocate(nbytes, name)
-        room, dead = Room(name, allocator.region, address, nbytes, host, made), self._dead
-        room.watch = weakref.ref(owner_of(array), lambda _: dead.append(room))
+        allocation, dead = Allocation(name, allocator.region, address, nbytes, host, made), self._dead
+        allocation.watch = weakref.ref(owner_of(array), lambda _: dead.append(allocation))
         self.total_bytes += nbytes
         if packed and nbytes:
             first = stop = bisect.bisect_left(self._starts, host)
-            while stop < len(self._rooms) and self._starts[stop] + self._rooms[stop].nbytes <= host + nbytes:
+            while (
+                stop < len(self._allocations) and self._starts[stop] + self._allocations[stop].nbytes <= host + nbytes
+            ):
                 stop += 1
-            self._starts[first:stop], self._rooms[first:stop] = [host], [room]
-        return room
+            self._starts[first:stop], self._allocations[first:stop] = [host], [allocation]
+        return allocation
 
     def _sweep(self) -> None:
         """Comes before each look-up, since the host gives a dead array's addresses to a new one."""
         while self._dead:
-            room = self._dead.pop()
-            self.allocators[room.region].free(room.address, room.nbytes)
-            for key in room.keys:
+            allocation = self._dead.pop()
+            self.allocators[allocation.region].free(allocation.address, allocation.nbytes)
+            for key in allocation.keys:
                 del self._known[key]
-            if self._rooms[(place := bisect.bisect_left(self._starts, room.host)) :][:1] == [room]:
-                del self._starts[place], self._rooms[place]
+            if self._allocations[(place := bisect.bisect_left(self._starts, allocation.host)) :][:1] == [allocation]:
+                del self._starts[place], self._allocations[place]
 
     def close(self) -> None:
-        """Lets go of the arrays' watches, each of which refers to its own room."""
+        """Lets go of the arrays' watches, each of which refers to its own allocation."""
         for tensor in self.tensors:
-            tensor.room.watch = None
+            tensor.allocation.watch = None
 
     def _require_dtype(self, dtype: np.dtype[Any], name: str) -> None:
         if dtype in dtypes.NAMES:

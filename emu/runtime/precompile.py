@@ -51,7 +51,7 @@ def kernels(
     checked: bool,
     progress: Callable[[str, int, int], None] | None = None,
 ) -> None:
-    """Compiles a rehearsal's kernels, each with the forms of its arguments. One that fails is left to its phase."""
+    """Compiles a dry run's kernels, each with the forms of its arguments. One that fails is left to its phase."""
     missing = [
         (kernel, forms)
         for kernel, forms in wanted

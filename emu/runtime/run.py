@@ -94,14 +94,14 @@ class Run:
 
 
 def _report(subject: Subject, estimate: Estimate) -> Report:
-    chip, lanes, cycles = estimate.chip, estimate.lanes, estimate.cycles
+    chip, by_core, cycles = estimate.chip, estimate.by_core, estimate.cycles
     nanoseconds = cycles / chip["core.clock_ghz"]
     # A kernel that does not use `core.tiles` is taken to store once for each tile.
-    tiles = subject.tiles if any(subject.tiles) else lanes["stores" if any(lanes["stores"]) else "loads"]
+    tiles = subject.tiles if any(subject.tiles) else by_core["stores" if any(by_core["stores"]) else "loads"]
     cores = []
     for rank, core in enumerate(estimate.log.cores):
-        times = lanes["compute_cycles"][rank], lanes["dma_wait_cycles"][rank], lanes["barrier_cycles"][rank]
-        moved = lanes["ddr_read_bytes"][rank], lanes["ddr_write_bytes"][rank]
+        times = by_core["compute_cycles"][rank], by_core["dma_wait_cycles"][rank], by_core["barrier_cycles"][rank]
+        moved = by_core["ddr_read_bytes"][rank], by_core["ddr_write_bytes"][rank]
         cores.append(CoreReport(core, tiles[rank], *times, cycles - sum(times), *moved, subject.l2_peak_bytes[rank]))
     figure = estimate.most_uncertain()
     return Report(

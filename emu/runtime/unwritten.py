@@ -13,7 +13,7 @@ from emu.check.layouts import Layouts
 from emu.check.written import POISON as POISON
 from emu.check.written import Written
 from emu.log import sites
-from emu.runtime.operands import Placed, Room
+from emu.runtime.operands import Allocation, Placed
 
 
 class _Watched(NamedTuple):
@@ -25,43 +25,47 @@ class _Watched(NamedTuple):
 
 class Unwritten:
     def __init__(self) -> None:
-        self._watched: dict[Room, _Watched] = {}
+        self._watched: dict[Allocation, _Watched] = {}
 
-    def watch(self, room: Room, array: NDArray[Any], is_output: bool) -> None:
+    def watch(self, allocation: Allocation, array: NDArray[Any], is_output: bool) -> None:
         if array.size:
-            self._watched[room] = _Watched(Written(array), weakref.ref(array), sites.caller(), is_output)
+            self._watched[allocation] = _Watched(Written(array), weakref.ref(array), sites.caller(), is_output)
 
     def before_phase(self, tensors: Sequence[Placed]) -> None:
-        for room in {tensor.room for tensor in tensors} & self._watched.keys():
-            self._note_host_writes(room)
+        for allocation in {tensor.allocation for tensor in tensors} & self._watched.keys():
+            self._note_host_writes(allocation)
 
-    def _note_host_writes(self, room: Room) -> None:
-        if (array := self._watched[room].array()) is not None:
-            self._watched[room].written.note_host_writes(array)
+    def _note_host_writes(self, allocation: Allocation) -> None:
+        if (array := self._watched[allocation].array()) is not None:
+            self._watched[allocation].written.note_host_writes(array)
 
     def after_phase(self, phase: str, logs: Sequence[NDArray[np.void]], tensors: Sequence[Placed]) -> Iterator[str]:
-        for room in dict.fromkeys(tensor.room for tensor in tensors if tensor.room in self._watched):
-            written, told = self._watched[room].written, False
+        for allocation in dict.fromkeys(tensor.allocation for tensor in tensors if tensor.allocation in self._watched):
+            written, told = self._watched[allocation].written, False
             layouts = Layouts(
-                {t.index: (t.host - room.host, t.placement.itemsize, t.extents) for t in tensors if t.room is room}
+                {
+                    t.index: (t.host - allocation.host, t.placement.itemsize, t.extents)
+                    for t in tensors
+                    if t.allocation is allocation
+                }
             )
             for events in logs:
                 at, element = written.follow(events, layouts)
                 if at >= 0 and not told:
                     told = True
                     yield (
-                        f"In phase {phase!r}, a load reads {room.name}[{element}], which nothing has written "
+                        f"In phase {phase!r}, a load reads {allocation.name}[{element}], which nothing has written "
                         f"(uninitialised); store to it, or fill it, first ({sites.decode(events[at]['site'])})."
                     )
             if not written.gaps()[0]:
-                del self._watched[room]
+                del self._watched[allocation]
 
     def of_outputs(self) -> Iterator[str]:
-        for room, (written, _, site, is_output) in self._watched.items():
-            self._note_host_writes(room)
+        for allocation, (written, _, site, is_output) in self._watched.items():
+            self._note_host_writes(allocation)
             count, first = written.gaps()
             if is_output and count:
                 yield (
-                    f"{count:,} of the elements of {room.name} are left unwritten, from {room.name}[{first}] on; "
-                    f"store to all of it ({sites.decode(site)})."
+                    f"{count:,} of the elements of {allocation.name} are left unwritten, "
+                    f"from {allocation.name}[{first}] on; store to all of it ({sites.decode(site)})."
                 )

@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 
 from emu.log.events import STORE
 from emu.timing.compute_advice import costliest_line, stray_fp64
+from emu.timing.core_timeline import APART
 from emu.timing.ddr_advice import longer_rows, other_banks
 from emu.timing.estimate import Estimate
-from emu.timing.lane import APART
 from emu.timing.remedy import Remedy
 
 _WORTH_A_LOOK = 0.15
@@ -66,7 +66,7 @@ def _remedy(estimate: Estimate) -> Remedy | None:
 
 def _collision_cycles(estimate: Estimate) -> int:
     """They are a part of the inefficiency, so a run with little of that is not timed again."""
-    if estimate.losses[0] <= _WORTH_SAYING * estimate.cycles or not any(estimate.lanes["worst_clash"]):
+    if estimate.losses[0] <= _WORTH_SAYING * estimate.cycles or not any(estimate.by_core["worst_clash"]):
         return 0
     return estimate.saved_by({}, APART)
 
@@ -75,13 +75,13 @@ class _Busiest:
     """The core that works longest, and so sets the pace."""
 
     def __init__(self, estimate: Estimate) -> None:
-        lanes, limits = estimate.lanes, estimate.limits
-        busy = [sum(pair) for pair in zip(lanes["compute_cycles"], lanes["dma_wait_cycles"], strict=True)]
+        by_core, limits = estimate.by_core, estimate.limits
+        busy = [sum(pair) for pair in zip(by_core["compute_cycles"], by_core["dma_wait_cycles"], strict=True)]
         self.estimate, self.group_size = estimate, len(busy)
         self.busy_cycles, self.mean_busy_cycles = max(busy), sum(busy) / len(busy)
         self.rank = rank = busy.index(self.busy_cycles)
-        self.compute_cycles, self.wait_cycles = lanes["compute_cycles"][rank], lanes["dma_wait_cycles"][rank]
-        self.dma_count = lanes["loads"][rank] + lanes["stores"][rank]
+        self.compute_cycles, self.wait_cycles = by_core["compute_cycles"][rank], by_core["dma_wait_cycles"][rank]
+        self.dma_count = by_core["loads"][rank] + by_core["stores"][rank]
         self.setup_cycles = self.dma_count * estimate.chip["dma.setup_cycles"]
         self.slack_cycles = estimate.cycles - limits["sync"] - limits["ddr"]
         """No change of tiling saves more than the time for which DDR is idle."""
@@ -121,7 +121,7 @@ def _setup(core: _Busiest) -> Remedy | None:
     elif tiles >= 2 * _SEVERAL:  # the larger size must leave enough tiles to overlap and to share out
         factor = _SEVERAL if tiles >= _SEVERAL**2 else 2
         # Of the work that DMA hides now, the first tile's stays exposed, and that tile grows.
-        hidden = max(estimate.lanes["channel_cycles"][core.rank] - core.wait_cycles, 0)
+        hidden = max(estimate.by_core["channel_cycles"][core.rank] - core.wait_cycles, 0)
         exposed = (factor - 1) * hidden / tiles
         change = f"using larger tiles, {factor} times the size,"
     else:
@@ -171,7 +171,7 @@ def _cores(core: _Busiest) -> Remedy | None:
     cycles, limits, (access, contention) = estimate.cycles, estimate.limits, estimate.losses
     if contention > _WORTH_A_LOOK * cycles:
         if limits["ddr"] < contention:
-            idle = cycles - limits["sync"] - sum(estimate.lanes["smc_cycles"])
+            idle = cycles - limits["sync"] - sum(estimate.by_core["smc_cycles"])
             return Remedy(f"Sharing the SMC costs {contention:,} cycles: more cores", idle, "at most ")
         unshared = cycles - access - contention - limits["sync"]
         enough = max(1, math.ceil(count * unshared / limits["ddr"]))

@@ -27,7 +27,7 @@ class Demand(NamedTuple):
     """Time at the limit on page openings."""
     bank: float
     """Busy time of each bank that it uses, if its stride keeps it to a few. Else 0."""
-    crowded_bank: float
+    busiest_bank: float
     """What it adds to the busiest bank when another stream is there first, on average over placements."""
     dwell: float
     """The share of a page that it holds open in one go."""
@@ -115,7 +115,7 @@ def bank_delays_ns(rates: Any) -> tuple[float, float]:
 
 
 @inlined
-def _crowding(bank_share: float) -> float:
+def _busiest_share(bank_share: float) -> float:
     """The share of its own load that each further stream adds to the busiest bank, on average over placements.
 
     For eight streams that each keep to 1, 2 or 4 of 8 banks, the exact expectations are 0.23, 0.36 and 0.58.
@@ -153,25 +153,27 @@ def _strided_demand(rates: Any, dram: Dram, offset: int, rows: int, row_bytes: i
     banks = rates["ddr_banks"]
     used = min(banks, banks_in_reach(rates, stride, bursts) * pages_per_row)
     run = all_bursts / openings
-    bank = crowded_bank = 0.0
+    bank = busiest_bank = 0.0
     if used < banks:
         bank = openings * _bank_cycle_ns(rates, run, store) * scale / used
         # Streams that meet in a bank close each other's pages, so each opening serves only a short run.
         cut = min(run, max(rates["ddr_page_run_bursts"], rates["ddr_turn_bytes"] / burst_bytes))
-        crowded_bank = all_bursts / cut * _bank_cycle_ns(rates, cut, store) * scale / used * _crowding(used / banks)
-    return Demand(bus, opening, bank, crowded_bank, min(1.0, run * dram.pages_per_burst))
+        busiest_bank = (
+            all_bursts / cut * _bank_cycle_ns(rates, cut, store) * scale / used * _busiest_share(used / banks)
+        )
+    return Demand(bus, opening, bank, busiest_bank, min(1.0, run * dram.pages_per_burst))
 
 
 @inlined
-def clash_cycles(rates: Any, dram: Dram, need: Demand, crowd: Any, store: bool) -> float:
+def clash_cycles(rates: Any, dram: Dram, need: Demand, conflict: Any, store: bool) -> float:
     """What a DMA adds to the time of the bank in which its peers meet, each in a page of its own."""
-    others = (crowd["pages"] - 1.0) * crowd["in_step"]
+    others = (conflict["pages"] - 1.0) * conflict["in_step"]
     if others <= 0:
         return 0.0
     # The controller picks an open page's bursts out of its queue. The more pages wait there, the fewer it finds.
     run = max(rates["ddr_queue_bursts"] / 2 / others, rates["ddr_turn_bytes"] / dram.burst_bytes)
     run = max(min(run, need.dwell / dram.pages_per_burst), 1.0)
-    there = crowd["streams"] * (1 + others) / (crowd["pages"] * crowd["peers"])
+    there = conflict["streams"] * (1 + others) / (conflict["pages"] * conflict["peers"])
     return need.bus * there * _bank_cycle_ns(rates, run, store) * dram.cycles_per_ns / (run * dram.burst_cycles)
 
 

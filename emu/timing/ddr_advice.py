@@ -17,8 +17,8 @@ from emu.timing.remedy import Remedy
 
 
 def longer_rows(estimate: Estimate, saved_cycles: float) -> Remedy:
-    chip, lanes = estimate.chip, estimate.lanes
-    dma = estimate.log.events[max(zip(lanes["worst_waste"], lanes["worst_event"], strict=True))[1]]
+    chip, by_core = estimate.chip, estimate.by_core
+    dma = estimate.log.events[max(zip(by_core["worst_waste"], by_core["worst_event"], strict=True))[1]]
     row_bytes, stride = int(dma["row_bytes"]), abs(int(dma["stride"]))
     burst, page, banks = chip["ddr.burst_bytes"], chip["ddr.page_bytes"], chip["ddr.banks"]
     pages = round(stride / page)
@@ -35,13 +35,13 @@ def longer_rows(estimate: Estimate, saved_cycles: float) -> Remedy:
 
 
 def other_banks(estimate: Estimate, saved_cycles: float) -> Remedy:
-    log, chip, lanes = estimate.log, estimate.chip, estimate.lanes
-    at = max(zip(lanes["worst_clash"], lanes["clash_event"], strict=True))[1]
-    dma, crowd, spacing = log.events[at], estimate.crowds[at], _spacing(log, at)
+    log, chip, by_core = estimate.log, estimate.chip, estimate.by_core
+    at = max(zip(by_core["worst_clash"], by_core["clash_event"], strict=True))[1]
+    dma, conflict, spacing = log.events[at], estimate.conflicts[at], _spacing(log, at)
     name = log.tensors[dma["tensor"]].name if dma["tensor"] < len(log.tensors) else "one tensor"
-    most = math.ceil(crowd["pages"])
+    most = math.ceil(conflict["pages"])
     cause = f"Cores lie {spacing.distance_bytes:,} bytes apart in {name}, so up to {most} collide in a bank of DDR"
-    change = _other_tiles(chip, spacing, int(crowd["peers"])) if dma["rows"] <= 1 else None
+    change = _other_tiles(chip, spacing, int(conflict["peers"])) if dma["rows"] <= 1 else None
     return Remedy(f"{cause}: {change or _padding(chip, spacing.distance_bytes)}", saved_cycles)
 
 

@@ -9,7 +9,7 @@ from collections import Counter
 from functools import lru_cache
 
 from emu.chips import Chip
-from emu.timing.crowds import SLIDES
+from emu.timing.bank_conflicts import SLIDES
 
 _BEARABLE = 0.2
 """Further pages in the busiest bank, for each core. Up to this, the bus hides all but about a tenth of their cost."""
@@ -22,9 +22,9 @@ def collides(chip: Chip, distance_bytes: int, cores: int) -> bool:
     The distance is a tile under the cyclic schedule, and a core's whole share of the tiles under block.
     """
     page, banks = chip["ddr.page_bytes"], chip["ddr.banks"]
-    crowded = 0
+    busiest = 0
     for slide in range(SLIDES):
         start = (2 * slide + 1) * page // (2 * SLIDES)
         pages = {(start + rank * abs(distance_bytes)) // page for rank in range(cores)}
-        crowded += max(Counter(number % banks for number in pages).values(), default=1)
-    return crowded / SLIDES - 1 > _BEARABLE * cores
+        busiest += max(Counter(number % banks for number in pages).values(), default=1)
+    return busiest / SLIDES - 1 > _BEARABLE * cores

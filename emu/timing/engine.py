@@ -16,67 +16,69 @@ from emu.compiler.decorators import inlined, routine
 from emu.compiler.pointers import address_of, end_of, view
 from emu.core.elements import wide
 from emu.log.events import DDR, L2, REGIONS, SMC
-from emu.timing import agenda, ddr, sync
-from emu.timing.agenda import ENDS, NEVER, NODE
-from emu.timing.lane import LANE, advance, round_up
+from emu.timing import ddr, event_queue, sync
+from emu.timing.core_timeline import CORE_TIMELINE, advance, round_up
+from emu.timing.event_queue import ENDS, NEVER, NODE
 from emu.timing.rates import RATES
 from emu.timing.sharing import MEMORY, SIDE, count_in, ddr_load, due_of, pass_time, start_phase, take_load
 
 _REGIONS = len(REGIONS)
 _SETTING_UP = L2
-"""Each shared memory has an agenda of its flows. L2 needs none, so its place holds the DMAs that are setting up."""
+"""Each shared memory has a queue of its flows. L2 needs none, so its place holds the DMAs that are setting up."""
 _APART_BYTES = 256  # between the states that two threads write
 
 
 @inlined
 def _rebalance(
-    rates: Any, dram: ddr.Dram, memory: Any, sides: Any, flows: Any, lane: Any, sign: int, now: float, crowding: float
+    rates: Any, dram: ddr.Dram, memory: Any, sides: Any, flows: Any, core: Any, sign: int, now: float, slowdown: float
 ) -> None:
-    """After the lane's DMA has joined a memory's flows (`sign` 1) or left them (-1)."""
+    """After the core's DMA has joined a memory's flows (`sign` 1) or left them (-1)."""
     reads, writes = sides[0], sides[1]
-    count_in(sides[lane["store"]], lane, sign)
-    if lane["memory"] == DDR:
-        load = ddr_load(rates, reads, writes, dram.turnaround) * crowding
+    count_in(sides[core["store"]], core, sign)
+    if core["memory"] == DDR:
+        load = ddr_load(rates, reads, writes, dram.turnaround) * slowdown
     else:
         load = reads["bus"] + writes["bus"]
-    take_load(memory, now, load, agenda.first_due(flows))
+    take_load(memory, now, load, event_queue.first_due(flows))
 
 
 @routine
 def _flow(
-    rates: Any, events: Any, tallies: Any, crowds: Any, lanes: Any, memories: Any, sides: Any, agendas: Any, times: Any,
-    curve: Any, points: int, ddr_share: float, mode: int,
+    rates: Any, events: Any, tallies: Any, conflicts: Any, timelines: Any, memories: Any, sides: Any, queues: Any,
+    times: Any, curve: Any, points: int, ddr_share: float, mode: int,
 ) -> int:  # fmt: skip
     """Runs one phase's DMA queues dry. Returns how many points of `curve` are written.
 
     A point is a cycle, and the bytes that DMAs moved in DDR since the point before.
     """
-    dram, setting_up = ddr.dram_of(rates), agendas[_SETTING_UP]
-    crowding, rate = 1 / ddr_share, 0.0
+    dram, setting_up = ddr.dram_of(rates), queues[_SETTING_UP]
+    slowdown, rate = 1 / ddr_share, 0.0
     start_phase(memories[DDR], rates["ddr_queue_bursts"] * dram.burst_cycles)
     start_phase(memories[SMC], 0.0)
-    for rank in range(lanes.size):
-        agenda.add(setting_up, rank, advance(rates, dram, events, tallies, crowds, lanes[rank], times, mode))
+    for rank in range(timelines.size):
+        event_queue.add(
+            setting_up, rank, advance(rates, dram, events, tallies, conflicts, timelines[rank], times, mode)
+        )
     while True:
         region = SMC if memories[SMC]["next_end"] < memories[DDR]["next_end"] else DDR
         now = memories[region]["next_end"]
-        if agenda.first_due(setting_up) < now:
-            now, starting = agenda.first_due(setting_up), agenda.take_first(setting_up)
-            lane = lanes[starting]
-            region = lane["memory"]
-            memory, flows = memories[region], agendas[region]
+        if event_queue.first_due(setting_up) < now:
+            now, starting = event_queue.first_due(setting_up), event_queue.take_first(setting_up)
+            core = timelines[starting]
+            region = core["memory"]
+            memory, flows = memories[region], queues[region]
             progress = pass_time(memory, now)
-            agenda.add(flows, starting, due_of(memory, lane, agenda.last_due(flows)))
-            _rebalance(rates, dram, memory, sides[region], flows, lane, 1, now, crowding)
+            event_queue.add(flows, starting, due_of(memory, core, event_queue.last_due(flows)))
+            _rebalance(rates, dram, memory, sides[region], flows, core, 1, now, slowdown)
         elif now < NEVER:
-            memory, flows = memories[region], agendas[region]
+            memory, flows = memories[region], queues[region]
             progress = pass_time(memory, now)
-            memory["clock"], ending = agenda.first_due(flows), agenda.take_first(flows)
-            lane = lanes[ending]
-            _rebalance(rates, dram, memory, sides[region], flows, lane, -1, now, crowding)
-            times[lane["current"], 1] = lane["queued"] = round_up(now)
-            lane["current"] += 1
-            agenda.add(setting_up, ending, advance(rates, dram, events, tallies, crowds, lane, times, mode))
+            memory["clock"], ending = event_queue.first_due(flows), event_queue.take_first(flows)
+            core = timelines[ending]
+            _rebalance(rates, dram, memory, sides[region], flows, core, -1, now, slowdown)
+            times[core["current"], 1] = core["queued"] = round_up(now)
+            core["current"] += 1
+            event_queue.add(setting_up, ending, advance(rates, dram, events, tallies, conflicts, core, times, mode))
         else:
             return points
         if points < len(curve) and region == DDR:
@@ -87,42 +89,42 @@ def _flow(
 
 def state_words(cores: int) -> int:
     shared = MEMORY.itemsize + 2 * SIDE.itemsize + (cores + ENDS) * NODE.itemsize
-    return (cores * LANE.itemsize + _REGIONS * shared + _APART_BYTES) // 8
+    return (cores * CORE_TIMELINE.itemsize + _REGIONS * shared + _APART_BYTES) // 8
 
 
 @routine
 def _replay_one(
-    figures: Any, mode: int, events: Any, tallies: Any, crowds: Any, bounds: Any, launched: bool, ddr_share: float,
+    figures: Any, mode: int, events: Any, tallies: Any, conflicts: Any, bounds: Any, launched: bool, ddr_share: float,
     state: Any, times: Any, edges: Any, curve: Any,
 ) -> tuple[int, float]:  # fmt: skip
     rates, count = view(address_of(figures), 1, RATES)[0], bounds.shape[1]
-    lanes = view(address_of(state), count, LANE)
-    memories = view(end_of(lanes), _REGIONS, MEMORY)
+    timelines = view(address_of(state), count, CORE_TIMELINE)
+    memories = view(end_of(timelines), _REGIONS, MEMORY)
     sides = view(end_of(memories), (_REGIONS, 2), SIDE)
-    agendas = view(end_of(sides), (_REGIONS, count + ENDS), NODE)
+    queues = view(end_of(sides), (_REGIONS, count + ENDS), NODE)
     for region in range(_REGIONS):
         memories[region]["next_end"], memories[region]["speed"] = NEVER, 1.0
-        agenda.clear(agendas[region])
+        event_queue.clear(queues[region])
     now = sync.launch_cycles(rates, count, launched)
     points = 0
     for phase in range(len(bounds) - 1):
         if phase:
             now += sync.barrier_cycles(rates, count)
         for rank in range(count):
-            lane = lanes[rank]
-            lane["barrier_cycles"] += now - lane["clock"] if phase else 0
-            lane["clock"] = lane["queued"] = edges[phase, rank, 0] = now
-            lane["first"], lane["stop"] = bounds[0, rank], bounds[phase + 1, rank]
-            lane["next"] = lane["current"] = bounds[phase, rank]
+            core = timelines[rank]
+            core["barrier_cycles"] += now - core["clock"] if phase else 0
+            core["clock"] = core["queued"] = edges[phase, rank, 0] = now
+            core["first"], core["stop"] = bounds[0, rank], bounds[phase + 1, rank]
+            core["next"] = core["current"] = bounds[phase, rank]
         points = _flow(
-            rates, events, tallies, crowds, lanes, memories, sides, agendas, times, curve, points, ddr_share, mode
+            rates, events, tallies, conflicts, timelines, memories, sides, queues, times, curve, points, ddr_share, mode
         )
         for rank in range(count):
-            lane = lanes[rank]
-            done = max(lane["clock"], lane["queued"])  # a phase's end waits for the core's DMA
-            edges[phase, rank, 1], edges[phase, rank, 2] = lane["clock"], done
-            lane["dma_wait_cycles"] += done - lane["clock"]
-            lane["clock"] = done
+            core = timelines[rank]
+            done = max(core["clock"], core["queued"])  # a phase's end waits for the core's DMA
+            edges[phase, rank, 1], edges[phase, rank, 2] = core["clock"], done
+            core["dma_wait_cycles"] += done - core["clock"]
+            core["clock"] = done
             now = max(now, done)
     return now, memories[DDR]["busy_cycles"]
 
@@ -133,7 +135,7 @@ def replay(
     modes: NDArray[np.int64],
     events: NDArray[np.void],
     tallies: NDArray[np.void],
-    crowds: NDArray[np.void],
+    conflicts: NDArray[np.void],
     bounds: NDArray[np.int64],
     launched: bool,
     ddr_share: float,
@@ -153,7 +155,7 @@ def replay(
                 modes[case],
                 events,
                 tallies,
-                crowds,
+                conflicts,
                 bounds,
                 launched,
                 ddr_share,

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from emu.chips import Chip
 from emu.log.events import Log
 from emu.timing import compute
-from emu.timing.crowds import find_crowds
-from emu.timing.lane import ACTUAL, ALONE, CONTIGUOUS, TIMES
+from emu.timing.bank_conflicts import find_conflicts
+from emu.timing.core_timeline import ACTUAL, ALONE, CONTIGUOUS, TIMES
 from emu.timing.profile import Work
 from emu.timing.rates import rates_at, rates_with, uncertain
 from emu.timing.timeline import Timings
@@ -23,30 +23,30 @@ from emu.timing.totals import COUNTS, CYCLES, tally
 
 class Estimate:
     def __init__(self, log: Log, chip: Chip, background_gbps: float, *, is_brief: bool = False) -> None:
-        """A brief one times the log once: it has its lanes and its bound, but no range and no losses."""
+        """A brief one times the log once: it has each core's figures and its bound, but no range and no losses."""
         self.log, self.chip, self.background_gbps = log, chip, background_gbps
         self._background_share = background_gbps / chip["ddr.peak_gbps"]
-        self.crowds = find_crowds(log, rates := rates_at(chip))
+        self.conflicts = find_conflicts(log, rates := rates_at(chip))
         ends = _single_ends(chip)[: 0 if is_brief else None]
-        totals, reach, self.sync_cycles = tally(log, self.crowds, rates, ends, self._background_share)
+        totals, reach, self.sync_cycles = tally(log, self.conflicts, rates, ends, self._background_share)
         """By count of cores, what launch and barriers would cost."""
         self.work = Work(log, chip)
         timed = self._timings(rates[np.newaxis], np.array([ACTUAL], np.int64)) if is_brief else self._explain(reach)
         self.cycles = timed.cycles[0]
 
-        lanes = timed.lanes(0)
-        self.lanes = {name: lanes[name].tolist() for name in TIMES}
+        by_core = timed.timelines(0)
+        self.by_core = {name: by_core[name].tolist() for name in TIMES}
         """Each core's times and totals, by rank."""
-        self.lanes |= {name: totals[name].tolist() for name in COUNTS + CYCLES}
+        self.by_core |= {name: totals[name].tolist() for name in COUNTS + CYCLES}
         for way in ("read", "write"):
             if f"far_ddr_{way}_bytes" in self.work.amounts:
-                moved = zip(self.lanes[f"ddr_{way}_bytes"], log.far_bytes("ddr", way), strict=True)
-                self.lanes[f"ddr_{way}_bytes"] = list(map(sum, moved))
-        self.ddr_bytes = sum(self.lanes["ddr_read_bytes"]) + sum(self.lanes["ddr_write_bytes"])
+                moved = zip(self.by_core[f"ddr_{way}_bytes"], log.far_bytes("ddr", way), strict=True)
+                self.by_core[f"ddr_{way}_bytes"] = list(map(sum, moved))
+        self.ddr_bytes = sum(self.by_core["ddr_read_bytes"]) + sum(self.by_core["ddr_write_bytes"])
         self.limits = {
             "ddr": timed.ddr_busy_cycles[0],
-            "dma": max(self.lanes["channel_cycles"]),
-            "compute": max(self.lanes["compute_cycles"]),
+            "dma": max(self.by_core["channel_cycles"]),
+            "compute": max(self.by_core["compute_cycles"]),
             "sync": self.sync_cycles[len(log.cores)],
         }
         """The cycles that each resource needs. The largest bounds the run."""
@@ -66,7 +66,7 @@ class Estimate:
         return timed
 
     def _timings(self, rates: NDArray[np.float64], modes: NDArray[np.int64]) -> Timings:
-        return Timings(self.log, self.crowds, rates, modes, self._background_share)
+        return Timings(self.log, self.conflicts, rates, modes, self._background_share)
 
     def saved_by(self, changes: Mapping[str, float], mode: int = ACTUAL) -> int:
         """The cycles that the run gains with some figures changed, or in another mode."""
@@ -77,7 +77,7 @@ class Estimate:
     def floor_cycles(self) -> int:
         chip = self.chip
         at_peak = self.ddr_bytes / chip["ddr.peak_gbps"] * chip["core.clock_ghz"]
-        at_channels = sum(self.lanes["dma_bytes"]) / (len(self.log.cores) * chip["dma.bytes_per_cycle"])
+        at_channels = sum(self.by_core["dma_bytes"]) / (len(self.log.cores) * chip["dma.bytes_per_cycle"])
         return math.ceil(max(at_peak, at_channels) - 1e-6)
 
     @property

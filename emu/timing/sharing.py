@@ -15,7 +15,7 @@ import numpy as np
 
 from emu.compiler.decorators import inlined
 from emu.timing import ddr
-from emu.timing.lane import EPSILON, LOADS
+from emu.timing.core_timeline import EPSILON, LOADS
 
 SIDE = np.dtype([(name, np.int64) for name in ("flows", "banked")] + [(name, np.float64) for name in LOADS])
 """The sums over the reads, or over the writes, that flow in one memory."""
@@ -41,42 +41,42 @@ def start_phase(memory: Any, buffer_cycles: float) -> None:
 
 
 @inlined
-def due_of(memory: Any, lane: Any, last_due: float) -> float:
+def due_of(memory: Any, core: Any, last_due: float) -> float:
     """When a flow that starts now will end, on the memory's clock.
 
     A full memory multiplies one core's lead with each DMA. The credit already stands for that, and a lead of a cycle
     must not decide the run, so a flow keeps pace with one that is nearly level. It asks the same work of the memory.
     """
-    due = memory["clock"] + lane["alone"]
-    if not 0 < abs(due - last_due) < min(_IN_STEP * lane["alone"], memory["queued_cycles"]):
+    due = memory["clock"] + core["alone"]
+    if not 0 < abs(due - last_due) < min(_IN_STEP * core["alone"], memory["queued_cycles"]):
         return due
-    pace = lane["alone"] / (last_due - memory["clock"])
-    lane["bus"] *= pace
-    lane["collision"] *= pace
-    lane["opening"] *= pace
-    lane["clash"] *= pace
-    lane["rate"] *= pace
-    lane["bank"] *= pace
-    lane["bank_spread"] *= pace
-    lane["bank_own"] *= pace * pace
+    pace = core["alone"] / (last_due - memory["clock"])
+    core["bus"] *= pace
+    core["collision"] *= pace
+    core["opening"] *= pace
+    core["clash"] *= pace
+    core["rate"] *= pace
+    core["bank"] *= pace
+    core["bank_spread"] *= pace
+    core["bank_own"] *= pace * pace
     return last_due
 
 
 @inlined
-def count_in(side: Any, lane: Any, sign: int) -> None:
+def count_in(side: Any, core: Any, sign: int) -> None:
     side["flows"] += sign
     keep = 1.0 if side["flows"] else 0.0  # no rounding error outlives the last flow
-    side["bus"] = keep * (side["bus"] + sign * lane["bus"])
-    side["collision"] = keep * (side["collision"] + sign * lane["collision"])
-    side["opening"] = keep * (side["opening"] + sign * lane["opening"])
-    side["rate"] = keep * (side["rate"] + sign * lane["rate"])
-    side["clash"] = keep * (side["clash"] + sign * lane["clash"])
-    if lane["bank"]:
+    side["bus"] = keep * (side["bus"] + sign * core["bus"])
+    side["collision"] = keep * (side["collision"] + sign * core["collision"])
+    side["opening"] = keep * (side["opening"] + sign * core["opening"])
+    side["rate"] = keep * (side["rate"] + sign * core["rate"])
+    side["clash"] = keep * (side["clash"] + sign * core["clash"])
+    if core["bank"]:
         side["banked"] += sign
         keep = 1.0 if side["banked"] else 0.0
-        side["bank"] = keep * (side["bank"] + sign * lane["bank"])
-        side["bank_spread"] = keep * (side["bank_spread"] + sign * lane["bank_spread"])
-        side["bank_own"] = keep * (side["bank_own"] + sign * lane["bank_own"])
+        side["bank"] = keep * (side["bank"] + sign * core["bank"])
+        side["bank_spread"] = keep * (side["bank_spread"] + sign * core["bank_spread"])
+        side["bank_own"] = keep * (side["bank_own"] + sign * core["bank_own"])
 
 
 @inlined

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from emu.compiler.decorators import inlined
-from emu.timing.lane import round_up
+from emu.timing.core_timeline import round_up
 
 
 @inlined

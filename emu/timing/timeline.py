@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from emu.compiler import threads
 from emu.log.events import DDR, STORE, Log
 from emu.timing import engine
-from emu.timing.crowds import find_crowds
-from emu.timing.lane import ACTUAL, LANE
+from emu.timing.bank_conflicts import find_conflicts
+from emu.timing.core_timeline import ACTUAL, CORE_TIMELINE
 from emu.timing.rates import RATES, Rates
 
 _NO_CURVE = np.empty((0, 2))
@@ -39,7 +39,7 @@ class Timings:
     def __init__(
         self,
         log: Log,
-        crowds: NDArray[np.void],
+        conflicts: NDArray[np.void],
         rates: NDArray[np.float64],
         modes: NDArray[np.int64],
         background_share: float,
@@ -54,13 +54,13 @@ class Timings:
         self.times = np.empty((workers, len(events), 2), np.int64)
         self.edges = np.empty((workers, len(log.phases), cores, 3), np.int64)
         cycles, busy = np.empty(cases, np.int64), np.empty(cases)
-        run = events, log.tallies, crowds, log.bounds, log.launched, 1 - background_share
+        run = events, log.tallies, conflicts, log.bounds, log.launched, 1 - background_share
         engine.replay(rates, modes, *run, self._state, self.times, self.edges, curve, cycles, busy)
         self.cycles: list[int] = cycles.tolist()
         self.ddr_busy_cycles: list[float] = busy.tolist()
 
-    def lanes(self, case: int) -> NDArray[np.void]:
-        return np.frombuffer(self._state[case], LANE, self._cores)
+    def timelines(self, case: int) -> NDArray[np.void]:
+        return np.frombuffer(self._state[case], CORE_TIMELINE, self._cores)
 
 
 def time_log(log: Log, rates: Rates, background_gbps: float = 0.0, *, with_curve: bool = False) -> Timeline:
@@ -69,7 +69,7 @@ def time_log(log: Log, rates: Rates, background_gbps: float = 0.0, *, with_curve
         curve = np.empty((2 * np.count_nonzero((log.events["kind"] <= STORE) & (log.events["region"] == DDR)), 2))
     figures = rates.view(RATES)[0]
     share = background_gbps / figures["ddr_peak_gbps"]
-    timed = Timings(log, find_crowds(log, rates), rates[np.newaxis], np.array([ACTUAL], np.int64), share, curve)
+    timed = Timings(log, find_conflicts(log, rates), rates[np.newaxis], np.array([ACTUAL], np.int64), share, curve)
     if len(curve):
         _to_rates(curve, (figures["ddr_peak_gbps"] - background_gbps) / figures["core_clock_ghz"])
     return Timeline(timed.cycles[0], timed.times[0], timed.edges[0], curve)

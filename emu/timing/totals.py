@@ -17,7 +17,7 @@ from emu.core.elements import wide
 from emu.limits import MAX_CORES
 from emu.log.events import DDR, SMC, STORE, Log
 from emu.timing import ddr
-from emu.timing.lane import EPSILON, alone_cycles, demand_of, smc_cycles
+from emu.timing.core_timeline import EPSILON, alone_cycles, demand_of, smc_cycles
 from emu.timing.rates import RATES, Rates
 from emu.timing.sync import sync_cycles
 
@@ -39,27 +39,27 @@ openings that longer turns would spare, times the bytes of a turn.
 
 
 def tally(
-    log: Log, crowds: NDArray[np.void], rates: Rates, ends: NDArray[np.float64], background_share: float
+    log: Log, conflicts: NDArray[np.void], rates: Rates, ends: NDArray[np.float64], background_share: float
 ) -> tuple[NDArray[np.void], list[float], list[int]]:
     """Each rank's TOTALS, each figure's reach in cycles, and what launch and barriers cost on each count of cores.
 
     `ends[f]` are the rates with the figure f at its best and at its worst.
     """
     totals, reach, syncs = np.zeros(len(log.cores), TOTALS), np.zeros(len(ends)), np.empty(MAX_CORES + 1, np.int64)
-    _tally(rates, ends, log.events, crowds, log.bounds, log.launched, 1 - background_share, totals, reach, syncs)
+    _tally(rates, ends, log.events, conflicts, log.bounds, log.launched, 1 - background_share, totals, reach, syncs)
     return totals, reach.tolist(), syncs.tolist()
 
 
 @compiled
 def _tally(
-    figures: Any, ends: Any, events: Any, crowds: Any, bounds: Any, launched: bool, ddr_share: float, totals: Any,
+    figures: Any, ends: Any, events: Any, conflicts: Any, bounds: Any, launched: bool, ddr_share: float, totals: Any,
     reach: Any, syncs: Any,
 ) -> None:  # fmt: skip
     rates, cores, phases = view(address_of(figures), 1, RATES)[0], len(totals), len(bounds) - 1
     dram, ranges = ddr.dram_of(rates), view(address_of(ends), (len(ends), 2), RATES)
     for phase in range(phases):
         for rank in range(cores):
-            _count_phase(rates, dram, events, crowds, bounds[phase, rank], bounds[phase + 1, rank], totals[rank])
+            _count_phase(rates, dram, events, conflicts, bounds[phase, rank], bounds[phase + 1, rank], totals[rank])
         for figure in range(len(ranges)):
             reach[figure] += _most_on_a_core(ranges[figure, 0], ranges[figure, 1], totals)
     for figure in range(len(ranges)):
@@ -72,17 +72,17 @@ def _tally(
 
 
 @routine
-def _count_phase(rates: Any, dram: ddr.Dram, events: Any, crowds: Any, start: int, stop: int, total: Any) -> None:
+def _count_phase(rates: Any, dram: ddr.Dram, events: Any, conflicts: Any, start: int, stop: int, total: Any) -> None:
     total["dmas"] = total["channel_bytes"] = 0
     for at in range(start, stop):
         event = events[at]
         if event["kind"] <= STORE:
-            _count_dma(rates, dram, event, crowds[at], at, total)
+            _count_dma(rates, dram, event, conflicts[at], at, total)
     total["dma_bytes"] += total["channel_bytes"]
 
 
 @inlined
-def _count_dma(rates: Any, dram: ddr.Dram, event: Any, crowd: Any, at: int, total: Any) -> None:
+def _count_dma(rates: Any, dram: ddr.Dram, event: Any, conflict: Any, at: int, total: Any) -> None:
     nbytes, store = wide(event["rows"]) * event["row_bytes"], event["kind"] == STORE
     need = demand_of(rates, dram, event)
     alone = alone_cycles(rates, nbytes, need)
@@ -103,13 +103,13 @@ def _count_dma(rates: Any, dram: ddr.Dram, event: Any, crowd: Any, at: int, tota
         total["written_bursts"] += bursts * store
         total["read_spell"] += alone / dram.burst_cycles * (not store)
         total["openings"] += need.opening / max(dram.opening_cycles, EPSILON)
-        clash = ddr.clash_cycles(rates, dram, need, crowd, store)
+        clash = ddr.clash_cycles(rates, dram, need, conflict, store)
         if need.bank or clash:
             quickest = max(ddr.bank_delays_ns(rates)[0] * dram.cycles_per_ns, EPSILON)
             total["bank_openings"] += need.bank / quickest
             # By `ddr.combine`, a bank that is less busy than the bus weighs by the square of their ratio.
             felt = clash * min(2 * (clash / need.bus) ** 2, 1.0) if clash else 0.0
-            total["turn_openings"] += (need.crowded_bank + felt) / quickest * rates["ddr_turn_bytes"]
+            total["turn_openings"] += (need.busiest_bank + felt) / quickest * rates["ddr_turn_bytes"]
             if clash > total["worst_clash"]:
                 total["worst_clash"], total["clash_event"] = clash, at
         waste = max(need.bus, need.opening, need.bank) - ddr.useful_cycles(dram, nbytes)

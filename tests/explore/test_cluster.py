@@ -13,7 +13,7 @@ import pytest
 
 import emu
 from emu.explore.executor import open_executor, run_all
-from emu.explore.parcel import pack
+from emu.explore.serialize import pack
 from emu.operators.registry import find_operator
 from kernels import one_hot
 
@@ -158,7 +158,7 @@ def test_a_worker_with_another_version_is_refused_before_any_work(package, versi
 
 def test_a_worker_with_other_sources_refuses_the_work(tmp_path):
     shutil.copytree(Path(emu.__file__).parent, tmp_path / "emu", ignore=shutil.ignore_patterns("__pycache__"))
-    opening = [sys.executable, "-c", "import sys, emu.explore.parcel as p; print(p.unpack(sys.stdin.buffer.read()))"]
+    opening = [sys.executable, "-c", "import sys, emu.explore.serialize as p; print(p.unpack(sys.stdin.buffer.read()))"]
     assert subprocess.run(opening, input=pack(7), cwd=tmp_path, capture_output=True).stdout == b"7\n"
     with (tmp_path / "emu" / "limits.py").open("a") as file:
         file.write("MAX_RANK = 8\n")

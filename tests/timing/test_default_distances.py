@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import emu
+from emu.timing.core_timeline import APART
 from emu.timing.estimate import Estimate
-from emu.timing.lane import APART
 from kernels import one_hot, where
 
 

@@ -18,7 +18,7 @@ from emu.runtime.tiling import Tiling
 
 
 @dataclass
-class Thrift:
+class BufferPool:
     """What one such job leaves to the next."""
 
     spare_arrays: list[NDArray[Any]]
@@ -26,27 +26,27 @@ class Thrift:
     declared_events: int = 0
 
 
-class FrugalJob(Job):
+class TimingJob(Job):
     """It writes over the last one's arrays, which saves the host its page faults. And it refuses a tiling whose log
     would use up the budget: that does far more DMAs than the default, and their set-up keeps it from winning.
     """
 
-    def __init__(self, thrift: Thrift, device: Device, options: Options) -> None:
+    def __init__(self, pool: BufferPool, device: Device, options: Options) -> None:
         super().__init__(device, options)
-        self._thrift, self._spare = thrift, thrift.spare_arrays.copy()
-        thrift.spare_arrays.clear()
+        self._pool, self._spare = pool, pool.spare_arrays.copy()
+        pool.spare_arrays.clear()
 
     def _new_array(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
         if self.check or self._stage:  # a stage's array must be free to die
             return super()._new_array(shape, dtype)
         spare = self._spare.pop(0) if self._spare else None
         fits = spare is not None and (spare.shape, spare.dtype, spare.flags.writeable) == (shape, dtype, True)
-        self._thrift.spare_arrays.append(spare if fits and spare is not None else super()._new_array(shape, dtype))
-        return self._thrift.spare_arrays[-1]
+        self._pool.spare_arrays.append(spare if fits and spare is not None else super()._new_array(shape, dtype))
+        return self._pool.spare_arrays[-1]
 
     def _fit(self, asked: Tiling, default: Tiling, needs: Needs) -> Tiling:
         tiling = super()._fit(asked, default, needs)
-        self._thrift.declared_events = needs.events(tiling) if needs.events else 0
-        if self._thrift.declared_events > self._thrift.most_events:
+        self._pool.declared_events = needs.events(tiling) if needs.events else 0
+        if self._pool.declared_events > self._pool.most_events:
             raise EmuError(f"{tiling.flags()} is too fine to be worth timing.")
         return tiling

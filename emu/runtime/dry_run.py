@@ -15,7 +15,7 @@ from emu.runtime.kernel import Kernel
 from emu.runtime.options import Options
 
 
-class Rehearsal(Job):
+class DryRun(Job):
     """Its tensors hold zeros, which cost the host nothing until they are read."""
 
     def __init__(self, device: Device, options: Options) -> None:
@@ -24,7 +24,7 @@ class Rehearsal(Job):
         """Each with the forms of its arguments, in the order of first use."""
 
     def __exit__(self, *_: object) -> None:
-        super().__exit__(Rehearsal)
+        super().__exit__(DryRun)
 
     def _new_array(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
         return np.zeros(shape, dtype)

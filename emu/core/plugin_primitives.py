@@ -18,7 +18,7 @@ def primitive(name: str) -> Any:
     raise EmuError(f"No installed package has the primitive core.{name}. Install ft-emu again.")
 
 
-class Lent(State):
+class PluginPrimitives(State):
     """A block is an `(outer, count, inner)` box, with an index for each line along its middle axis."""
 
     def wrap(self, indices: Any, extent: int) -> None:
@@ -42,4 +42,6 @@ class Lent(State):
         return primitive("unravel")(self, coordinates, marks, shape)
 
 
-NAMES = tuple(name for name in vars(Lent) if not name.startswith("_") and callable(vars(Lent)[name]))
+NAMES = tuple(
+    name for name in vars(PluginPrimitives) if not name.startswith("_") and callable(vars(PluginPrimitives)[name])
+)

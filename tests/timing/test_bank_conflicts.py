@@ -5,9 +5,9 @@ import pytest
 import emu
 from emu.chips import load_chip
 from emu.log.events import SMC
-from emu.timing.crowds import find_crowds
+from emu.timing.bank_conflicts import find_conflicts
+from emu.timing.core_timeline import APART
 from emu.timing.estimate import Estimate
-from emu.timing.lane import APART
 from emu.timing.rates import rates_at
 from emu.timing.timeline import time_log
 from tests.timing.logs import cores, load, phases, report, store
@@ -20,8 +20,8 @@ def spaced(distance, count, nbytes=8000, dma=load, **fields):
 
 
 @pytest.fixture
-def crowd(toy):
-    return lambda log: find_crowds(log, rates_at(toy()))[["peers", "pages", "streams"]][0].tolist()
+def conflict(toy):
+    return lambda log: find_conflicts(log, rates_at(toy()))[["peers", "pages", "streams"]][0].tolist()
 
 
 @pytest.mark.parametrize(
@@ -36,29 +36,29 @@ def crowd(toy):
         (0, 1, 4),  # one page serves all
     ],
 )
-def test_the_busiest_bank(crowd, distance, pages, streams):
-    assert crowd(cores(*spaced(distance, 4))) == (4, pages, streams)
+def test_the_busiest_bank(conflict, distance, pages, streams):
+    assert conflict(cores(*spaced(distance, 4))) == (4, pages, streams)
 
 
 def test_a_change_of_distance_is_followed(toy):
     log = cores(*([load(8000, offset=rank * distance, tensor=0) for distance in (8000, 9000)] for rank in range(4)))
-    assert find_crowds(log, rates_at(toy()))["pages"][:2].tolist() == [4, 1]
+    assert find_conflicts(log, rates_at(toy()))["pages"][:2].tolist() == [4, 1]
 
 
-def test_short_rows_are_queued_in_all_the_banks_of_their_stride(crowd):
+def test_short_rows_are_queued_in_all_the_banks_of_their_stride(conflict):
     def rows(distance):
         return cores(*([load(10, 100, 4000, offset=rank * distance, tensor=0)] for rank in range(2)))
 
-    assert crowd(rows(404_000)) == (2, 2, 1)  # each has half of its rows in either bank
-    assert crowd(rows(401_000)) == (2, 1, 0.5)
+    assert conflict(rows(404_000)) == (2, 2, 1)  # each has half of its rows in either bank
+    assert conflict(rows(401_000)) == (2, 1, 0.5)
 
 
-def test_only_dmas_in_one_tensor_and_phase_of_ddr_have_a_distance(crowd):
+def test_only_dmas_in_one_tensor_and_phase_of_ddr_have_a_distance(conflict):
     first, second = spaced(8000, 2)
-    assert crowd(cores(first, second))[0] == 2
-    assert crowd(cores(first, [second[0] | {"tensor": 1}]))[0] == 0
-    assert crowd(phases([first, []], [[], second]))[0] == 0
-    assert crowd(cores(*spaced(8000, 2, region=SMC)))[0] == 0
+    assert conflict(cores(first, second))[0] == 2
+    assert conflict(cores(first, [second[0] | {"tensor": 1}]))[0] == 0
+    assert conflict(phases([first, []], [[], second]))[0] == 0
+    assert conflict(cores(*spaced(8000, 2, region=SMC)))[0] == 0
 
 
 def test_cores_that_share_their_time_between_tensors_drift_out_of_step(toy):
@@ -67,7 +67,7 @@ def test_cores_that_share_their_time_between_tensors_drift_out_of_step(toy):
     )
     grip = 100 / (100 + 32 / 8)
     expected = [grip * (0.5 + 0.5 / nth) for nth in (1, 2, 3, 4)]
-    assert find_crowds(cores(*lanes), rates_at(toy()))["in_step"][:8:2] == pytest.approx(expected)
+    assert find_conflicts(cores(*lanes), rates_at(toy()))["in_step"][:8:2] == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(("turn_bytes", "run"), [(10, 4), (80, 8)])

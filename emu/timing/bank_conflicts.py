@@ -20,7 +20,7 @@ from emu.log.events import DDR, STORE, Log
 from emu.timing import ddr
 from emu.timing.rates import RATES, Rates
 
-CROWD = np.dtype([(name, np.float32) for name in ("peers", "in_step", "pages", "streams")])
+CONFLICT = np.dtype([(name, np.float32) for name in ("peers", "in_step", "pages", "streams")])
 """For a DMA: how many flow side by side with it in its tensor, itself included, or 0 if none does; how far they can be
 counted on to keep their distances, from 0 to 1; and how many pages, and how many DMAs, their busiest bank holds."""
 SLIDES = 8
@@ -32,13 +32,13 @@ _MOST_BANKS = int(SPECS["ddr.banks"].most)
 _NO_STREAM = 2**62
 
 
-def find_crowds(log: Log, rates: Rates) -> NDArray[np.void]:
-    """A CROWD for each event."""
-    crowds = np.zeros(len(log.events), CROWD)
+def find_conflicts(log: Log, rates: Rates) -> NDArray[np.void]:
+    """A CONFLICT for each event."""
+    conflicts = np.zeros(len(log.events), CONFLICT)
     if len(log.cores) > 1:
         words = len(log.cores) * _PEER.itemsize // 8 + _MOST_BANKS * _BANK.itemsize // 8
-        _find(rates, log.events, log.bounds, np.empty(words, np.int64), crowds)
-    return crowds
+        _find(rates, log.events, log.bounds, np.empty(words, np.int64), conflicts)
+    return conflicts
 
 
 @inlined
@@ -52,7 +52,7 @@ def _stream_of(rates: Any, event: Any) -> int:
 
 
 @compiled
-def _find(figures: Any, events: Any, bounds: Any, scratch: Any, crowds: Any) -> None:
+def _find(figures: Any, events: Any, bounds: Any, scratch: Any, conflicts: Any) -> None:
     rates, cores = view(address_of(figures), 1, RATES)[0], bounds.shape[1]
     peers = view(address_of(scratch), cores, _PEER)
     banks = view(address_of(scratch) + cores * peers.itemsize, wide(rates["ddr_banks"]), _BANK)
@@ -62,7 +62,7 @@ def _find(figures: Any, events: Any, bounds: Any, scratch: Any, crowds: Any) -> 
             stream, share = _next_stream(rates, events, starts, stops, stream)
             if stream == _NO_STREAM:
                 break
-            _follow(rates, events, starts, stops, stream, share, peers, banks, crowds)
+            _follow(rates, events, starts, stops, stream, share, peers, banks, conflicts)
 
 
 @routine
@@ -83,7 +83,7 @@ def _next_stream(rates: Any, events: Any, starts: Any, stops: Any, after: int) -
 
 @routine
 def _follow(
-    rates: Any, events: Any, starts: Any, stops: Any, stream: int, share: float, peers: Any, banks: Any, crowds: Any
+    rates: Any, events: Any, starts: Any, stops: Any, stream: int, share: float, peers: Any, banks: Any, conflicts: Any
 ) -> None:
     """Goes through a stream's DMAs, one of each core at a time."""
     for rank in range(len(peers)):
@@ -106,8 +106,13 @@ def _follow(
         in_step = grip * (share + (1 - share) / taken)
         for rank in range(len(peers)):
             if peers[rank]["at"] < stops[rank]:
-                crowd = crowds[peers[rank]["at"]]
-                crowd["peers"], crowd["in_step"], crowd["pages"], crowd["streams"] = count, in_step, pages, streams
+                conflict = conflicts[peers[rank]["at"]]
+                conflict["peers"], conflict["in_step"], conflict["pages"], conflict["streams"] = (
+                    count,
+                    in_step,
+                    pages,
+                    streams,
+                )
 
 
 @inlined

@@ -64,9 +64,9 @@ def _by_value(cloudpickle: ModuleType, module: ModuleType) -> Iterator[None]:
         module.__spec__ = spec
 
 
-def unpack(parcel: bytes) -> Any:
+def unpack(payload: bytes) -> Any:
     """Another Python would crash on the sender's bytecode, and another ft-emu would give other figures."""
-    senders, data = pickle.loads(parcel)
+    senders, data = pickle.loads(payload)
     require_same_setup(senders, _setup(), f"A worker on {platform.node()}")
     try:
         return pickle.loads(data)

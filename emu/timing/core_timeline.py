@@ -10,8 +10,8 @@ from emu.compiler.decorators import inlined
 from emu.core.elements import wide
 from emu.log.events import COMPUTE, DDR, L2, SMC, STORE, WAIT
 from emu.timing import ddr
-from emu.timing.agenda import NEVER
 from emu.timing.compute import event_cycles
+from emu.timing.event_queue import NEVER
 
 ACTUAL, APART, CONTIGUOUS, ALONE = range(4)
 """What to time. Each takes one more cost away: cores that collide in a bank; wasted bursts and pages; all sharing."""
@@ -20,7 +20,7 @@ EPSILON = 1e-6
 LOADS = ("bus", "collision", "opening", "bank", "bank_spread", "bank_own", "clash", "rate")
 """What a flowing DMA asks of its memory, as shares of its time alone."""
 TIMES = ("compute_cycles", "dma_wait_cycles", "barrier_cycles")
-LANE = np.dtype(
+CORE_TIMELINE = np.dtype(
     # Indices. Unsigned, they spare each access Numba's test for a negative one.
     [(name, np.uint32) for name in ("first", "next", "current", "stop", "memory", "store")]
     + [(name, np.int64) for name in ("clock", "queued")]
@@ -55,30 +55,30 @@ def alone_cycles(rates: Any, nbytes: int, need: ddr.Demand) -> float:
 
 
 @inlined
-def _run_ahead(rates: Any, events: Any, tallies: Any, lane: Any, times: Any) -> None:
+def _run_ahead(rates: Any, events: Any, tallies: Any, core: Any, times: Any) -> None:
     """Runs the core until it waits for a DMA that is not done, or has no events left."""
-    clock, at = lane["clock"], lane["next"]
-    while at < lane["stop"]:
+    clock, at = core["clock"], core["next"]
+    while at < core["stop"]:
         event = events[at]
         times[at, 0] = clock
         if event["kind"] == WAIT:
-            awaited = lane["first"] + event["count"] - 1
-            if awaited >= lane["current"]:
+            awaited = core["first"] + event["count"] - 1
+            if awaited >= core["current"]:
                 break
             stall = max(times[awaited, 1] - clock, 0)
-            lane["dma_wait_cycles"] += stall
+            core["dma_wait_cycles"] += stall
             clock += stall
         elif event["kind"] >= COMPUTE:
             cycles = round_up(event_cycles(rates, tallies, event))
-            lane["compute_cycles"] += cycles
+            core["compute_cycles"] += cycles
             clock += cycles
         times[at, 1] = clock
         at += 1
-    lane["clock"], lane["next"] = clock, at
+    core["clock"], core["next"] = clock, at
 
 
 @inlined
-def _price(rates: Any, dram: ddr.Dram, event: Any, crowd: Any, lane: Any, mode: int) -> None:
+def _price(rates: Any, dram: ddr.Dram, event: Any, conflict: Any, core: Any, mode: int) -> None:
     """Works out how long the DMA would flow alone, and the loads that it would put on its memory meanwhile."""
     nbytes, need = wide(event["rows"]) * event["row_bytes"], demand_of(rates, dram, event)
     store = event["kind"] == STORE
@@ -87,35 +87,35 @@ def _price(rates: Any, dram: ddr.Dram, event: Any, crowd: Any, lane: Any, mode: 
     alone = alone_cycles(rates, nbytes, need)
     speed = 1 / alone
     # As far as its peers' places are known, they replace the average over placements.
-    by_chance = 1.0 - crowd["in_step"]
-    bus, bank, spread = need.bus * speed, need.bank * speed, need.crowded_bank * speed * by_chance
-    lane["clash"] = ddr.clash_cycles(rates, dram, need, crowd, store) * speed if mode == ACTUAL else 0.0
-    lane["alone"], lane["memory"], lane["store"] = alone, event["region"], store
-    lane["rate"], lane["bus"], lane["collision"] = nbytes * speed, bus, bus * need.dwell * by_chance
-    lane["opening"], lane["bank"] = need.opening * speed, bank
-    lane["bank_spread"], lane["bank_own"] = spread, bank * (bank - spread)
+    by_chance = 1.0 - conflict["in_step"]
+    bus, bank, spread = need.bus * speed, need.bank * speed, need.busiest_bank * speed * by_chance
+    core["clash"] = ddr.clash_cycles(rates, dram, need, conflict, store) * speed if mode == ACTUAL else 0.0
+    core["alone"], core["memory"], core["store"] = alone, event["region"], store
+    core["rate"], core["bus"], core["collision"] = nbytes * speed, bus, bus * need.dwell * by_chance
+    core["opening"], core["bank"] = need.opening * speed, bank
+    core["bank_spread"], core["bank_own"] = spread, bank * (bank - spread)
 
 
 @inlined
 def advance(
-    rates: Any, dram: ddr.Dram, events: Any, tallies: Any, crowds: Any, lane: Any, times: Any, mode: int
+    rates: Any, dram: ddr.Dram, events: Any, tallies: Any, conflicts: Any, core: Any, times: Any, mode: int
 ) -> float:
-    """With the queue free from `lane.queued` on, goes to the next DMA that shares a memory, and prices it.
+    """With the queue free from `core.queued` on, goes to the next DMA that shares a memory, and prices it.
 
     Returns the cycle at which that DMA is set up, or NEVER if the phase has no more.
     """
-    at = lane["current"]
+    at = core["current"]
     while True:
-        while at < lane["stop"] and events[at]["kind"] > STORE:
+        while at < core["stop"] and events[at]["kind"] > STORE:
             at += 1
-        lane["current"] = at
-        _run_ahead(rates, events, tallies, lane, times)
-        if at == lane["stop"]:
+        core["current"] = at
+        _run_ahead(rates, events, tallies, core, times)
+        if at == core["stop"]:
             return NEVER
-        _price(rates, dram, events[at], crowds[at], lane, mode)
-        start = times[at, 0] = max(times[at, 0], lane["queued"])
+        _price(rates, dram, events[at], conflicts[at], core, mode)
+        start = times[at, 0] = max(times[at, 0], core["queued"])
         ready = start + rates["dma_setup_cycles"]
-        if lane["memory"] != L2 and mode != ALONE:
+        if core["memory"] != L2 and mode != ALONE:
             return ready
-        times[at, 1] = lane["queued"] = round_up(ready + lane["alone"])
+        times[at, 1] = core["queued"] = round_up(ready + core["alone"])
         at += 1
