@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from emu.errors import Unsupported
+
 
 class Value(NamedTuple):
     """A tensor whose elements are known only once the model runs. What cannot be inferred of it is None."""
@@ -46,6 +48,23 @@ class Adapter:
     """Lets the node be folded into the one before it."""
     absorb: Callable[..., Rewritten | None] | None = None
     """Takes the next node's effect first, and makes this node do that too."""
+    activations: tuple[str, ...] = ()
+    """What `run` takes as its `activation`, beside what `absorb` gives it: names such as gelu and silu."""
+
+
+class StandInJob:
+    """Takes a job's place to learn what an adapter would do. It is told of calls, and runs no kernel."""
+
+    def call(self, operator: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        raise NotImplementedError
+
+    def map_elements(
+        self, function: Callable[..., Any], inputs: Any, out: NDArray[Any], parameters: dict[str, Any]
+    ) -> NDArray[Any]:
+        raise Unsupported("It runs only on the chip.")
+
+    def __getattr__(self, name: str) -> Any:
+        raise Unsupported("It runs only on the chip.")
 
 
 def are_constant(*inputs: Any) -> bool:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from emu.chips import Chip
 from emu.errors import EmuError
 from emu.operators import examples
-from emu.operators.adapters import Adapter
+from emu.operators.adapters import Adapter, StandInJob
 from emu.operators.calling import arrays_in, call_naming
 from emu.operators.compare import Tolerance, mismatch
 from emu.operators.hooks import CaseHooks
@@ -28,7 +28,7 @@ from emu.runtime.options import Options, Request
 from emu.runtime.pickling import importable_name
 from emu.runtime.report import Report, plain
 from emu.runtime.run import Run
-from emu.runtime.stages import OperatorCall
+from emu.runtime.stages import OperatorCall, shapes_of
 from emu.runtime.tiling import Tiling
 from emu.values import dtypes
 from emu.values.units import as_shape, whole
@@ -111,7 +111,7 @@ class Operator:
 
     def __call__(
         self,
-        device: Device | Job,
+        device: Device | Job | StandInJob,
         *args: Any,
         core_mask: int | None = None,
         memory: str = "shared",
@@ -126,6 +126,8 @@ class Operator:
 
         With `output_address`, the result is written to the device's memory there.
         """
+        if isinstance(device, StandInJob):
+            return device.call(self, args, kwargs)
         tiling = _NO_WISHES if tiling is None else self.checked_tiling(tiling)
         address = () if output_address is None else (whole(output_address, "output_address"),)
         options = Options(core_mask, memory, check, background_gbps)
@@ -139,6 +141,8 @@ class Operator:
             if name != "core_mask" and value not in (getattr(Options, name), getattr(device.options, name)):
                 raise EmuError(f"{name}= is for a whole job. Give it to dev.job, not to {self.name}.")
         with device.stage(self.name) as stage:
+            if (setting := stage.guide.setting) and self.name == stage.guide.op != stage.op:
+                tiling, core_mask, kwargs = setting.tiling, setting.core_mask, kwargs | setting.knobs
             if tiling is _NO_WISHES:
                 known = stage.guide.tiling.algorithm in (None, *self.algorithms)
                 tiling = stage.guide.tiling if known else replace(stage.guide.tiling, algorithm=None)
@@ -148,6 +152,7 @@ class Operator:
             if stage.op is None or stage.op != self.name == stage.guide.op:
                 stage.op, stage.core_mask, stage.parameters = self.name, call.core_mask, plain(call.parameters)
                 stage.tiling = dict(vars(call.tiling)) if call.tiling else None
+                stage.facts |= shapes_of(call.inputs, arrays_in(output))
         return output
 
     def run(self, job: Job, request: Request, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Run:
@@ -157,6 +162,7 @@ class Operator:
             results, parameters = arrays_in(output), call.parameters or {}
             subject.op, subject.parameters = self.name, plain(parameters)
             subject.tiling = dict(vars(call.tiling)) if call.tiling else None
+            subject.shapes = shapes_of(call.inputs, results)
             subject.useful_bytes = sum(array.nbytes for array in (*call.inputs, *results))
             named = kwargs.get("dtype") or parameters.get("dtype")
             typical = call.inputs[len(call.inputs) > 1 and self.inputs[0] in (self.indices or ()) :]

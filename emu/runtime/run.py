@@ -42,6 +42,7 @@ class Subject:
     stages: list[Stage] = field(default_factory=list)
     peak_bytes: dict[str, int] = field(default_factory=dict)
     model: dict[str, Any] | None = None
+    shapes: dict[str, Any] = field(default_factory=dict)
 
     def settle(self, phases: int, tiling: Tiling | None) -> None:
         """At the job's end. If it was one operator's call, that operator's own phases become stages too."""
@@ -55,7 +56,8 @@ class Subject:
         edges = [0, *(edge for stage in self.stages for edge in (stage.first_phase, stage.stop_phase)), phases]
         own = [span for span in zip(edges[::2], edges[1::2], strict=True) if span[0] < span[1] or not self.stages]
         self.stages += [
-            Stage(str(self.op), self.op, a, self.core_mask, b, self.tiling, self.parameters) for a, b in own
+            Stage(str(self.op), self.op, a, self.core_mask, b, self.tiling, self.parameters, facts=self.shapes)
+            for a, b in own
         ]
         self.stages.sort(key=lambda stage: stage.first_phase)
 

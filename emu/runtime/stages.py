@@ -16,6 +16,14 @@ _READ_AS = {"tile_bytes": {"tile_bytes"}, "buffers": {"buffers", "slot"}, "sched
 """By field of a tiling, the attributes that a kernel cannot follow it without."""
 
 
+class Setting(NamedTuple):
+    """All that can be tuned of an operator's call."""
+
+    tiling: Tiling
+    core_mask: int
+    knobs: dict[str, Any]
+
+
 class Guide(NamedTuple):
     """What the opener of a stage asks of the operators that others call in it."""
 
@@ -27,6 +35,8 @@ class Guide(NamedTuple):
     """Of several, the one that the stage's row describes. By default it is the first."""
     watch: Callable[..., None] | None = None
     """Is told of each call: the operator, its arguments, its keywords and its result."""
+    setting: Setting | None = None
+    """For the first call of `op`."""
 
 
 @dataclass
@@ -100,6 +110,11 @@ class Watched(Tiling):
     __hash__ = Tiling.__hash__
 
 
+def shapes_of(inputs: Sequence[Any], outputs: Sequence[Any]) -> dict[str, list[list[int]]]:
+    """As a stage's row has them."""
+    return {"input_shapes": [list(x.shape) for x in inputs], "output_shapes": [list(y.shape) for y in outputs]}
+
+
 def rows(stages: Sequence[Stage], whole: Estimate) -> Iterator[dict[str, Any]]:
     """A stage lasts from the end of the phase before it, so it has its barrier, and the first has the launch."""
     log, ends = whole.log, [0, *[whole.cycles] * len(whole.log.phases)]
@@ -114,7 +129,7 @@ def rows(stages: Sequence[Stage], whole: Estimate) -> Iterator[dict[str, Any]]:
         yield {
             "name": stage.name,
             "op": stage.op,
-            **stage.facts,
+            **{"input_shapes": [], "output_shapes": [], "on_host": False} | stage.facts,
             "start_cycle": ends[span[0]],
             "cycles": cycles,
             "core_mask": stage.core_mask,

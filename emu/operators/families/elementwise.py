@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from emu.core.elements import put
 from emu.errors import EmuError
+from emu.operators.adapters import StandInJob
 from emu.operators.declare import Operator
 from emu.operators.families import common
 from emu.operators.families.common import get_each
@@ -35,6 +36,8 @@ def map_elements(
     job: Job, function: Callable[..., Any], inputs: Sequence[NDArray[Any]], out: NDArray[Any], **parameters: Any
 ) -> NDArray[Any]:
     """Runs one phase that fills `out` with `function(*elements, *parameters)`, and returns it."""
+    if isinstance(job, StandInJob):
+        return job.map_elements(function, inputs, out, parameters)
     dtype = np.result_type(*inputs)
     kernel = _kernel(common.scalar_kernel(function, common.is_narrow(dtype)))
     blocks = job.blocks(f"{', '.join(['...'] * len(inputs))} -> ...", *inputs, out)
@@ -86,6 +89,8 @@ def elementwise(
 
     def run(job: Job, *arrays: NDArray[Any], **parameters: Any) -> NDArray[Any]:
         return map_elements(job, chosen(arrays), arrays, job.output(), **parameters)
+
+    run.only_maps_elements = True  # type: ignore[attr-defined]  # so a model may fuse it with its neighbours
 
     def itself(*arrays: NDArray[Any], **parameters: Any) -> Any:
         plain = getattr(chosen(arrays), "py_func", chosen(arrays))
