@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
+from emu.ckernels import pragmas
 from emu.errors import EmuError
 
 _HERE = Path(__file__).parent
@@ -19,6 +20,7 @@ _LANGUAGE = (
     # This target passes structs by pointer and makes no vectors of its own. The IR is later compiled for the host.
     *("-target", "aarch64-linux-gnu", "-U__aarch64__", "-U__ARM_NEON", "-U__linux__", "-U__unix__", "-DFT_EMU=1"),
     *("-std=gnu11", "-O1", "-fsigned-char", "-nostdinc", "-fno-color-diagnostics", "-ferror-limit=5", "-w"),
+    pragmas.NASSERT,
 )
 _NOT_BUILT_IN = "printf fprintf puts putchar exit malloc calloc memalign free memcmp bcmp memchr strlen wcslen strcmp"
 _TO_IR = (
@@ -79,7 +81,8 @@ def files_in(text: bytes) -> set[str]:
 def to_ir(text: bytes, macros: Mapping[str, object], own: Sequence[str] = ()) -> str:
     """`own` names the functions of the standard library that the sources define anew."""
     flags = [*_TO_IR, *(f"-fno-builtin-{name}" for name in own)]
-    made = _run([*flags, "-fdebug-compilation-dir=/", *_defining(macros), "-"], text).decode()
+    flags += ["-fdebug-compilation-dir=/", *_defining(macros)]
+    made = pragmas.with_hints(text, lambda source, *more: _run([*flags, *more, "-"], source).decode())
     return _INT_TO_POINTER.sub(r"\1 = zext\2", made)
 
 

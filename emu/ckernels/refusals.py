@@ -6,6 +6,7 @@ import re
 
 from emu.ckernels.calls import CORE_ID, INTO_THE_CORE
 from emu.compiler import foreign, ir
+from emu.counter import hints
 from emu.counter.calls import operations_named
 from emu.errors import EmuError
 from emu.log import sites
@@ -44,7 +45,7 @@ def enforce(module: ir.Module) -> None:
         raise _refusal("fp16 in C needs the libgcc of GCC 12 or later. Install it, or compute in float.", in_half)
     for found in _UNDEFINED.finditer(module.rest):
         name = found[1] or found[2]
-        if not name.startswith("llvm.") and name not in (*INTO_THE_CORE, CORE_ID):
+        if not name.startswith(("llvm.", hints.PREFIX)) and name not in (*INTO_THE_CORE, CORE_ID):
             _require_mathematical(name, instructions)
         elif name in INTO_THE_CORE and re.search(rf"@{name}[^-\w$.(]", str(module)):
             raise EmuError(f"A pointer to {name} is not supported. Call it from a function of your own.")

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from emu.ckernels import calls, prelude, spins
+from emu.ckernels import calls, pragmas, prelude, spins
 from emu.ckernels.addresses import FUNCTION_BYTES
 from emu.ckernels.guards import Guards, plain_header, poll_in_loops
 from emu.ckernels.hoist import FastCopy
@@ -28,6 +28,7 @@ def build(unit: Unit, name: str, checked: bool, stub: Any, entry: str) -> Progra
     program = ForeignProgram(stub, entry, CORE, source, calls.INTO_THE_CORE)
     variables = placed(program.kernel, unit.globals_end, unit.globals)
     AddCounters(language_is_c=True)(program)
+    pragmas.lower(program, checked)
     extents, numbers = {f"@{each.name}": str(each.nbytes) for each in variables.values()}, itertools.count()
     for function in program.kernel.functions:
         _rewrite(program, function, extents, numbers, checked)

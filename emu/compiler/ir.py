@@ -146,8 +146,28 @@ class Instruction:
 
     @cached_property
     def _own_site(self) -> int:
-        location = re.search(r"!dbg (!\d+)", self._metadata)
-        return self.block.function.module.site_of(location[1]) if location else 0
+        return self.block.function.module.site_of(self.location) if self.location else 0
+
+    @cached_property
+    def location(self) -> str | None:
+        """The node of metadata that says where in the source it comes from."""
+        return found[1] if (found := re.search(r"!dbg (!\d+)", self._metadata)) else None
+
+    @property
+    def alignment(self) -> int:
+        """Of a load, a store or an `alloca`."""
+        return _alignment(self._rest)
+
+    @property
+    def is_volatile(self) -> bool:
+        return self._rest.startswith("volatile ")
+
+    def replace(self, lines: list[str]) -> None:
+        """Takes it out of its block, and leaves those lines there. It may not be the block's last."""
+        neighbours = self.block.instructions
+        index = neighbours.index(self)
+        del neighbours[index]
+        neighbours[index].before[:0] = [*self.before, *lines, *self.after]
 
 
 class Block:
@@ -194,6 +214,11 @@ class Function:
                 found[operand].append(instruction)
         return found
 
+    def global_arrays(self) -> dict[str, int]:
+        """The global arrays and structs that it names, with their alignments."""
+        named = (name for each in self for name in re.findall(f"@{NAME}", each.text))
+        return {name: self.module.alignments[name] for name in named if name in self.module.alignments}
+
     def __iter__(self) -> Iterator[Instruction]:
         return (instruction for block in self.blocks.values() for instruction in block.instructions)
 
@@ -224,6 +249,37 @@ class Module:
     def declare(self, result: str, name: str, parameters: str) -> None:
         if not re.search(rf'^(?:declare|define) [^\n]*@"?{re.escape(name)}"?\(', self.rest, re.MULTILINE):
             self.append(f'declare {result} @"{name}"({parameters})')
+
+    @cached_property
+    def alignments(self) -> dict[str, int]:
+        """Of the global arrays and structs."""
+        found = re.findall(rf"^(@{NAME}) = [\w ]*(?:global|constant) [\[%<{{](.*)", self.rest, re.MULTILINE)
+        return {name: _alignment(rest) for name, rest in found}
+
+    def align(self, name: str, nbytes: int, owner: str) -> None:
+        """Raises a variable's alignment. It may be a local of the function `owner`, static or not."""
+
+        def raised(line: str) -> str:
+            return re.sub(r", align \d+(?!.*, align )", f", align {max(nbytes, _alignment(line))}", line)
+
+        for function in (each for each in self.functions if each.name == owner):
+            if (local := function.defs.get(f"%{name}")) and local.opcode == "alloca":
+                local.text, local._rest = raised(local.text), raised(local._rest)
+                return
+        for symbol in (f"{owner}.{name}", name):
+            self.rest, count = re.subn(rf"^@{re.escape(symbol)} = .*", lambda m: raised(m[0]), self.rest, flags=re.M)
+            if count:
+                return
+
+    def position_of(self, location: str) -> tuple[int, int]:
+        """Its line and its column. The line is 0 where the optimiser made one instruction of several lines'."""
+        node = self._nodes[location]
+        return int(_field(node, "line") or 0), int(_field(node, "column") or 0)
+
+    def inlined_calls(self, location: str) -> tuple[str, ...]:
+        """The locations of the calls through which it was inlined, the outermost first."""
+        outer = _field(self._nodes[location], "inlinedAt")
+        return (*self.inlined_calls(outer), outer) if outer else ()
 
     def site_of(self, location: str) -> int:
         """Of inlined code, the innermost line that is not emu's own."""
@@ -272,6 +328,27 @@ class Module:
             members.append((member, size := size + -size % alignment))
             size, most = size + nbytes, max(most, alignment)
         return size + -size % most, most, members
+
+
+def restricted_variables(text: str) -> dict[str, set[str]]:
+    """By function, the `alloca`s of its `restrict` parameters and locals. The IR must have full debug information."""
+    nodes = dict(re.findall(r"^(!\d+) = (?:distinct )?!DI(.*)", text, re.MULTILINE))
+
+    def is_restricted(variable: str) -> bool:
+        kind = nodes.get(_field(nodes[variable], "type"), "")
+        while _field(kind, "tag") in ("DW_TAG_const_type", "DW_TAG_volatile_type", "DW_TAG_typedef"):
+            kind = nodes.get(_field(kind, "baseType"), "")
+        return _field(kind, "tag") == "DW_TAG_restrict_type"
+
+    found = {}
+    for definition in DEFINITION.finditer(text):
+        declared = re.findall(rf"#dbg_declare\(ptr (%{NAME}), (!\d+)", definition[4])
+        found[definition[2].strip('"')] = {name for name, variable in declared if is_restricted(variable)}
+    return found
+
+
+def _alignment(text: str) -> int:
+    return int(found[-1]) if (found := re.findall(r", align (\d+)", text)) else 1
 
 
 def _field(node: str, name: str) -> str:

@@ -19,7 +19,6 @@ unsigned *emu_clock(int high);
 #define TSCH (*emu_clock(1))
 
 long long _itoll(unsigned high, unsigned low);
-#define _nassert(condition) ((void)0)
 #define _mfence() ((void)0)
 
 #endif
