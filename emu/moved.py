@@ -12,6 +12,7 @@ MOVED = {
     "emu.cases.known": "emu.cases.operator_names",
     "emu.cases.trial": "emu.cases.judging",
     "emu.core.lent": "emu.core.plugin_primitives",
+    "emu.core.state": "emu.machine.state",
     "emu.device": "emu.runtime.device",
     "emu.dtypes": "emu.values.dtypes",
     "emu.events": "emu.log.events",

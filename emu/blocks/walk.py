@@ -18,11 +18,11 @@ from emu.compiler.prebuilt import Prebuilt
 from emu.core.blocks import FIRST, LAST
 from emu.core.counting import record
 from emu.core.dma import reserve, wait_for
-from emu.core.state import CORE, State
 from emu.core.tensor import tensor_at
 from emu.core.tiles import KernelTiling, share_of
 from emu.core.transfer import MOST_AXES, move_box
 from emu.log.events import LOAD, PRIMITIVE, STORE
+from emu.machine.state import CORE, State
 
 _HEADER_BYTES = HEADER.itemsize
 _LOOKED_AT = 2

@@ -11,8 +11,8 @@ from emu.check.shadow import check_index, touch
 from emu.compiler.ir import Function, Instruction
 from emu.compiler.marks import INDEX, TOUCH
 from emu.compiler.program import Program, is_symbol_of
-from emu.core.state import UNCHECKED
 from emu.counter import calls
+from emu.machine.state import UNCHECKED
 
 
 def check(program: Program) -> None:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from emu.check import shadow
 from emu.core import METHODS, Core
 from emu.core.blocks import Steps
-from emu.core.state import FAULT, fail
+from emu.machine.state import FAULT, fail
 
 _READ, _WRITE = range(2)
 _running: list[WatchedCore] = []

@@ -9,8 +9,8 @@ import numpy as np
 from emu.compiler.decorators import compiled, inlined, routine
 from emu.compiler.pointers import view
 from emu.core.elements import wide
-from emu.core.state import FAULT, State, Stop, core_at, fail
 from emu.log.events import EVENT, LOAD, STORE, WAIT
+from emu.machine.state import FAULT, State, Stop, core_at, fail
 
 BYTE = np.dtype([("load", np.int32), ("store", np.int32), ("written", np.uint8)])
 """The shadow of one byte. The DMAs are tickets."""

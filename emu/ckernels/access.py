@@ -23,8 +23,8 @@ from emu.ckernels.stamps import STAMPS_BYTES, plain_act, stamp
 from emu.compiler.decorators import compiled, inlined, routine
 from emu.compiler.pointers import view
 from emu.core.counting import add_stall
-from emu.core.state import State, core_at, fail
 from emu.log.counts import FAR_BYTES, MEASURES
+from emu.machine.state import State, core_at, fail
 
 _FIRST_FAR = MEASURES.index(FAR_BYTES[0])
 _NEAR_COUNT, _FAR_COUNTS, _SLOT_BYTES = offset_of("near_bytes"), offset_of("far") + 8, SLOT.itemsize

@@ -9,7 +9,7 @@ import numpy as np
 from emu.check.shadow import MOST_SITES
 from emu.compiler.decorators import inlined
 from emu.compiler.pointers import view
-from emu.core.state import State
+from emu.machine.state import State
 
 HANDLES = 64
 """Of EdmaMgr, on each core. The first is the blocking DMA's."""
@@ -63,7 +63,7 @@ A stamp is a place among the acts. The first is none, and holds their number as 
 
 
 class CFaults(NamedTuple):
-    """They follow those of emu.core.state. The first two of `fail`'s numbers are an address and bytes."""
+    """They follow those of emu.machine.state. The first two of `fail`'s numbers are an address and bytes."""
 
     wild: int = 101  # and whether it is a DMA
     off_window: int = 102  # and an address in the window that it should keep to

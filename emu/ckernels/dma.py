@@ -11,9 +11,9 @@ from emu.ckernels.stamps import new_act, settle, stamp
 from emu.compiler.decorators import inlined, routine
 from emu.compiler.pointers import copy_bytes
 from emu.core.dma import wait_for
-from emu.core.state import State, fail
 from emu.core.transfer import log_dma
 from emu.log.events import LOAD, STORE
+from emu.machine.state import State, fail
 
 MOST_PITCH = 2**15 - 1
 

@@ -13,10 +13,10 @@ from emu.ckernels.core import SERVICE_FAULTS, CCore
 from emu.ckernels.dma import MOST_PITCH
 from emu.ckernels.unit import Unit
 from emu.ckernels.windows import Windows
-from emu.core.state import FAULT as CORE_FAULT
 from emu.errors import EmuError, KernelFault
 from emu.limits import MAX_EVENTS
 from emu.log import sites
+from emu.machine.state import FAULT as CORE_FAULT
 from emu.runtime.foreign import Launch
 from emu.runtime.verdict import UNWRITTEN, core_names, kernel_fault
 from emu.values.units import exact_bytes

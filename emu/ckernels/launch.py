@@ -17,7 +17,7 @@ from emu.ckernels.findings import Findings
 from emu.ckernels.unit import Unit
 from emu.ckernels.windows import Windows
 from emu.compiler import threads
-from emu.core.state import Stop
+from emu.machine.state import Stop
 from emu.runtime.foreign import Launch
 
 

@@ -20,8 +20,8 @@ from emu.ckernels.prototype import Prototype
 from emu.ckernels.unit import Unit
 from emu.compiler.decorators import DISABLED
 from emu.compiler.foreign import ForeignEntry
-from emu.core.state import CORE
 from emu.errors import EmuError
+from emu.machine.state import CORE
 from emu.runtime.foreign import ForeignKernel, Launch
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]

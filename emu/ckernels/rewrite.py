@@ -19,8 +19,8 @@ from emu.compiler.flow import Flow
 from emu.compiler.foreign import ForeignProgram
 from emu.compiler.ir import Function
 from emu.compiler.program import Program
-from emu.core.state import CORE
 from emu.counter.instrument import AddCounters
+from emu.machine.state import CORE
 
 
 def build(unit: Unit, name: str, checked: bool, stub: Any, entry: str) -> Program:

@@ -14,8 +14,8 @@ from emu.ckernels.context import ACT, FAULT, MOST_ACTS, SCRATCH, context_of, slo
 from emu.compiler.decorators import inlined, routine
 from emu.compiler.pointers import view
 from emu.core.elements import wide
-from emu.core.state import FAULT as CORE_FAULT
-from emu.core.state import State, fail
+from emu.machine.state import FAULT as CORE_FAULT
+from emu.machine.state import State, fail
 
 STAMPS = np.dtype([("write", np.uint32), ("read", np.uint32)])
 STAMPS_BYTES = STAMPS.itemsize

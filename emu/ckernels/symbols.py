@@ -11,7 +11,7 @@ from emu.ckernels.access import access
 from emu.ckernels.dma import dma, wait
 from emu.compiler.foreign import define_symbol
 from emu.compiler.prebuilt import Prebuilt
-from emu.core.state import CORE
+from emu.machine.state import CORE
 
 _FUNCTIONS: tuple[Callable[..., int], ...] = access, dma, wait
 ROUTINES = {each.__name__: (f"ft_emu_c_{each.__name__}", each.__code__.co_argcount - 1) for each in _FUNCTIONS}

@@ -15,8 +15,8 @@ from emu.core.counting import Counting
 from emu.core.dma import Dma
 from emu.core.indexing import Indexing
 from emu.core.product import Product
-from emu.core.state import CoreType
 from emu.core.tiles import Scheduling
+from emu.machine.state import CoreType
 
 
 class Core(Dma, Scheduling, Pipelining, Arithmetic, Product, Indexing, Counting, plugin_primitives.PluginPrimitives):

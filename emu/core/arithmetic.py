@@ -12,11 +12,11 @@ from emu.compiler.pointers import flat, view
 from emu.compiler.vector import GROUP, count_ones, nonzero_bits
 from emu.core.counting import count, dtype_code, record
 from emu.core.elements import apart, bytes_of, comparable, get, like, put, wide
-from emu.core.state import FAULT, State, append, fail, writes
 from emu.core.summation import total
 from emu.limits import MAX_CHARGED_CYCLES
 from emu.log.counts import OP
 from emu.log.events import CHARGE, EVENT, PRIMITIVE
+from emu.machine.state import FAULT, State, append, fail, writes
 
 Buffer = NDArray[Any]
 

@@ -15,7 +15,7 @@ from emu.compiler.iterators import Walk, constructor
 from emu.compiler.pointers import view, views
 from emu.compiler.prebuilt import call_at
 from emu.compiler.structs import Struct, StructModel, StructType
-from emu.core.state import State
+from emu.machine.state import State
 
 FIRST, LAST = 2, 4
 """Bits of what a step returns. It returns 0 after the last."""

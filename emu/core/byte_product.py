@@ -14,7 +14,7 @@ from emu.compiler.decorators import inlined, routine
 from emu.compiler.microkernel import PANEL_BYTES, QUAD, ROWS, tile_product
 from emu.compiler.pointers import address_of, view
 from emu.core.elements import host_scratch, unsigned
-from emu.core.state import State, unchecked
+from emu.machine.state import State, unchecked
 
 _COLUMNS = PANEL_BYTES // 4
 _DEPTH = 128

@@ -10,9 +10,9 @@ from numba.extending import overload
 
 from emu.compiler.decorators import INTERNAL, Misuse, inlined, routine
 from emu.compiler.pointers import HALF, reallocate, view
-from emu.core.state import FAULT, State, append, fail, unchecked
 from emu.log.counts import CHARGED_WORK, DTYPES, MEASURE, MEASURES, OP, PRIMITIVE_WORK, TALLY
 from emu.log.events import COMPUTE, EVENT, PRIMITIVE
+from emu.machine.state import FAULT, State, append, fail, unchecked
 
 _TALLY_BYTES = TALLY.itemsize
 _CALL, _STEP, _READ, _WRITTEN = MEASURE.call, MEASURE.step, MEASURE.read_bytes, MEASURE.written_bytes

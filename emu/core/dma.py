@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from emu.compiler.decorators import Misuse, routine, twin_of
 from emu.compiler.pointers import address_of, flat, integer_or_zero, measure, stack_words, view
-from emu.core.state import FAULT, State, append, fail
 from emu.core.tensor import Tensor, extents_address, matching
 from emu.core.transfer import MOST_AXES, move_box, transfer
 from emu.log.events import EVENT, LOAD, STORE, WAIT
+from emu.machine.state import FAULT, State, append, fail
 
 ALIGN_BYTES = 64
 

@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 from emu.compiler.decorators import INTERNAL, Misuse, routine
 from emu.compiler.pointers import HALF, address_of, copy_bytes, reallocate, view
 from emu.core import half
-from emu.core.state import FAULT, State, fail
 from emu.core.tensor import type_name
+from emu.machine.state import FAULT, State, fail
 
 _INLINE = {"jit_options": {**INTERNAL, "_nrt": False}, "strict": False}
 _MAKES_ARRAY = {"jit_options": {**INTERNAL, "_nrt": True}, "strict": False}

@@ -10,8 +10,8 @@ from emu.compiler.decorators import inlined, routine
 from emu.compiler.pointers import flat
 from emu.core.counting import record
 from emu.core.elements import apart, bytes_of, copied, like, put, unsigned, wide
-from emu.core.state import FAULT, State, fail, writes
 from emu.log.events import PRIMITIVE
+from emu.machine.state import FAULT, State, fail, writes
 
 Buffer = NDArray[Any]
 

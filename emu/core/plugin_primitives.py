@@ -5,8 +5,8 @@ from __future__ import annotations
 from functools import cache
 from typing import Any
 
-from emu.core.state import State
 from emu.errors import EmuError
+from emu.machine.state import State
 
 
 @cache

@@ -16,9 +16,9 @@ from emu.compiler.pointers import HALF, address_of, flat, view
 from emu.core.byte_product import multiply_bytes
 from emu.core.counting import add_tally, count, dtype_code, record
 from emu.core.elements import get, host_scratch, unsigned
-from emu.core.state import FAULT, State, fail, unchecked, writes
 from emu.log.counts import MEASURE, OP
 from emu.log.events import PRIMITIVE
+from emu.machine.state import FAULT, State, fail, unchecked, writes
 
 Buffer = NDArray[Any]
 

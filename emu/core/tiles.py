@@ -9,7 +9,7 @@ from numba.extending import overload
 
 from emu.compiler.decorators import routine
 from emu.compiler.iterators import Walk, WalkType, constructor
-from emu.core.state import FAULT, State, fail
+from emu.machine.state import FAULT, State, fail
 
 
 class KernelTiling(NamedTuple):

@@ -10,10 +10,10 @@ from emu.compiler import pages
 from emu.compiler.decorators import inlined, routine
 from emu.compiler.pointers import copy_bytes, view
 from emu.compiler.vector import LINE_BYTES, fence, stream_bytes
-from emu.core.state import FAULT, State, append, fail, unchecked
 from emu.core.tensor import Tensor, extents_address, host_run
 from emu.limits import MAX_RANK
 from emu.log.events import LOAD, STORE
+from emu.machine.state import FAULT, State, append, fail, unchecked
 
 MOST_AXES = MAX_RANK
 _UNCACHED_BYTES = 2**25

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from emu.compiler.decorators import routine
 from emu.compiler.program import Program
-from emu.core.state import State
 from emu.counter.calls import ALLOCATIONS
+from emu.machine.state import State
 
 _FORGET = """
 define internal void @emu.forget(ptr %data, i64 %nbytes, ptr %held) {

@@ -16,10 +16,10 @@ from emu.compiler.decorators import DISABLED, compiled, inlined
 from emu.compiler.entry import exception_of
 from emu.compiler.pointers import address_of, copy_bytes, host_address, plain_release, plain_view, release
 from emu.core.dma import ALIGN_BYTES
-from emu.core.state import STATE, Stop
 from emu.log import sites
 from emu.log.counts import TALLY
 from emu.log.events import COMPUTE, EVENT, Log, Placement
+from emu.machine.state import STATE, Stop
 from emu.runtime.arguments import Arguments
 from emu.runtime.crash import fenced_pages
 from emu.runtime.kernel import Kernel

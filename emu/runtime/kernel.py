@@ -26,9 +26,9 @@ from emu.compiler.entry import BlockType, entry_function
 from emu.compiler.fingerprint import Fingerprint
 from emu.compiler.libraries import Pipeline
 from emu.core import plugin_primitives
-from emu.core.state import CORE, CoreType
 from emu.errors import EmuError
 from emu.log import sites
+from emu.machine.state import CORE, CoreType
 from emu.runtime.arguments import Form, numba_type
 from emu.runtime.pickling import importable_name
 

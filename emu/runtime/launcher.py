@@ -14,7 +14,7 @@ from emu.compiler.pointers import host_address, view
 from emu.compiler.vector import count_ones
 from emu.core import Core
 from emu.core.elements import wide
-from emu.core.state import STATE
+from emu.machine.state import STATE
 from emu.runtime.arguments import Arguments
 from emu.runtime.crash import last_words
 from emu.runtime.kernel import Kernel

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from emu.check.races import find_race
-from emu.core.state import FAULT
 from emu.errors import EmuError, KernelFault
 from emu.limits import MAX_CHARGED_CYCLES, MAX_EVENTS
 from emu.log import sites
 from emu.log.events import KINDS, LOAD, STORE
+from emu.machine.state import FAULT
 from emu.runtime.group import Group
 from emu.runtime.kernel import Kernel
 from emu.runtime.operands import Placed
