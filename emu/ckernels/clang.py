@@ -7,10 +7,11 @@ import os
 import re
 import subprocess
 from collections.abc import Mapping, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 from emu.ckernels import pragmas
+from emu.ckernels.intrinsics.source import declaring
 from emu.errors import EmuError
 
 _HERE = Path(__file__).parent
@@ -38,7 +39,8 @@ _INT_TO_POINTER = re.compile(r"(%[\w.]+) = sext( i32 \S+ to i64)(?=.*\n.* = intt
 """The chip's pointers have 32 bits, so an address in DDR may pass through an int, where it is negative."""
 _UNKNOWN = re.compile(r"unknown type name|undeclared|file not found")
 _HINT = (
-    "\nA kernel has the dialect of docs/c-kernels.md: no vector types, intrinsics or registers. "
+    "\nA kernel has the dialect of docs/c-kernels.md: no vector types or registers. "
+    "For DSPLIB or MATHLIB, name the folder of your own copy: -L FOLDER, or libraries=[FOLDER] in Python. "
     "For the vendor's library functions, use `emu cc` without a mask."
 )
 
@@ -63,13 +65,19 @@ def _run(flags: Sequence[str], given: bytes | None = None) -> bytes:
     return done.stdout
 
 
+@lru_cache(maxsize=64)
+def _compiled(flags: tuple[str, ...], text: bytes) -> str:
+    return declaring(lambda declared: _run([*flags, "-"], declared).decode(), text)
+
+
 def _defining(macros: Mapping[str, object]) -> list[str]:
     return [f"-D{name}={value}" for name, value in macros.items()]
 
 
-def with_headers(source: str, include: Sequence[str], macros: Mapping[str, object]) -> bytes:
+def with_headers(source: str, include: Sequence[str], macros: Mapping[str, object], flags: Sequence[str] = ()) -> bytes:
     """The source with all that it includes written out, so that it compiles anywhere. Its lines keep their names."""
-    return _run(["-E", "-frewrite-includes", *(f"-I{folder}" for folder in include), *_defining(macros), source])
+    folders = (f"-I{folder}" for folder in include)
+    return _run(["-E", "-frewrite-includes", *folders, *flags, *_defining(macros), source])
 
 
 def files_in(text: bytes) -> set[str]:
@@ -82,10 +90,10 @@ def to_ir(text: bytes, macros: Mapping[str, object], own: Sequence[str] = ()) ->
     """`own` names the functions of the standard library that the sources define anew."""
     flags = [*_TO_IR, *(f"-fno-builtin-{name}" for name in own)]
     flags += ["-fdebug-compilation-dir=/", *_defining(macros)]
-    made = pragmas.with_hints(text, lambda source, *more: _run([*flags, *more, "-"], source).decode())
+    made = pragmas.with_hints(text, lambda source, *more: _compiled((*flags, *more), source))
     return _INT_TO_POINTER.sub(r"\1 = zext\2", made)
 
 
 def with_types(text: bytes, macros: Mapping[str, object]) -> str:
     """IR with full debug information, which the rewrites could not read."""
-    return _run([*_TO_IR, "-g", *_defining(macros), "-"], text).decode()
+    return _compiled((*_TO_IR, "-g", *_defining(macros)), text)

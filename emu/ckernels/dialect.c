@@ -16,7 +16,6 @@ DEFAULT int get_core_id(void) { return DNUM; }
 DEFAULT int GetCoreNum(int mask) { return __builtin_popcount(mask & EMU_ALL_CORES); }
 DEFAULT uint32_t get_l2_addr(int core) { return L2GADDBASE + core * L2GADDOFFSET; }
 DEFAULT void C6678E_SyncN(int cores, int rank) { host(BARRIER, cores, rank); }
-DEFAULT long long _itoll(unsigned high, unsigned low) { return (unsigned long long)high << 32 | low; }
 
 DEFAULT int GetLogicCoreId(int mask, int core) {
     if ((unsigned)core > 31 || !(mask >> core & 1)) return -1;

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,9 @@ import numpy as np
 from emu.chips import load_chip
 from emu.ckernels import clang, symbols
 from emu.ckernels.addresses import Map
+from emu.ckernels.intrinsics import caveats
 from emu.ckernels.launch import Returned, run
+from emu.ckernels.libraries import CORE_MACROS, Libraries, twin_warnings
 from emu.ckernels.pointees import ElementType, pointees
 from emu.ckernels.prototype import Prototype
 from emu.ckernels.unit import Unit
@@ -42,7 +44,7 @@ class CLibrary:
         self._units: dict[Map, Unit] = {}
         self._functions: dict[str, CKernel] = {}
         self._default = self._unit(Map.of(load_chip(None)))
-        self._warnings = [_SHARED_SECTION] * any(map(_SECTION.search, texts))
+        self._warnings = [_SHARED_SECTION] * any(map(_SECTION.search, texts)) + twin_warnings(texts)
 
     def _unit(self, addresses: Map) -> Unit:
         if addresses not in self._units:
@@ -111,7 +113,9 @@ class CKernel(ForeignKernel):
             raise EmuError("A C kernel needs Numba's compiler. Unset NUMBA_DISABLE_JIT.")
         unit = self._library._unit(Map.of(launch.chip))
         outcome = run(launch, unit, _entry(unit, self.name, launch.group.checked), argv)
-        return outcome._replace(warnings=[*self._library._warnings, *self._misread(launch), *outcome.warnings])
+        of_intrinsics = caveats.warnings(unit.module, self.name, launch.chip)
+        of_the_sources = [*self._library._warnings, *of_intrinsics, *self._misread(launch)]
+        return outcome._replace(warnings=[*of_the_sources, *outcome.warnings])
 
     def _misread(self, launch: Launch) -> Iterator[str]:
         """NumPy's default dtypes are twice as wide as C's usual types, and the bytes are passed as they are."""
@@ -167,22 +171,29 @@ def _library(texts: tuple[bytes, ...], macros: Macros) -> CLibrary:
 _read: dict[Any, tuple[dict[str, bytes | None], tuple[bytes, ...]]] = {}
 
 
-def compile_c(*sources: Paths, include: Paths = (), define: Mapping[str, Any] | Iterable[str] | str = ()) -> CLibrary:
+def compile_c(
+    *sources: Paths, include: Paths = (), define: Mapping[str, Any] | Iterable[str] | str = (), libraries: Paths = ()
+) -> CLibrary:
     """Compiles C sources in the vendor's dialect. docs/c-kernels.md describes it.
 
     `include` names folders of headers. `define` gives macros, as a mapping or as strings such as `"TILE=64"`.
+    `libraries` names folders of sources, from which a function that nothing else defines is taken.
     A second call costs only a look at the files, until one of them changes.
     """
     files, folders, macros = _paths(sources, "A source"), _paths(include, "include="), _macros(define)
     if not files:
         raise EmuError("compile_c needs a source file, as in emu.compile_c('kernel.c').")
-    contents, texts = _read.get(key := (files, folders, macros), ({}, ()))
+    if library_folders := _paths(libraries, "libraries="):
+        macros = tuple((dict.fromkeys(CORE_MACROS, "1") | dict(macros)).items())
+    contents, texts = _read.get(key := (files, folders, macros, library_folders), ({}, ()))
     if not texts or any(_content(path) != content for path, content in contents.items()):
         contents = {path: _content(path) for path in files}
         if missing := next((path for path in files if contents[path] is None), None):
             raise EmuError(f"The C source {missing[:200]} cannot be read. Give the path of a file.")
         all_macros = Map.of(load_chip(None)).macros() | dict(macros)
-        texts = tuple(clang.with_headers(path, folders, all_macros) for path in files)
+        with (searched := Libraries(library_folders)).header_flags() as flags:
+            read = partial(clang.with_headers, include=folders, macros=all_macros, flags=flags)
+            texts = searched.completed(tuple(map(read, files)), read, lambda texts: _library(texts, macros))
         _read[key] = {path: _content(path) for text in texts for path in clang.files_in(text)} | contents, texts
     return _library(texts, macros)
 

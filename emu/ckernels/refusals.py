@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from emu.ckernels.calls import CORE_ID, INTO_THE_CORE
+from emu.ckernels.intrinsics.source import refusal_of
 from emu.compiler import foreign, ir
 from emu.counter import hints
 from emu.counter.calls import operations_named
@@ -30,6 +31,18 @@ _UNDEFINED = re.compile(rf"^@({ir.NAME}) = extern(?:al|_weak) |^declare [^@\n]*@
 _HALF_ROUTINES = ("__extendhfsf2", "__truncsfhf2", "__truncdfhf2")
 
 
+class Undefined(EmuError):
+    """Its message is about the first of the names that nothing defines."""
+
+    def __init__(self, refusals: dict[str, str]) -> None:
+        super().__init__(refusals)
+        self.refusals = refusals
+        """By name."""
+
+    def __str__(self) -> str:
+        return next(iter(self.refusals.values()))
+
+
 def enforce(module: ir.Module) -> None:
     for pattern, message in _OUTSIDE_CODE.items():
         if re.search(pattern, module.rest, re.MULTILINE):
@@ -43,12 +56,18 @@ def enforce(module: ir.Module) -> None:
     in_half = next((each for each in instructions if re.search(r"(?<![%@.\w])half\b", each.text)), None)
     if in_half and not all(map(foreign.has_symbol, _HALF_ROUTINES)):
         raise _refusal("fp16 in C needs the libgcc of GCC 12 or later. Install it, or compute in float.", in_half)
+    undefined = {}
     for found in _UNDEFINED.finditer(module.rest):
         name = found[1] or found[2]
-        if not name.startswith(("llvm.", hints.PREFIX)) and name not in (*INTO_THE_CORE, CORE_ID):
-            _require_mathematical(name, instructions)
+        if not name.startswith(("llvm.", "emu.instruction.", hints.PREFIX)) and name not in (*INTO_THE_CORE, CORE_ID):
+            try:
+                _require_mathematical(name, instructions)
+            except EmuError as refusal:
+                undefined[name] = str(refusal)
         elif name in INTO_THE_CORE and re.search(rf"@{name}[^-\w$.(]", str(module)):
             raise EmuError(f"A pointer to {name} is not supported. Call it from a function of your own.")
+    if undefined:
+        raise Undefined(undefined)
 
 
 def _require_mathematical(name: str, instructions: list[ir.Instruction]) -> None:
@@ -60,8 +79,10 @@ def _require_mathematical(name: str, instructions: list[ir.Instruction]) -> None
     mathematical = re.fullmatch(r"\w+", name) and operations_named(name) and foreign.has_symbol(name)
     if not (mathematical and on_floats and by_value):
         raise _refusal(
-            f"{name} is defined nowhere. Add the source that defines it: a kernel has only the dialect, the maths "
-            "library and the small C library of docs/c-kernels.md, and no registers.",
+            refusal_of(name)
+            or f"{name} is defined nowhere. Add the source that defines it, or its library's folder with -L or "
+            "libraries=. A kernel has only the dialect, the maths library and the small C library of "
+            "docs/c-kernels.md, and no registers.",
             next(iter(users), None),
         )
 

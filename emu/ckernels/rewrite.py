@@ -7,16 +7,17 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from emu.ckernels import calls, pragmas, prelude, spins
+from emu.ckernels import calls, clang, pragmas, prelude, spins
 from emu.ckernels.addresses import FUNCTION_BYTES
 from emu.ckernels.guards import Guards, plain_header, poll_in_loops
 from emu.ckernels.hoist import FastCopy
+from emu.ckernels.intrinsics.source import meanings
 from emu.ckernels.lines import METADATA, Lines
 from emu.ckernels.prototype import Prototype
 from emu.ckernels.translate import Translator
 from emu.ckernels.unit import SYMBOL, Global, Unit, placed
 from emu.compiler.flow import Flow
-from emu.compiler.foreign import ForeignProgram
+from emu.compiler.foreign import ForeignProgram, linked
 from emu.compiler.ir import Function
 from emu.compiler.program import Program
 from emu.counter.instrument import AddCounters
@@ -35,6 +36,7 @@ def build(unit: Unit, name: str, checked: bool, stub: Any, entry: str) -> Progra
     _relocate(program, unit, variables)
     prelude.add_to(program, unit)
     program.kernel.append(spins.WATCHER)
+    program.bodies += meanings(program.kernel.rest, lambda source: linked([clang.to_ir(source, {})]))
     return program
 
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from emu.ckernels import clang, refusals
 from emu.ckernels.addresses import HEAP_BYTES, PRIVATE_BYTES, STACK_BYTES, Map
 from emu.ckernels.calls import PACKED, Service
+from emu.ckernels.intrinsics.source import stand_ins
 from emu.compiler import foreign, ir
 from emu.counter.calls import operations_named
 from emu.errors import EmuError
@@ -77,6 +78,7 @@ class Unit:
         texts = [clang.to_ir(source, macros) for source in sources]
         if own := [name for text in texts for name in _EXPORTED.findall(text) if operations_named(name)]:
             texts = [clang.to_ir(source, macros, own) for source in sources]
+        texts += stand_ins(texts, lambda source: clang.to_ir(source, {}))
         try:
             text = foreign.linked([*texts, _dialect(addresses)])
         except foreign.LinkError as error:

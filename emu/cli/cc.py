@@ -43,7 +43,9 @@ def cc(
     check: Annotated[bool, option("--check", "With a mask, look for missing waits, races and overruns.")] = False,
     includes: Annotated[list[str] | None, option("-I", "Look for headers here too.", "DIR")] = None,
     defines: Annotated[list[str] | None, option("-D", "Define a macro.", "NAME[=VALUE]")] = None,
-    folders: Annotated[list[str] | None, option("-L", "Look for libraries here too.", "DIR")] = None,
+    folders: Annotated[
+        list[str] | None, option("-L", "Look for libraries here too; with a mask, for their C sources.", "DIR")
+    ] = None,
     libraries: Annotated[list[str] | None, option("-l", "Link a library.", "NAME")] = None,
     trace: Annotated[bool, option("--trace", "Show each call's per-core timeline.")] = False,
     profile: Annotated[bool, option("--profile", "Show the cycles of each source line.")] = False,
@@ -68,8 +70,10 @@ def cc(
     on_cores = mask is not None or cores is not None
     if check and not on_cores:
         raise EmuError("--check is for a program that runs on the cores. Give --mask or --cores too.")
-    if on_cores and (folders or set(libraries or ()) - {"m"}):
-        raise EmuError("The cores cannot run the host's libraries. Leave out -L and -l, and add their sources.")
+    if on_cores and set(libraries or ()) - {"m"}:
+        raise EmuError(
+            "The cores cannot run the host's libraries. Leave out -l, and name their sources' folder with -L."
+        )
     if report:
         check_path(report)
     for source in sources:
@@ -93,7 +97,9 @@ def cc(
         from emu.runtime.device import Device
 
         device, core_mask = Device(chip), options.core_mask(mask, cores)
-        main = Main(compile_c(sources, include=includes or (), define=defines or ()), arguments)
+        main = Main(
+            compile_c(sources, include=includes or (), define=defines or (), libraries=folders or ()), arguments
+        )
         with _collecting(report) as reports:
             run = device.launch(main, core_mask=core_mask, check=check)
             sys.stdout.flush()

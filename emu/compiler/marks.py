@@ -5,7 +5,7 @@ from __future__ import annotations
 import pkgutil
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from llvmlite import ir
 from numba.core import cgutils, types
@@ -35,6 +35,31 @@ define i64 @{WRAP}(i64 %index, i64 %extent) alwaysinline {{
 }}"""
 
 _STAND_IN = re.compile(r"emu\.as\.(\w+)\.(.+)")
+
+
+class MachineInstruction(NamedTuple):
+    """What an intrinsic of C costs. It stays a pure call, of this symbol, until the kernel has been counted."""
+
+    name: str
+    units: str
+    """The letters of the units that can run it, as `LS`. There are none for a free move between registers."""
+    latency: int
+    slots: int
+    """The cycles for which it holds its unit."""
+    flops: tuple[tuple[str, str], ...] = ()
+    """Its floating-point operations, each as a dtype and a name."""
+
+    @property
+    def symbol(self) -> str:
+        flops = "".join(f".{dtype}_{name}" for dtype, name in self.flops)
+        return f"emu.instruction.{self.name}.{self.units or 'none'}.{self.latency}.{self.slots}{flops}"
+
+
+def instruction_of(symbol: str) -> MachineInstruction | None:
+    if not (found := re.fullmatch(r"emu\.instruction\.(\w+)\.(?:none|([LSMD]+))\.(\d+)\.(\d+)(.*)", symbol)):
+        return None
+    flops = tuple(re.findall(r"\.(fp\d+)_(\w+)", found[5]))
+    return MachineInstruction(found[1], found[2] or "", int(found[3]), int(found[4]), flops)
 
 
 def call(builder: Any, name: str, result: Any, effects: str, *args: Any) -> Any:

@@ -31,6 +31,8 @@ class Program:
         self.entry, self._core, self._module = entry, core, module
         self._names = itertools.count()
         self._thunks: dict[str, tuple[Any, int]] = {}
+        self.bodies: list[str] = []
+        """Modules of IR that define calls of the kernel, and are linked in after it is counted."""
         self.opaque = {
             f.name for f in module.functions if not f.is_declaration and b"noinline" in b" ".join(f.attributes)
         }
@@ -83,7 +85,8 @@ class Program:
             for text, library in bodies:
                 module.link_in(parsed_beside(module, text))
                 module.link_in(library._get_module_for_linking(), preserve=True)
-        module.link_in(parsed_beside(module, marks.BODIES))
+        for text in (*self.bodies, marks.BODIES):
+            module.link_in(parsed_beside(module, text))
         # The optimiser may drop a hidden function's parameters. If it were only `internal`, the JIT would keep its
         # name, and bind to it the calls of later code that has its own weak copy.
         _hide(module, {self.entry}, "private")

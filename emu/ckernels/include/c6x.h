@@ -18,7 +18,4 @@ unsigned *emu_clock(int high);
 #define TSCL (*emu_clock(0))
 #define TSCH (*emu_clock(1))
 
-long long _itoll(unsigned high, unsigned low);
-#define _mfence() ((void)0)
-
 #endif
