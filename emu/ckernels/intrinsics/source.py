@@ -85,23 +85,37 @@ def stand_ins(modules: Sequence[str], compile_: Compile) -> list[str]:
         return []
     # The cache of machine code is keyed on this IR, and must notice a change of meaning.
     version = hashlib.sha256(TABLE.read_bytes() + _LANES.read_bytes()).hexdigest()
-    module = compile_("\n".join([f'#ident "{version}"', *map(_stand_in, rows)]).encode())
+    lines = [f'#ident "{version}"', *_private(rows, _stand_in)]
+    for row in (row for row in rows if row.name in called):
+        arguments = ", ".join(name for _, name in row.parameters)
+        lines.append(f"__attribute__((weak, nodebug)) {row.prototype} {{ return ti{row.name}({arguments}); }}")
+    module = compile_("\n".join(lines).encode())
     # Like any instruction, one may run ahead of a branch.
     module = re.sub(r"^(declare .*@emu\.instruction\..*\))", r"\1 speculatable", module, flags=re.MULTILINE)
     return [module.replace("define weak ", "define linkonce ")]
 
 
+def _private(rows: Sequence[Intrinsic], body: Callable[[Intrinsic], str]) -> list[str]:
+    """Static functions named `ti_NAME`, which call each other even where a source has its own `_NAME`.
+
+    They have no lines of their own, so their work is put down to their caller's.
+    """
+    header = "__attribute__((always_inline, nodebug)) static"
+    lines = [f"{header} {row.prototype};" for row in rows]
+    lines += [f"{header} {row.prototype} {{ {body(row)} }}" for row in rows]
+    names = re.compile(rf"(?<![\w.])(?:{'|'.join(row.name for row in rows)})\b")
+    return [names.sub(r"ti\g<0>", line) for line in lines]
+
+
 def _stand_in(row: Intrinsic) -> str:
-    """It has no lines of its own, so its work is put down to its caller's."""
-    header = f"__attribute__((weak, nodebug)) {row.prototype}"
     if row.cost == COMPOSED:
-        return f"{header} {{ return {row.meaning}; }}"
+        return f"return {row.meaning};"
     halves = (f"{name}.__low, {name}.__high" if kind == X128 else name for kind, name in row.parameters)
     operands = ", ".join(halves)
     body = f"return issue{row.name}({operands});"
     if row.result == X128:
         body = f"long long low = issue{row.name}({operands}); return ({X128}){{low, high{row.name}(low, {operands})}};"
-    return "\n".join([*(f'{each} __asm__("{symbol}");' for symbol, each in _calls(row)), f"{header} {{ {body} }}"])
+    return "".join(f'{prototype} __asm__("{symbol}"); ' for symbol, prototype in _calls(row)) + body
 
 
 def _calls(row: Intrinsic) -> list[tuple[str, str]]:
@@ -133,17 +147,17 @@ def meanings(module: str, compile_: Compile) -> list[str]:
     if not (rows := instructions_in(module)):
         return []
     used = with_those_used([*(row.name for row in rows), "_llto128"])
-    lines = [_LANES.read_text(), "#define INLINED __attribute__((always_inline, nodebug))"]
-    lines += [f"INLINED {row.prototype} {{ return {row.meaning}; }}" for row in used]
+    lines = [_LANES.read_text(), *_private(used, lambda row: f"return {row.meaning};")]
     return [compile_("\n".join([*lines, *(line for row in rows for line in _definitions(row))]).encode())]
 
 
 def _definitions(row: Intrinsic) -> Iterable[str]:
-    quads = (f"_llto128({name}_high, {name}_low)" if kind == X128 else name for kind, name in row.parameters)
-    value = f"{row.name}({', '.join(quads)})"
+    quads = (f"ti_llto128({name}_high, {name}_low)" if kind == X128 else name for kind, name in row.parameters)
+    value = f"ti{row.name}({', '.join(quads)})"
     parts = [f"{value}.__low", f"{value}.__high"] if row.result == X128 else [value]
     for (symbol, prototype), part in zip(_calls(row), parts, strict=True):
-        yield f'{prototype} __asm__("{symbol}");\nINLINED {prototype} {{ return {part}; }}'
+        yield f'{prototype} __asm__("{symbol}");'
+        yield f"__attribute__((always_inline, nodebug)) {prototype} {{ return {part}; }}"
 
 
 def refusal_of(name: str) -> str | None:
