@@ -18,6 +18,7 @@ from emu.cli.terminal import FAILED, console, keeping_stdout, notify, print_json
 from emu.cli.words import by_name, parse_shape
 from emu.errors import EmuError
 from emu.runtime.tiling import Tiling
+from emu.values.display import printable
 from emu.values.units import parse_size
 
 if TYPE_CHECKING:
@@ -26,8 +27,12 @@ if TYPE_CHECKING:
     from emu.runtime.run import Run
 
 Texts = list[str] | None
-_COLUMNS = ("name", "node", "op", "fused", "core_mask", "start_cycle", "cycles", "share", "gflops")
-_COLUMNS += (*(f"{region}_{way}_bytes" for region in ("ddr", "smc") for way in ("read", "write")), "bound")  # type: ignore[assignment]
+_COLUMNS = (
+    *("name", "node", "op", "fused", "core_mask", "start_cycle", "cycles", "share", "gflops"),
+    *("ddr_read_bytes", "ddr_write_bytes", "smc_read_bytes", "smc_write_bytes", "bound"),
+    *vars(Tiling()),
+    *("input_shapes", "output_shapes", "on_host"),
+)
 
 
 def model(
@@ -55,6 +60,8 @@ def model(
     no_smc: Annotated[bool, option("--no-smc", "Keep intermediates in DDR.")] = False,
     no_norms: Annotated[bool, option("--no-fold-norms", "Run normalisations as layers of their own.")] = False,
     no_activations: Annotated[bool, option("--no-fold-activations", "The same for activations.")] = False,
+    no_fuse: Annotated[Texts, option("--no-fuse", "Fusions to switch off, as in chains,gelu; or all.", "LIST")] = None,
+    host_fallback: Annotated[bool, option("--host-fallback", "Run nodes that nothing serves on the host.")] = False,
     check: Annotated[
         bool, option("--check", "Run under the checker, and compare each layer with a reference.")
     ] = False,
@@ -102,7 +109,7 @@ def model(
         "tiling": Tiling(None if tile_bytes is None else parse_size(tile_bytes), schedule, buffers, algorithm),
         **{"memory": memory, "check": check, "background_gbps": background_gbps, "output_region": output_region},
         **{"smc": not no_smc, "fold_norms": not no_norms, "fold_activations": not no_activations},
-        **{"dtype": dtype, "operators": operators},
+        **{"dtype": dtype, "operators": operators, "no_fuse": no_fuse or (), "host_fallback": host_fallback},
     }
     try:
         with keeping_stdout(as_json), lists.progress_bar("Planning") as bar:
@@ -115,9 +122,11 @@ def model(
     labels = [f"mask {each.report.core_mask:#x}" for each in runs]
     _write(paths, runs[0])
     if csv:
-        write_csv(csv, (*_COLUMNS, *vars(Tiling())), (row for each in runs for row in _rows(each.report)))
+        write_csv(csv, _COLUMNS, (row for each in runs for row in _rows(each.report)))
     view = flags.export(compare(*runs, labels=labels) if runs[1:] else runs[0].trace) if flags.wanted else None
     _show(runs, labels, as_json)
+    if check:
+        notify("Checked: no kernel faulted, and each layer on the chip matches its reference.")
     for result in runs * profile:
         console(stderr=as_json).print("", result.profile)
     if view:
@@ -143,10 +152,8 @@ def _inputs(graph: Graph, sources: list[str], shape: Texts, input_dtype: Texts, 
     dimensions = {dim for dims in graph.dimensions.values() for dim in dims if dim}
     unknown = [name for name in (*(shapes.keys() - dimensions), *named) if name and name not in graph.inputs]
     found: dict[str, Any] = dict.fromkeys(unknown)
-    if not sources:
-        if seed < 0 or not 0 <= density <= 1:
-            raise EmuError(f"--seed is {seed} and --density {density}. Use 0 or more, and a share from 0 to 1.")
-        return found | seeded_inputs(graph, shapes, seed, density)
+    if seed < 0 or not 0 <= density <= 1:
+        raise EmuError(f"--seed is {seed} and --density {density}. Use 0 or more, and a share from 0 to 1.")
     for text in sources:
         name, source = _named(text, list(graph.inputs), required(graph))
         if name in found:
@@ -165,7 +172,13 @@ def _inputs(graph: Graph, sources: list[str], shape: Texts, input_dtype: Texts, 
             found[name] = array if array is None or dtype is None else dtypes.convert(array, dtype, "it")
         except EmuError as error:
             found[name] = error
-    return found
+    shapes |= {name: each.shape for name, each in found.items() if hasattr(each, "shape")}
+    seeded = {name: each for name, each in seeded_inputs(graph, shapes, seed, density).items() if name not in found}
+    if sources and not shape:  # an input that is forgotten should not be made up
+        return found
+    if sources and seeded:
+        notify(f"No --input gives {printable(', '.join(seeded))}, so seeded values stand in.")
+    return found | seeded
 
 
 def _named(text: str, names: list[str], needed: list[str]) -> tuple[str, str]:
@@ -184,7 +197,7 @@ def _output_paths(path: Path | None, names: list[str]) -> list[Path]:
     """Several are numbered as `emu run` numbers them: a model's names may be no part of a path."""
     if path is None or len(names) == 1 or not path.name:
         return [path] if path else []
-    return [path.with_stem(f"{path.stem}_{place}") for place in range(len(names))]
+    return [path.with_stem(f"{path.stem}_{index}") for index in range(len(names))]
 
 
 def _write(paths: list[Path], result: Run) -> None:
@@ -196,8 +209,11 @@ def _write(paths: list[Path], result: Run) -> None:
 
 def _rows(report: Report) -> Iterator[list[Any]]:
     for stage in report.stages:
-        cells = stage | {"fused": " ".join(stage["fused"]), "share": stage["cycles"] / (report.cycles or 1)}
-        yield [*(cells[key] for key in _COLUMNS), *(stage["tiling"] or vars(Tiling())).values()]
+        cells = stage | (stage["tiling"] or vars(Tiling()))
+        cells |= {"fused": " ".join(stage["fused"]), "share": stage["cycles"] / (report.cycles or 1)}
+        for key in ("input_shapes", "output_shapes"):
+            cells[key] = " ".join("x".join(map(str, shape)) or "scalar" for shape in stage[key])
+        yield [cells[key] for key in _COLUMNS]
 
 
 def _show(runs: Sequence[Run], labels: list[str], as_json: bool) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -31,8 +31,8 @@ class Graph:
     """The model without its weights."""
     constants: dict[str, NDArray[Any]]
     opsets: dict[str, int]
-    plans: dict[Any, Any] = field(default_factory=dict)
-    """The last one made for it."""
+    lowered: dict[Any, Any] = field(default_factory=dict)
+    """The last few lowered forms of it, by the shapes and the options that they were made for."""
 
     def __post_init__(self) -> None:
         graph = self.outline.graph
@@ -132,10 +132,11 @@ def _graph(name: str, model: onnx.ModelProto, pieces: list[bytes], reader: Tenso
             refusals.append(Refusal.of("tensor", str(tensor.name), error))
     for sparse in outline.graph.sparse_initializer:
         refusals.append(Refusal("tensor", sparse.values.name, "It is sparse. Export it as a dense one.", True))
-    for node in (*outline.graph.node, *(node for function in outline.functions for node in function.node)):
+    for node in all_nodes([*outline.graph.node, *(node for function in outline.functions for node in function.node)]):
         node.domain = "" if node.domain == "ai.onnx" else node.domain
         for each in node.attribute:
-            for tensor in (each.t, *each.tensors, each.sparse_tensor.values, each.sparse_tensor.indices):
+            sparse_parts = each.sparse_tensor.values, each.sparse_tensor.indices
+            for tensor in (each.t, *each.tensors, *sparse_parts, *each.g.initializer):
                 try:  # or onnx would look for the file itself, wherever it lies
                     if tensor.data_location == tensor.EXTERNAL:
                         tensor.CopyFrom(onnx.numpy_helper.from_array(reader.array(tensor)))
@@ -145,9 +146,22 @@ def _graph(name: str, model: onnx.ModelProto, pieces: list[bytes], reader: Tenso
     return Graph(name, outline, {key: np.asarray(each) for key, each in constants.items()}, opsets)
 
 
+def all_nodes(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
+    """These, and those of their subgraphs."""
+    for node in nodes:
+        yield node
+        for graph in subgraphs(node):
+            yield from all_nodes(graph.node)
+
+
+def subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
+    for attribute in node.attribute:
+        yield from [attribute.g] if attribute.type == attribute.GRAPH else attribute.graphs
+
+
 def _has_broken_text(outline: onnx.ModelProto) -> bool:
     """protobuf gives bytes for a name that is not UTF-8."""
     graph = outline.graph
-    texts = [text for n in graph.node for text in (n.name, n.op_type, n.domain, *n.input, *n.output)]
+    texts = [text for n in all_nodes(graph.node) for text in (n.name, n.op_type, n.domain, *n.input, *n.output)]
     texts += [each.name for each in (*graph.input, *graph.output, *(a for n in graph.node for a in n.attribute))]
     return any(isinstance(text, bytes) for text in (*texts, *(each.domain for each in outline.opset_import)))

@@ -1,9 +1,8 @@
-"""A node, and what ONNX says of it: whether it is valid, its outputs' types, and their values."""
+"""A node, and what ONNX says of it: whether it is valid, and its outputs' types."""
 
 from __future__ import annotations
 
-import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -13,7 +12,7 @@ from numpy.typing import NDArray
 from onnx import helper
 
 from emu.errors import EmuError, Unsupported
-from emu.graph.loading import value_of
+from emu.graph.loading import subgraphs, value_of
 from emu.graph.tensors import TensorReader, dtype_of
 from emu.operators.adapters import Value
 
@@ -32,14 +31,21 @@ def is_static(operand: Operand) -> bool:
     return operand is None or (operand.dtype is not None and operand.shape is not None and None not in operand.shape)
 
 
+def shaped_as(array: NDArray[Any], value: Value) -> NDArray[Any]:
+    """Applies the views that lie between a tensor and one of its readers."""
+    return array.reshape(value.shape) if is_static(value) and array.shape != value.shape else array  # type: ignore[arg-type]
+
+
 class Node:
-    def __init__(self, proto: onnx.NodeProto, place: int, opsets: Mapping[str, int]) -> None:
-        self.proto, self._opsets = proto, opsets
+    def __init__(self, proto: onnx.NodeProto, position: int, opsets: Mapping[str, int]) -> None:
+        self.proto, self.opsets = proto, opsets
         self.kind = f"{proto.domain}.{proto.op_type}" if proto.domain else proto.op_type
-        self.name = proto.name or f"{proto.op_type}_{place}"
-        self.inputs, self.outputs = _trimmed(proto.input), _trimmed(proto.output)
+        self.name = proto.name or f"{proto.op_type}_{position}"
+        self.has_graphs = any(True for _ in subgraphs(proto))
+        self.inputs = _trimmed(proto.input) + list(dict.fromkeys(_captured(proto)))
+        """Its own, and then the outer values that its subgraphs read."""
+        self.outputs = _trimmed(proto.output)
         self.opset = opsets.get(proto.domain, 0)
-        self.has_graphs = any(each.type in (each.GRAPH, each.GRAPHS) for each in proto.attribute)
         self.schema: Any = None
         if onnx.defs.has(proto.op_type, self.opset, proto.domain):
             self.schema = onnx.defs.get_schema(proto.op_type, self.opset, proto.domain)
@@ -63,10 +69,11 @@ class Node:
         found = self.defaults | {each.name: _attribute(each) for each in self.proto.attribute}
         return found | ({"to": dtype_of(found["to"])} if self.kind == "Cast" else {})
 
-    def takes_data_at(self, place: int) -> bool:
-        """Other inputs are shapes, axes, bounds or indices, which are int64 whatever the data is."""
-        formals = self.schema.inputs if self.schema else ()
-        return not formals or formals[min(place, len(formals) - 1)].type_str not in ("tensor(int64)", "Tind")
+    def takes_data_at(self, index: int) -> bool:
+        """Other inputs are shapes, axes, bounds, indices or scales, whose dtype is fixed whatever the data's is."""
+        if not self.schema or not (formals := self.schema.inputs):
+            return True
+        return formals[min(index, len(formals) - 1)].type_str not in ("tensor(int64)", "tensor(float)", "Tind")
 
     def infer(self, inputs: Sequence[Operand]) -> dict[str, Value]:
         """What ONNX can tell of the outputs. It raises for a node that is not valid."""
@@ -76,11 +83,14 @@ class Node:
         if is_old and onnx.defs.get_schema(self.kind, _LEAST_OPSET).since_version > self.opset:
             raise Unsupported(f"It has the form of opset {self.opset}. Convert the model with onnx.version_converter.")
         given = {name: each for name, each in zip(self.inputs, inputs, strict=True) if each is not None}
-        # Only the newest pools drop a last window that starts in the padding, though runtimes always have.
+        # Only the newest pools drop a last window that starts in the padding, though runtimes always have. And the
+        # first form of Squeeze takes its axes to be sorted.
         schema = onnx.defs.get_schema(self.kind) if "ceil_mode" in self.defaults else self.schema
+        if self.kind == "Squeeze":
+            schema = onnx.defs.get_schema(self.kind, max(self.opset, 11))
         try:
             context = onnx.checker.C.CheckerContext()
-            context.ir_version, context.opset_imports = onnx.IR_VERSION, dict(self._opsets)
+            context.ir_version, context.opset_imports = onnx.IR_VERSION, dict(self.opsets)
             onnx.checker.check_node(self.proto, context)
             if any(each.dtype is None for each in given.values()):
                 return {}
@@ -93,7 +103,7 @@ class Node:
                 for name, each in given.items()
                 if isinstance(each, np.ndarray) and each.size <= _MOST_INFERRED_ELEMENTS
             }
-            opsets = [helper.make_opsetid(*each) for each in self._opsets.items()]
+            opsets = [helper.make_opsetid(*each) for each in self.opsets.items()]
             found = onnx.shape_inference.infer_node_outputs(schema, self.proto, types, data, opset_imports=opsets)
         except _CHECKS as error:
             shapes = ", ".join(str(each.shape) for each in given.values())
@@ -101,24 +111,18 @@ class Node:
             raise EmuError(f"It is not valid ONNX for inputs of the shapes {shapes}: {reason}.") from None
         return {name: value_of(name, kind) for name, kind in found.items()}
 
-    def evaluate(self, inputs: Sequence[Any]) -> list[Any]:
-        """Its outputs by ONNX's reference, on the host."""
-        if self.kind == "Constant" and "value" in self.attributes:
-            return [self.attributes["value"]]
-        if self.reads_only_shape:
-            shape = inputs[0].shape[self.attributes.get("start") : self.attributes.get("end")]
-            return [np.array(shape if self.kind == "Shape" else np.prod(shape), np.int64)]
-        from onnx.reference import ReferenceEvaluator  # it takes long to import, and many models fold nothing
 
-        feeds = {name: each for name, each in zip(self.inputs, inputs, strict=True) if name}
-        ins, outs = ([onnx.ValueInfoProto(name=name) for name in names if name] for names in (feeds, self.outputs))
-        try:
-            with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-                graph = helper.make_graph([self.proto], "node", ins, outs)
-                results = iter(ReferenceEvaluator(graph, dict(self._opsets)).run(None, feeds))
-                return [np.asarray(next(results)) if name else None for name in self.outputs]
-        except Exception as error:  # the reference raises whatever NumPy does
-            raise EmuError(f"ONNX's reference cannot compute it: {error.__cause__ or error}") from None
+def local_names(graph: onnx.GraphProto) -> set[str]:
+    """The values that a graph itself defines."""
+    given = {each.name for each in (*graph.input, *graph.initializer)}
+    return given | {name for node in graph.node for name in node.output if name}
+
+
+def _captured(node: onnx.NodeProto) -> Iterator[str]:
+    for graph in subgraphs(node):
+        read = [name for inner in graph.node for name in (*inner.input, *_captured(inner))]
+        local = local_names(graph)
+        yield from (name for name in (*read, *(each.name for each in graph.output)) if name and name not in local)
 
 
 def _trimmed(names: Sequence[str]) -> list[str]:

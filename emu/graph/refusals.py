@@ -8,14 +8,20 @@ from typing import NamedTuple
 from emu.errors import EmuError, Unsupported
 from emu.values.display import printable
 
+UNSERVED = "No operator serves it."
+_WAYS_TO_SERVE = (
+    "Run such nodes on the host with --host-fallback (host_fallback=True), "
+    "or declare an operator with onnx= and give it with --operator (operators=)."
+)
+
 
 class Refusal(NamedTuple):
     kind: str
     """An ONNX operator, or a word such as `input`."""
     name: str
     reason: str
-    is_sound: bool = False
-    """Whether the request is valid, and only this chip or these operators cannot meet it."""
+    is_valid: bool = False
+    """True if the request is valid, and only this chip or these operators cannot meet it."""
 
     @classmethod
     def of(cls, kind: str, name: str, error: Exception) -> Refusal:
@@ -23,12 +29,23 @@ class Refusal(NamedTuple):
 
 
 def refuse(model: str, refusals: Iterable[Refusal]) -> None:
-    """Raises if there are any. Those with one reason share a line."""
-    lines: dict[tuple[str, str], list[str]] = {}
+    """Raises if there are any. Each input has a line, and each operator one line for all its nodes."""
     found = list(dict.fromkeys(refusals))
+    if not found:
+        return
+    groups: dict[tuple[str, str], list[Refusal]] = {}
     for each in found:
-        lines.setdefault((each.kind, each.reason), []).append(each.name)
-    if lines:
-        listed = (printable(f"{kind} {', '.join(names)}: {reason}") for (kind, reason), names in lines.items())
-        error = Unsupported if all(each.is_sound for each in found) else EmuError
-        raise error("\n  ".join((f"{printable(model)} cannot run:", *listed)))
+        groups.setdefault((each.kind, each.name if each.kind == "input" else ""), []).append(each)
+    lines = [printable(_line(group)) for group in groups.values()]
+    message = "\n  ".join((f"{printable(model)} cannot run:", *lines))
+    if any(each.reason == UNSERVED for each in found):
+        message += f"\n{_WAYS_TO_SERVE}"
+    raise (Unsupported if all(each.is_valid for each in found) else EmuError)(message)
+
+
+def _line(group: list[Refusal]) -> str:
+    first = group[0]
+    if len(group) == 1:
+        return f"{first.kind} {first.name}: {first.reason}"
+    noun = "nodes" if first.kind not in ("tensor", "output") else "in all"
+    return f"{first.kind} ({len(group):,} {noun}, such as {first.name}): {first.reason}"

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import os
+import re
 from typing import Any
 
 import numpy as np
@@ -29,6 +31,15 @@ def dtype_of(code: int) -> np.dtype[Any] | None:
         return None
 
 
+def _packed_bytes(tensor: onnx.TensorProto) -> int:
+    """Types of fewer than 8 bits share their bytes."""
+    if (dtype := dtype_of(tensor.data_type)) is None:
+        return 0
+    narrow = re.match(r"(?:u?int|float)([246])(?:_|$)", dtype.name)
+    bits = int(narrow[1]) if narrow else 8 * dtype.itemsize
+    return max(-(-math.prod(tensor.dims) * bits // 8), 0)
+
+
 class TensorReader:
     def __init__(self, path: str | None) -> None:
         """`path` is of the file that holds the tensors, if one does."""
@@ -39,7 +50,7 @@ class TensorReader:
     def array(self, tensor: onnx.TensorProto, raw: bytes | None = None) -> NDArray[Any]:
         """`raw` is its `raw_data`, if the caller has it: each look at that field makes a copy."""
         if tensor.data_location == tensor.EXTERNAL:
-            raw = self._external({entry.key: entry.value for entry in tensor.external_data})
+            raw = self._external({entry.key: entry.value for entry in tensor.external_data}, _packed_bytes(tensor))
         try:
             if min(tensor.dims, default=0) < 0 or (dtype := dtype_of(tensor.data_type)) is None:
                 raise ValueError("it has no valid shape and dtype")
@@ -51,7 +62,8 @@ class TensorReader:
         except (ValueError, TypeError, RuntimeError) as error:
             raise EmuError(f"Its data is damaged ({error}). Export it again.") from None
 
-    def _external(self, entries: dict[str, str]) -> bytes:
+    def _external(self, entries: dict[str, str], nbytes: int) -> bytes:
+        """Without a length, the tensor takes the `nbytes` that its shape needs: others may follow it in the file."""
         location = entries.get("location", "")
         if self._path is None:
             raise EmuError(f"Its data is in the file {location!r}. Give the model's path, or load it with its data.")
@@ -74,7 +86,7 @@ class TensorReader:
             raise EmuError(f"Its external data runs past the end of {path}. Copy the whole file, or export it again.")
         with opened(path) as file:
             file.seek(offset)
-            return file.read(length if "length" in entries else -1)
+            return file.read(length if "length" in entries else min(nbytes, size))
 
 
 def read_tensor(path: str) -> NDArray[Any]:

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from emu.errors import EmuError
+from emu.graph.nodes import Node, Operand, is_static
+from emu.operators.adapters import Value
 
 
 def _reshape(job: Any, x: NDArray[Any], shape: NDArray[Any], allowzero: int = 0) -> NDArray[Any]:
@@ -44,3 +46,20 @@ VIEWS: dict[str, Callable[..., Any]] = {
     "Identity": lambda job, x: x,
     "Dropout": _dropout,
 }
+
+
+def moves_nothing(node: Node, inputs: Sequence[Operand], outputs: Sequence[Value]) -> bool:
+    """True if the node's one output is known, before the run, to be its first input's bytes in a known shape."""
+    if len(outputs) != 1 or not inputs or not isinstance(x := inputs[0], Value):
+        return False
+    if not (is_static(x) and is_static(y := outputs[0])) or any(isinstance(each, Value) for each in inputs[1:]):
+        return False
+    shape: Any = x.shape
+    if x.dtype != y.dtype or math.prod(shape) != math.prod(y.shape):  # type: ignore[arg-type]
+        return False
+    if node.kind == "Transpose":
+        moved = [axis for axis in node.attributes.get("perm", range(len(shape))[::-1]) if shape[axis] != 1]
+        return moved == sorted(moved)
+    if node.kind == "Dropout":
+        return len(inputs) < 3  # the third may ask for training
+    return node.kind in (*VIEWS, "Cast", "CastLike", "Expand")

@@ -52,8 +52,8 @@ def _prepare_gemm(a: Any, b: Any, c: Any = None, *, alpha: float, beta: float, t
     if are_constant(b) and b.dtype.kind == "f":
         b, changes = b.T if transB else b, {"transB": 0, "alpha": 1}
         b = b if alpha == 1 else b * alpha
-    if c is not None and are_constant(c) and c.dtype.kind == "f":
-        c, changes = c * beta if beta else None, changes | {"beta": 1}
+    if c is None or (are_constant(c) and c.dtype.kind == "f"):
+        c, changes = c * beta if c is not None and beta else None, changes | {"beta": 1}
     return (a, b, c), changes
 
 
@@ -88,9 +88,12 @@ def _conv_absorbs(effect: Effect, x: Any, weights: Any, bias: Any = None, *, act
     return _absorb(effect, x, weights, bias, activation, 1 - rank, -rank)
 
 
-def _gemm_absorbs(effect: Effect, a: Any, b: Any, c: Any = None, *, activation: Any = None) -> Any:
-    found = _absorb(effect, a, b, c, activation, -1, -1)
-    return found and (found[0], found[1] | ({"beta": 1} if c is None else {}))
+def _gemm_absorbs(
+    effect: Effect, a: Any, b: Any, c: Any = None, *, activation: Any = None, beta: float = 1, transB: int = 0
+) -> Any:
+    if beta != 1 and not effect.bounds:
+        return None
+    return _absorb(effect, a, b, c, activation, -1, -2 if transB else -1)
 
 
 CONV = {"Conv": Adapter(_conv, absorb=_conv_absorbs)}

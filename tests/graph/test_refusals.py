@@ -24,8 +24,8 @@ def refusal(device, model, inputs=None, **options):
 def test_nodes_attributes_dtypes_and_inputs_are_listed_together(mt, model_of, floats):
     model = model_of(
         """(float[1, 2, 4, 4] x, double[3] wide, float[3] absent, float[3] bent) => (a, b, c, d, e, f, g) {
-            a = LRN<size = 3>(x)
-            b = LRN<size = 3>(a)
+            a = Hardmax(x)
+            b = Hardmax(a)
             c = mine.Mystery(x)
             d = BatchNormalization<training_mode = 1>(x, s, s, s, s)
             e = Neg(wide)
@@ -36,12 +36,14 @@ def test_nodes_attributes_dtypes_and_inputs_are_listed_together(mt, model_of, fl
     )
     model.graph.node[3].output.extend(["mean", "variance"])
     inputs = {"x": floats(1, 2, 4, 4), "wide": np.ones(3), "bent": floats(4), "extra": floats(1)}
-    lines = dict(line.strip().split(": ", 1) for line in str(refusal(mt, model, inputs)).splitlines()[1:])
+    _, *listed, advice = str(refusal(mt, model, inputs)).splitlines()
+    lines = dict(line.strip().split(": ", 1) for line in listed)
+    assert "--host-fallback" in advice
     expected = {
         "input absent": "It is missing. Give it as fp32 of the shape (3)",
         "input bent": "Its shape is (4,)",
         "input extra": "no such input",
-        "LRN a, b": "No operator serves it",
+        "Hardmax (2 nodes, such as a)": "No operator serves it",
         "mine.Mystery c": "No operator serves it",
         "BatchNormalization d": "training_mode",
         "Neg e": "MT7004 does not support fp64",
@@ -149,3 +151,37 @@ def test_a_model_too_large_for_ddr(dev, model_of, text, words):
 )
 def test_options(dev, dense, options, words):
     assert words in str(refusal(dev, dense[0], {"x": dense[1]}, **options))
+
+
+def test_external_tensors_without_a_length_share_a_file(dev, model_of, floats, tmp_path):
+    model = model_of("(float[4] x) => (y, z) { y = Identity(v) z = Identity(w) }", v=floats(4), w=floats(2, 3))
+    (tmp_path / "all.bin").write_bytes(floats(4).tobytes() + floats(2, 3).tobytes() + bytes(40))
+    for weight, offset in zip(model.graph.initializer, (0, 16), strict=True):
+        onnx.external_data_helper.set_external_data(weight, "all.bin", offset)
+        weight.ClearField("raw_data")
+    (tmp_path / "net.onnx").write_bytes(model.SerializeToString())
+    y, z = emu.run_model(dev, tmp_path / "net.onnx", {"x": floats(4)}).output.values()
+    assert (y.tolist(), z.tolist()) == (floats(4).tolist(), floats(2, 3).tolist())
+
+
+def test_a_refusal_stays_short_however_many_nodes_it_is_for(dev, model_of, floats):
+    nodes = " ".join(f"t{i + 1} = Hardmax(t{i})" for i in range(500))
+    text = str(refusal(dev, model_of(f"(float[4] t0) => (t500) {{ {nodes} }}"), {"t0": floats(4)}))
+    assert "Hardmax (500 nodes, such as t1)" in text
+    assert len(text) < 300
+
+
+@pytest.mark.parametrize(
+    "after",
+    [
+        "s = Shape(p) t = Slice(s, zero, one) y = Sub(t, one)",
+        "s = Shape(p) t = Div(one, s) y = Reshape(x, s)",
+        "n = Cast<to = 7>(p) y = Reshape(x, n)",
+        "t = Transpose(p) u = Relu(t) y = MatMul(u, p)",
+    ],
+)
+def test_an_unsupported_node_is_not_blamed_on_those_after_it(dev, model_of, floats, after):
+    source = "p = Det(x)" if "Cast" in after else "n = NonZero(x) f = Cast<to = 1>(n) p = Hardmax(f)"
+    model = model_of(f"(float[2, 3, 3] x) => (y) {{ {source} {after} }}", zero=[0], one=[1])
+    _, line, _ = str(refusal(dev, model, {"x": floats(2, 3, 3)})).splitlines()
+    assert line.endswith(" p: No operator serves it.")

@@ -22,7 +22,7 @@ from emu.runtime.kernel import Kernel
 
 
 @functools.cache
-def _kernel(function: Kernel) -> Kernel:
+def element_kernel(function: Kernel) -> Kernel:
     def each_element(core: Any, blocks: Any, parameters: tuple[Any, ...]) -> None:
         for step in core.blocks(blocks):
             inputs, out = step[1:-1], step[-1]
@@ -39,7 +39,7 @@ def map_elements(
     if isinstance(job, StandInJob):
         return job.map_elements(function, inputs, out, parameters)
     dtype = np.result_type(*inputs)
-    kernel = _kernel(common.scalar_kernel(function, common.is_narrow(dtype)))
+    kernel = element_kernel(common.scalar_kernel(function, common.is_narrow(dtype)))
     blocks = job.blocks(f"{', '.join(['...'] * len(inputs))} -> ...", *inputs, out)
     job.phase(kernel, blocks, common.scalars(parameters, dtype), name=function.__name__.strip("_<>"))
     return out

@@ -15,6 +15,11 @@ def names(run):
     return [stage["name"] for stage in run.report.stages]
 
 
+def apart(dev, model, inputs, **options):
+    """Runs each element-wise node as a layer of its own."""
+    return emu.run_model(dev, model, inputs, no_fuse="chains", **options)
+
+
 def chain(model_of, layers):
     """Of Relus, whose tensors have 64 KiB each."""
     nodes = " ".join(f"t{i + 1} = Relu(t{i})" for i in range(layers))
@@ -66,18 +71,18 @@ def test_an_output_shares_no_bytes_with_an_input(dev, model_of, floats):
 
 @pytest.mark.parametrize("layers", [2, 9])
 def test_the_peak_is_the_input_and_two_live_tensors_however_long_the_chain(dev, model_of, floats, layers):
-    report = emu.run_model(dev, chain(model_of, layers), {"t0": floats(16384)}, smc=False).report
+    report = apart(dev, chain(model_of, layers), {"t0": floats(16384)}, smc=False).report
     assert report.peak_bytes == {"ddr": 3 * 64 * KIB}
 
 
 def test_a_tensor_lives_until_its_last_reader(dev, model_of, floats):
     text = "(float[16384] x) => (y, z) { a = Relu(x) b = Relu(a) c = Relu(b) y = Relu(c) z = Relu(a) }"
-    assert emu.run_model(dev, model_of(text), {"x": floats(16384)}, smc=False).report.peak_bytes["ddr"] == 4 * 64 * KIB
+    assert apart(dev, model_of(text), {"x": floats(16384)}, smc=False).report.peak_bytes["ddr"] == 4 * 64 * KIB
 
 
 def test_intermediates_stay_in_the_smc_unless_that_is_switched_off(dev, model_of, floats):
     model, inputs = chain(model_of, 4), {"t0": floats(16384)}
-    on, off = (emu.run_model(dev, model, inputs, smc=smc) for smc in (True, False))
+    on, off = (apart(dev, model, inputs, smc=smc) for smc in (True, False))
     assert_array_equal(on.output["t4"], off.output["t4"])
     assert (on.report.ddr_write_bytes, on.report.smc_write_bytes) == (64 * KIB, 3 * 64 * KIB)
     assert (off.report.ddr_write_bytes, off.report.smc_write_bytes) == (4 * 64 * KIB, 0)
@@ -86,7 +91,7 @@ def test_intermediates_stay_in_the_smc_unless_that_is_switched_off(dev, model_of
 
 def test_what_the_smc_cannot_hold_goes_to_ddr(dev, model_of):
     x = np.ones(dev.chip["smc.bytes"] // 4 + 1, np.float32)
-    report = emu.run_model(dev, model_of("(float[n] x) => (y) { a = Relu(x) y = Relu(a) }"), {"x": x}).report
+    report = apart(dev, model_of("(float[n] x) => (y) { a = Relu(x) y = Relu(a) }"), {"x": x}).report
     assert (report.ddr_write_bytes, report.smc_write_bytes) == (2 * x.nbytes, 0)
 
 
@@ -160,7 +165,7 @@ def test_a_model_that_changes_is_read_again(dev, model_of, floats, tmp_path, as_
 
 def test_progress_counts_the_steps(dev, model_of, floats):
     told = []
-    emu.run_model(dev, chain(model_of, 2), {"t0": floats(16384)}, progress=lambda *each: told.append(each))
+    apart(dev, chain(model_of, 2), {"t0": floats(16384)}, progress=lambda *each: told.append(each))
     assert told[-3:] == [("Running", done, 2) for done in range(3)]
 
 
