@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 import signal
-import threading
 from contextvars import ContextVar
 
 from emu.cli.terminal import FAILED, SIGNALLED, notify
-from emu.runtime.crash import CRASHES, describe_crash, leave_to_parent, signal_name
+from emu.runtime.crash import CRASHES, describe_crash, signal_name
+from emu.runtime.processes import Child
 
 isolating_runs = ContextVar("isolating_runs", default=False)
 """Whether a command may fork for its runs. Called inside another program, whose threads it would lose, it may not."""
@@ -22,25 +22,16 @@ def continue_in_child() -> int:
     interrupt = signal.SIGUSR1
     signal.signal(interrupt, signal.default_int_handler)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if it is ignored, a child leaves no status
-    lifeline, held = os.pipe()
     earlier_mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-    child = os.fork()
-    if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
-        signal.signal(signal.SIGINT, lambda *_: os.kill(child, interrupt) if child else None)
+    child = Child()
+    if child.pid and signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
+        signal.signal(signal.SIGINT, lambda *_: os.kill(child.pid, interrupt))
     signal.pthread_sigmask(signal.SIG_SETMASK, earlier_mask)
-    if not child:
-        os.close(held)
-        leave_to_parent()
-        threading.Thread(target=_end_with_parent, args=(lifeline,), daemon=True).start()
+    if not child.pid:
         return interrupt
-    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    status = child.wait()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     if signal_name(status) in (*CRASHES, "SIGKILL"):
         notify(f"fault: {describe_crash(status)}")
         status = FAILED
     os._exit(status if status >= 0 else SIGNALLED - status)
-
-
-def _end_with_parent(lifeline: int) -> None:
-    os.read(lifeline, 1)
-    os.kill(os.getpid(), signal.SIGKILL)

@@ -12,7 +12,6 @@ import logging
 import multiprocessing
 import multiprocessing.connection
 import os
-import signal
 import subprocess
 import sys
 import warnings
@@ -25,6 +24,7 @@ from emu.compiler.cache import can_keep, log
 from emu.compiler.decorators import DISABLED
 from emu.compiler.libraries import between_compilations
 from emu.runtime.kernel import Kernel
+from emu.runtime.processes import Worker
 from emu.timing.engine import replay
 
 _TIME_AN_EMPTY_JOB = "import sys; sys.path[:0] = sys.argv[1:]; import emu\nwith emu.Device().job(): pass"
@@ -60,9 +60,9 @@ def kernels(
     if not missing:
         return
 
-    def compile_one(place: int) -> None:
+    def compile_one(index: int) -> None:
         with contextlib.suppress(Exception):
-            missing[place][0].entry(missing[place][1], checked)
+            missing[index][0].entry(missing[index][1], checked)
 
     start()
     log.info("compiling %d kernels", len(missing))
@@ -75,50 +75,34 @@ def kernels(
             progress("Compiling", done, len(missing))
 
 
-def _in_workers(call: Callable[[int], None], tasks: int, workers: int) -> Iterator[None]:
-    """Yields as each task ends. A worker is sent the next as it reports the last, and ends when its pipe closes."""
-    context, waiting = multiprocessing.get_context("fork"), list(reversed(range(tasks)))
-    processes = []
-    pipes: list[Any] = []
+def _in_workers(call: Callable[[int], None], tasks: int, count: int) -> Iterator[None]:
+    """Yields as each task ends. A worker is sent the next as it reports the last."""
+
+    def quietly(task: int) -> None:
+        logging.disable()  # the terminal is the parent's
+        warnings.simplefilter("ignore")
+        call(task)
+
+    waiting = list(reversed(range(tasks)))
+    workers: list[Worker] = []
+    busy: list[Any] = []
     try:
-        with contextlib.suppress(OSError), between_compilations(), warnings.catch_warnings(action="ignore"):
-            for _ in range(workers):
-                ours, theirs = context.Pipe()
-                process = context.Process(target=_serve, args=(call, theirs, [ours, *pipes]), daemon=True)
-                process.start()
-                processes.append(process)
-                theirs.close()
-                ours.send(waiting.pop())
-                pipes.append(ours)
-        while pipes:
-            pipe: Any = multiprocessing.connection.wait(pipes)[0]
+        with contextlib.suppress(OSError), between_compilations():
+            for _ in range(count):
+                workers.append(worker := Worker(quietly))
+                worker.pipe.send(waiting.pop())
+                busy.append(worker.pipe)
+        while busy:
+            pipe: Any = multiprocessing.connection.wait(busy)[0]
             try:
                 pipe.recv()
                 yield
                 pipe.send(waiting.pop())
             except (EOFError, OSError, IndexError):
-                pipes.remove(pipe)
-                pipe.close()
+                busy.remove(pipe)
     finally:
-        for process in processes:
-            process.kill()
-            process.join()
-
-
-def _serve(call: Callable[[int], None], pipe: Any, parents_ends: list[Any]) -> None:
-    """Ctrl-C and the terminal are the parent's, whose other threads may have held their locks at the fork."""
-    try:
-        signal.set_wakeup_fd(-1)
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
-        logging.disable()
-        warnings.simplefilter("ignore")
-        for end in parents_ends:
-            end.close()
-        while True:
-            call(pipe.recv())
-            pipe.send(None)
-    finally:
-        os._exit(0)
+        for worker in workers:
+            worker.kill()
 
 
 def wait() -> None:
