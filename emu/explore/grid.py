@@ -32,7 +32,7 @@ def listed(values: Any, name: str, parse: Callable[[Any], Any]) -> list[Any]:
     members = list(itertools.islice(values, MAX_CANDIDATES + 1)) if several else [values]
     if not members:
         raise EmuError(f"{name} lists nothing. Give a value, or leave it out.")
-    _require_few(len(members), "more than " * (len(members) > MAX_CANDIDATES))
+    _require_few(len(members), "more than " if len(members) > MAX_CANDIDATES else "")
     return list(dict.fromkeys(None if member is None else parse(member) for member in members))
 
 

@@ -10,12 +10,12 @@ from typing import Any
 
 from emu.errors import EmuError
 from emu.explore.grid import Choices, combinations
-from emu.explore.search import Meter, Search, Trial
+from emu.explore.search import RunCounter, Search, Trial
 from emu.explore.study import Bench, Knobs
 from emu.runtime.tiling import Tiling
 
-Places = tuple[int, ...]
-"""For each knob, the place of a value among those to try."""
+Setting = tuple[int, ...]
+"""For each knob, the index of a value among those to try."""
 _FINALISTS = 3
 """The quickest settings, which get every schedule: it decides whose blocks the cores share, and so can reorder them."""
 
@@ -24,11 +24,11 @@ class KnobSearch:
     """From the operator's own setting it turns one knob a notch at a time, and two at once where that is stuck."""
 
     def __init__(
-        self, bench: Bench, core_mask: int, choices: Choices, given: Mapping[str, Sequence[Any]], meter: Meter
+        self, bench: Bench, core_mask: int, choices: Choices, given: Mapping[str, Sequence[Any]], counter: RunCounter
     ) -> None:
         self._values = {**bench.operator.knobs, **given}
         self._searches: dict[Knobs, Search] = {}
-        self._new = lambda knobs: Search(bench.turned(knobs), core_mask, choices, meter)
+        self._new = lambda knobs: Search(bench.with_knobs(knobs), core_mask, choices, counter)
         self._own: Knobs = tuple((name, values[0]) for name, values in given.items())
         self._start = Tiling(*(values[0] for values in vars(choices).values()))
 
@@ -59,25 +59,25 @@ class KnobSearch:
                 self.at(knobs).explore(budget)
         else:
             used = (own.report.parameters or {}) if own else {}
-            places = tuple(_nearest(values, used.get(name)) for name, values in self._values.items())
-            if own and all(used[name] == value for name, value in self._knobs(places)):
-                self._searches[self._knobs(places)] = self._searches[self._own]
-            self._climb(places, budget)
+            setting = tuple(_nearest(values, used.get(name)) for name, values in self._values.items())
+            if own and all(used[name] == value for name, value in self._knobs(setting)):
+                self._searches[self._knobs(setting)] = self._searches[self._own]
+            self._search_from(setting, budget)
 
-    def _climb(self, places: Places, budget: float) -> None:
+    def _search_from(self, setting: Setting, budget: float) -> None:
         """A block as long as its axis may be loaded only once. That best lies beyond worse ones, so each knob also
         gets a descent at its last value.
         """
-        ends = [self._descend(self._fitting(places), self._start)]
+        ends = [self._descend(self._fitting(setting), self._start)]
         for knob, values in enumerate(self._values.values()):
             if len(values) > 2 and self._work < budget / 2:
-                corner = tuple((len(values) - 1) * (other == knob) for other in range(len(places)))
+                corner = tuple(len(values) - 1 if other == knob else 0 for other in range(len(setting)))
                 ends.append(self._descend(corner, self._start, held=knob))
-        places = self._descend(min(ends, key=lambda end: self._cycles(end, self._start)), self._start)
-        (search := self.at(self._knobs(places))).explore(budget)
+        setting = self._descend(min(ends, key=lambda end: self._cycles(end, self._start)), self._start)
+        (search := self.at(self._knobs(setting))).explore(budget)
         if search.trials:
-            self._descend(places, replace(self._start, schedule=search.best.tiling.schedule))
-            self._descend(places, search.best.asked)
+            self._descend(setting, replace(self._start, schedule=search.best.tiling.schedule))
+            self._descend(setting, search.best.asked)
         ran = (each for each in dict.fromkeys(self._searches.values()) if each.trials)
         for each in sorted(ran, key=lambda each: each.best.report.cycles)[:_FINALISTS]:
             each.try_schedules()
@@ -86,46 +86,48 @@ class KnobSearch:
     def _work(self) -> int:
         return sum(search.work for search in set(self._searches.values()))
 
-    def _knobs(self, places: Places) -> Knobs:
-        return tuple((name, values[place]) for (name, values), place in zip(self._values.items(), places, strict=True))
+    def _knobs(self, setting: Setting) -> Knobs:
+        return tuple((name, values[index]) for (name, values), index in zip(self._values.items(), setting, strict=True))
 
-    def _cycles(self, places: Places, tiling: Tiling) -> float:
-        trial = self.at(self._knobs(places)).attempt(tiling)
+    def _cycles(self, setting: Setting, tiling: Tiling) -> float:
+        trial = self.at(self._knobs(setting)).attempt(tiling)
         return trial.report.cycles if trial else math.inf
 
-    def _fitting(self, places: Places) -> Places:
-        """These, unless they are refused. The smallest values are the likeliest to fit."""
-        if self._cycles(places, self._start) < math.inf:
-            return places
+    def _fitting(self, setting: Setting) -> Setting:
+        """This one, unless it is refused. The smallest values are the likeliest to fit."""
+        if self._cycles(setting, self._start) < math.inf:
+            return setting
         every = itertools.product(*(range(len(values)) for values in self._values.values()))
-        return next((each for each in sorted(every, key=sum) if self._cycles(each, self._start) < math.inf), places)
+        return next((each for each in sorted(every, key=sum) if self._cycles(each, self._start) < math.inf), setting)
 
-    def _descend(self, places: Places, tiling: Tiling, held: int | None = None) -> Places:
+    def _descend(self, setting: Setting, tiling: Tiling, held: int | None = None) -> Setting:
         last = None
         while True:
-            cycles = self._cycles(places, tiling)
-            moves = (near for near in self._near(places, last) if held is None or near[held] == places[held])
+            cycles = self._cycles(setting, tiling)
+            moves = (near for near in self._neighbours(setting, last) if held is None or near[held] == setting[held])
             if (better := next((near for near in moves if self._cycles(near, tiling) < cycles), None)) is None:
-                return places
-            places, last = better, tuple(new - old for new, old in zip(better, places, strict=True))
+                return setting
+            setting, last = better, tuple(new - old for new, old in zip(better, setting, strict=True))
 
-    def _near(self, places: Places, last: Places | None) -> Iterator[Places]:
-        """On in the last direction first. Knobs share L2, so a pair moves in opposite directions."""
-        count, lengths = len(places), [len(values) for values in self._values.values()]
-        units = [tuple(sign * (knob == turned) for knob in range(count)) for sign in (1, -1) for turned in range(count)]
-        pairs = [
-            tuple((knob == up) - (knob == down) for knob in range(count))
-            for up, down in itertools.permutations(range(count), 2)
-        ]
-        for turn in (*[last] * bool(last), *units, *pairs):
-            near = tuple(place + step for place, step in zip(places, turn or (), strict=True))
-            if all(0 <= place < length for place, length in zip(near, lengths, strict=True)):
-                yield near
+    def _neighbours(self, setting: Setting, last_move: Setting | None) -> Iterator[Setting]:
+        """The last move is tried again first. Knobs share L2, so a pair of them moves in opposite directions."""
+        knobs, lengths = range(len(setting)), [len(values) for values in self._values.values()]
+
+        def move(steps: dict[int, int]) -> Setting:
+            return tuple(steps.get(knob, 0) for knob in knobs)
+
+        moves = [last_move] if last_move else []
+        moves += [move({knob: step}) for step in (1, -1) for knob in knobs]
+        moves += [move({up: 1, down: -1}) for up, down in itertools.permutations(knobs, 2)]
+        for steps in moves:
+            neighbour = tuple(index + step for index, step in zip(setting, steps, strict=True))
+            if all(0 <= index < length for index, length in zip(neighbour, lengths, strict=True)):
+                yield neighbour
 
 
 def _nearest(values: Sequence[Any], value: Any) -> int:
     if value in values:
         return values.index(value)
     if all(isinstance(each, int | float) for each in (*values, value)):
-        return min(range(len(values)), key=lambda place: abs(values[place] - value) / (abs(values[place]) + abs(value)))
+        return min(range(len(values)), key=lambda index: abs(values[index] - value) / (abs(values[index]) + abs(value)))
     return len(values) // 2

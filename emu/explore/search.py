@@ -38,7 +38,7 @@ class Trial(NamedTuple):
 
 
 @dataclass
-class Meter:
+class RunCounter:
     """Is told of each run, by all the searches of one tuning."""
 
     progress: Callable[[int, int | None], None] | None = None
@@ -53,12 +53,12 @@ class Meter:
 class Search:
     """Best first: it tries what differs in one field from the quickest tiling whose neighbours it has not tried."""
 
-    def __init__(self, bench: Bench, core_mask: int, choices: Choices, meter: Meter) -> None:
+    def __init__(self, bench: Bench, core_mask: int, choices: Choices, counter: RunCounter) -> None:
         self.trials: dict[Tiling, Trial] = {}
         """By the tiling that ran."""
         self.refusal: EmuError | None = None
         self.work = 0
-        self._bench, self._core_mask, self._meter = bench, core_mask, meter
+        self._bench, self._core_mask, self._counter = bench, core_mask, counter
         self._seen: dict[Tiling, Trial | None] = {}
         self._ignored: dict[str, Any] = {}
         self._expanded: set[Tiling] = set()
@@ -92,7 +92,7 @@ class Search:
                 return None
             moved = run.report.ddr_read_bytes + run.report.ddr_write_bytes
             self.work += _RUN_WORK + moved + _EVENT_WORK * len(run.log.events)
-            self._meter.tick()
+            self._counter.tick()
             if ignored := [name for name in run.ignored if not vars(self._start)[name]]:
                 self._ignored |= dict.fromkeys(ignored)  # the search set these, so the user needs no warning of them
                 run.report.warnings = [

@@ -91,7 +91,7 @@ class Study:
 
     def row(self, candidate: Candidate) -> Row:
         try:
-            bench = self.bench(candidate.chip, candidate.dtype).turned(candidate.knobs)
+            bench = self.bench(candidate.chip, candidate.dtype).with_knobs(candidate.knobs)
             return Row(candidate, bench.verified(candidate.core_mask, candidate.tiling).report)
         except EmuError as error:
             return Row(candidate, None, str(error), isinstance(error, KernelFault | WrongOutput))
@@ -120,7 +120,7 @@ class Bench:
         self.operator = replace(study.operator, prepare=prepare_once, indices=study.operator.index_inputs(self._kwargs))
         self._judge = cache(lambda: self.operator.judge(chip, *self._args, **self._kwargs))
 
-    def turned(self, knobs: Knobs) -> Bench:
+    def with_knobs(self, knobs: Knobs) -> Bench:
         """The same, with those values for knobs."""
         bench = copy.copy(self)
         bench.knobs = knobs

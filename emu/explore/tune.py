@@ -11,7 +11,7 @@ from emu.chips import masks
 from emu.errors import EmuError
 from emu.explore.grid import Choices, chips_in, dtypes_in, masks_in, take_knobs
 from emu.explore.knobs import KnobSearch
-from emu.explore.search import Meter, Search, Trial
+from emu.explore.search import RunCounter, Search, Trial
 from emu.explore.study import Bench, Study
 from emu.operators.declare import Operator
 from emu.operators.registry import find_operator
@@ -23,6 +23,8 @@ from emu.values.display import Displayable
 NEAR = 1.05
 """Fewer cores will do if they take at most this much of the best's time."""
 TIE = 1.01
+_GAIN_PER_RISK = 3
+"""All figures are unlikely to lie at one end of their ranges, but a gain must be this many times the loss there."""
 _WORK = 7e9
 """Of a search: a hundred passes over 64 MiB."""
 _WORTH_A_SEARCH = 1.12
@@ -158,16 +160,16 @@ def tune_study(
     asked = _one(masks_in(core_mask), "mask")
     mask, warnings = replace(study.options, core_mask=asked).mask_on(bench.chip)
     choices.tilings()  # refuses too many
-    meter = Meter(progress)
+    counter = RunCounter(progress)
 
-    search = KnobSearch(bench, mask, choices, knobs, meter)
+    search = KnobSearch(bench, mask, choices, knobs, counter)
     search.explore(math.inf if exhaustive else _WORK)
     if not (allowed := search.trials):
         raise search.refusal or EmuError("No tiling ran.")
     tried = sorted((trial.report for trial in allowed), key=lambda report: report.cycles)
     default = search.default()
     best = choose(allowed, default)
-    fewest = _fewest_cores(bench := bench.turned(best.knobs), best, tried, choices, meter)
+    fewest = _fewest_cores(bench := bench.with_knobs(best.knobs), best, tried, choices, counter)
     for trial in (best,) if fewest is best else (best, fewest):
         bench.verified(trial.report.core_mask, trial.asked)
     return Tuning(
@@ -178,14 +180,14 @@ def tune_study(
         _end(best.report, tried, lambda report: report.cycles_high),
         tried,
         study.operator,
-        meter.runs,
+        counter.runs,
     )
 
 
 def choose(trials: list[Trial], default: Trial | None) -> Trial:
     """Of the near ties for quickest, the one that is quickest at the worst figures.
 
-    If the default is among the trials, only a tiling that gains on it across the figures' ranges can replace it.
+    If the default is among the trials, only a tiling whose gain on it outweighs its risk can replace it.
     """
     if default is not None and default in trials:
         trials = [trial for trial in trials if _gains(trial.report, default.report)] or [default]
@@ -195,9 +197,12 @@ def choose(trials: list[Trial], default: Trial | None) -> Trial:
 
 
 def _gains(report: Report, default: Report) -> bool:
-    """More than a tie as the figures are, and no worse than a tie at either end of their ranges."""
-    at_ends = report.cycles_low <= TIE * default.cycles_low and report.cycles_high <= TIE * default.cycles_high
-    return at_ends and TIE * report.cycles < default.cycles
+    """True if it gains more than a tie, and what it may lose at either end of the ranges is small beside that."""
+    if TIE * report.cycles >= default.cycles:
+        return False
+    gain = 1 - report.cycles / default.cycles
+    allowed = max(TIE, 1 + gain / _GAIN_PER_RISK)
+    return report.cycles_low <= allowed * default.cycles_low and report.cycles_high <= allowed * default.cycles_high
 
 
 def _one(values: list[Any], name: str) -> Any:
@@ -213,14 +218,14 @@ def _end(best: Report, tried: list[Report], cycles: Callable[[Report], int]) -> 
     return End(cycles(best), winner.tiling, cycles(winner))
 
 
-def _fewest_cores(bench: Bench, best: Trial, tried: list[Report], choices: Choices, meter: Meter) -> Trial:
+def _fewest_cores(bench: Bench, best: Trial, tried: list[Report], choices: Choices, counter: RunCounter) -> Trial:
     """Each count of cores gets a search of its own, unless they could not move the bytes or do the work in time."""
     cores, goal = masks.cores_of(best.report.core_mask), NEAR * best.report.cycles
     least_bytes = min(report.ddr_read_bytes + report.ddr_write_bytes for report in tried)
     fewest_channels = math.ceil(0.9 * least_bytes / bench.chip["dma.bytes_per_cycle"] / goal) if goal else 1
     computing = min(sum(core.compute_cycles for core in report.cores) for report in tried)
     for count in range(max(fewest_channels, math.ceil(0.9 * computing / goal) if goal else 1, 1), len(cores)):
-        search = Search(bench, sum(1 << core for core in cores[:count]), choices, meter)
+        search = Search(bench, sum(1 << core for core in cores[:count]), choices, counter)
         search.attempt(best.tiling)
         search.explore(0)
         if search.trials and search.best.report.cycles <= _WORTH_A_SEARCH * goal:

@@ -26,7 +26,7 @@ def verdict(tuning: Tuning) -> Group:
     else:
         add_row(grid, "Gain", "The default tiling is refused.")
     if TIE * (quickest := tuning.tried[0]).cycles < best.cycles:
-        doubt = f"{quickest.cycles:,} cycles, but its gain does not hold across the figures' ranges:"
+        doubt = f"{quickest.cycles:,} cycles, but it may lose too much at an end of the figures' ranges:"
         add_row(grid, "Passed over", f"{doubt}\n{tuning.operator.flags_of(quickest)}")
     if tuning.floor_ratio:
         add_row(grid, "Floor", f"{tuning.floor_ratio - 1:.1%} above the floor of {best.floor_cycles:,} cycles")
