@@ -1,12 +1,24 @@
-"""The exceptions that emu raises."""
+"""The exceptions that emu raises, and the escaping that their messages share with all that emu prints."""
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+"""All control characters but the tab and the line feed, and the marks that reverse the direction of text."""
+
+
+def escaped(text: str) -> str:
+    """Names and lines come from users' files, and must not steer the terminal. So those characters are spelt out."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 class EmuError(Exception):
     """A refusal. Its message names the cause and the way out."""
+
+    def __str__(self) -> str:
+        return escaped(super().__str__())
 
 
 class Unsupported(EmuError):
@@ -34,7 +46,7 @@ class KernelFault(EmuError):
         return min(self.cores)
 
     def __str__(self) -> str:
-        return self.message
+        return escaped(self.message)
 
     def __reduce__(self) -> tuple[type[KernelFault], tuple[object, ...]]:
         return type(self), tuple(getattr(self, name) for name in self.__dataclass_fields__)

@@ -97,7 +97,7 @@ def _calibrated(fitted: Fitted, source: str) -> Figure:
 def _held_out(chip: Chip, transfers: list[Transfer]) -> Validation | None:
     """Cross-validation. Repeats of one transfer are left out together, or each would vouch for the others."""
     kinds = [replace(transfer, line=0, cycles=0, min_cycles=None, max_cycles=None) for transfer in transfers]
-    folds = {kind: place % _FOLDS for place, kind in enumerate(dict.fromkeys(kinds))}
+    folds = {kind: index % _FOLDS for index, kind in enumerate(dict.fromkeys(kinds))}
     if len(folds) < 2:
         return None
     predicted: dict[Transfer, int] = {}

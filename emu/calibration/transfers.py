@@ -70,29 +70,29 @@ def read_transfers(path: str | os.PathLike[str], chip: Chip) -> list[Transfer]:
     return [_transfer(line, record, chip, f"{os.fspath(path)}, line {line}") for line, record in records]
 
 
-def _transfer(line: int, record: dict[str, float], chip: Chip, place: str) -> Transfer:
+def _transfer(line: int, record: dict[str, float], chip: Chip, location: str) -> Transfer:
     for column, (least, most) in _COUNTS.items():
         if not (record[column].is_integer() and least <= record[column] <= most):
-            raise EmuError(f"{place}: {column} is {record[column]:g}. Use a whole number from {least} to {most:,}.")
+            raise EmuError(f"{location}: {column} is {record[column]:g}. Use a whole number from {least} to {most:,}.")
     times = {column: record[column] for column in _TIMES if column in record}
     for column, cycles in times.items():
         if not (1 if column == "cycles" else 0) <= cycles < 2**63:
-            raise EmuError(f"{place}: {column} is {cycles:g}. Give the time as a positive number of core cycles.")
+            raise EmuError(f"{location}: {column} is {cycles:g}. Give the time as a positive number of core cycles.")
     if (setup := record.get("includes_setup", 0)) not in (0, 1):
-        raise EmuError(f"{place}: includes_setup is {setup:g}. Use 1 if cycles has the DMA's set-up in it, else 0.")
+        raise EmuError(f"{location}: includes_setup is {setup:g}. Use 1 if cycles has the DMA's set-up in it, else 0.")
 
     counts = {column: int(record[column]) for column in _COUNTS}
     if not 1 <= (streams := counts["readers"] + counts["writers"]) <= chip.cores:
         raise EmuError(
-            f"{place} has {streams} readers and writers, and {chip.name} runs 1 to {chip.cores}, one a core. "
+            f"{location} has {streams} readers and writers, and {chip.name} runs 1 to {chip.cores}, one a core. "
             "Remove the row, or name the chip that it was timed on."
         )
     if counts["rows"] > 1 and counts["stride_bytes"] < counts["row_bytes"]:
         raise EmuError(
-            f"{place}: rows of {counts['row_bytes']:,} bytes overlap at a stride of {counts['stride_bytes']:,}. "
+            f"{location}: rows of {counts['row_bytes']:,} bytes overlap at a stride of {counts['stride_bytes']:,}. "
             "Give stride_bytes from one row's start to the next row's start."
         )
     if counts["rows"] * counts["row_bytes"] > MAX_TENSOR_BYTES:
-        raise EmuError(f"{place}: a stream moves over {MAX_TENSOR_BYTES:,} bytes. Time a smaller transfer.")
+        raise EmuError(f"{location}: a stream moves over {MAX_TENSOR_BYTES:,} bytes. Time a smaller transfer.")
     plain = {column: int(cycles) if cycles.is_integer() else cycles for column, cycles in times.items()}
     return Transfer(line, **counts, **plain, includes_setup=bool(setup))  # type: ignore[arg-type]

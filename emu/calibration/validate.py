@@ -50,7 +50,7 @@ def score(chip: Chip, transfers: Sequence[Transfer], predicted: Sequence[int]) -
         for transfer, cycles in zip(transfers, predicted, strict=True)
     ]
     errors = np.abs([row["error"] for row in rows])
-    worst = [rows[place] for place in np.argsort(-errors, kind="stable")[:_WORST_ROWS]]
+    worst = [rows[index] for index in np.argsort(-errors, kind="stable")[:_WORST_ROWS]]
     summaries = errors.mean(), np.percentile(errors, 90), errors.max()
     mean, p90, most = map(float, summaries)
     return Validation(chip.name, chip.digest, mean, p90, most, worst, rows)

@@ -98,7 +98,7 @@ class CaseCall:
             return None
         params = self._case["params"]
         if name not in self._constants:
-            made = [self._drawn(name, place, tensor) for place, tensor in enumerate(members(entry))]
+            made = [self._drawn(name, index, tensor) for index, tensor in enumerate(members(entry))]
         elif name not in params:
             raise EmuError(f"params.{name} is missing, and it is the value of the constant input {name}. Add it.")
         else:
@@ -108,10 +108,10 @@ class CaseCall:
             made = list(map(partial(_constant, name), values, members(entry)))
         return made if isinstance(entry, list) else made[0]
 
-    def _drawn(self, name: str, place: int, tensor: TensorFields) -> NDArray[Any]:
+    def _drawn(self, name: str, index: int, tensor: TensorFields) -> NDArray[Any]:
         hook, params = self._hooks.normal.get(name), self._case["params"]
         return make_values(
-            seeded(self._case["id"], name, place),
+            seeded(self._case["id"], name, index),
             tuple(tensor["shape"]),
             _dtype(tensor["dtype"]),
             tensor.get("_data_range", NORMAL),

@@ -83,14 +83,14 @@ def undeclared_output(operator: Operator, case: Case, output: Any) -> str | None
         return None  # `merge` has left the template's shapes in it, and said so
     for name, entry in outputs_of(case).items():
         for tensor in members(entry):
-            fits = [place for place, array in enumerate(results) if _fits(array, tensor, hooks.outputs_vary)]
+            fits = [index for index, array in enumerate(results) if _fits(array, tensor, hooks.outputs_vary)]
             if not fits:
                 found = ", ".join(f"{list(array.shape)} {array.dtype.name}" for array in results) or "no more outputs"
                 return (
                     f"tensors.outputs.{name} is declared as {tensor['shape']} {tensor['dtype']}, but the result has "
                     f"{found}. Correct the case; a shape that is only a bound needs CaseHooks(outputs_vary=True)."
                 )
-            del results[max(fits, key=lambda place: results[place].size)]
+            del results[max(fits, key=lambda index: results[index].size)]
     return None
 
 

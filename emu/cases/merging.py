@@ -78,10 +78,10 @@ def _read_network(file: Path) -> tuple[dict[str, Any], list[str]]:
     if not file.exists():
         return {"cases": []}, [f"{file} is missing, so the suite has no network cases."]
     suite = read_suite(file)
-    strays = [case["id"] for case in suite["cases"] if case["params"].get("_group") != layout.NETWORK_GROUP]
-    more = f" and {len(strays) - 1} more" * (len(strays) > 1)
+    unmarked = [case["id"] for case in suite["cases"] if case["params"].get("_group") != layout.NETWORK_GROUP]
+    more = f" and {len(unmarked) - 1} more" if len(unmarked) > 1 else ""
     warning = 'params._group is not "network", so expand will take it for a path case.'
-    return suite, [f"{file}, case {first}{more}: {warning}" for first in strays[:1]]
+    return suite, [f"{file}, case {first}{more}: {warning}" for first in unmarked[:1]]
 
 
 def _operator(op: str | Operator | None) -> Operator | None:

@@ -61,8 +61,8 @@ def read_model(path: Path) -> Model:
 def _parts(kind: type[_Part], entries: list[Any], side: str) -> Iterator[tuple[Any, _Part, str]]:
     """Each input or output as given and as checked, and where it is."""
     names = set()
-    for place, given in enumerate(entries):
-        where = f"{side} {given['name']}" if isinstance(given, dict) and "name" in given else f"{side}s[{place}]"
+    for index, given in enumerate(entries):
+        where = f"{side} {given['name']}" if isinstance(given, dict) and "name" in given else f"{side}s[{index}]"
         part = checked(kind, given, where)
         if part.name in names:
             raise EmuError(f"{where}: name is a duplicate. Give each its own.")

@@ -22,9 +22,9 @@ def read_suite(path: Path, tensor_schema: type[schema.TensorSchema] = schema.Ten
         raise EmuError(f'{path} {found}. emu reads {{"cases": [{{"id", "params", "tensors"}}, ...]}}: convert it.')
     checked(schema.SuiteFile, suite, str(path))
     ids: set[str] = set()
-    for place, case in enumerate(suite["cases"]):
+    for index, case in enumerate(suite["cases"]):
         named = isinstance(case, dict) and isinstance(case.get("id"), str) and case["id"]
-        where = f"{path}, case {named}" if named else f"{path}, cases[{place}]"
+        where = f"{path}, case {named}" if named else f"{path}, cases[{index}]"
         checked(schema.Case, case, where)
         claim_id(ids, case["id"], path)
         for side in ("inputs", "outputs"):

@@ -78,7 +78,9 @@ def run(
         earlier.require_any(set(distinct))
     runs = list(distinct.values())
 
-    command = ["emu", "cases", "run", str(file), "--op", _spelling(op)] + ["--check"] * check
+    command = ["emu", "cases", "run", str(file), "--op", _spelling(op)]
+    if check:
+        command.append("--check")
     if chip is not None:
         command += ["--chip", chip.name if isinstance(chip, Chip) else os.fspath(chip)]
     done: dict[int, Outcome] = {}
@@ -106,8 +108,8 @@ def _chosen(file: Path, ids: list[str], sample: int | None, seed: int) -> list[C
         return cases
     if whole(sample, "sample") < 1:
         raise EmuError(f"sample is {sample}. Ask for 1 case or more.")
-    places = random.Random(whole(seed, "seed")).sample(range(len(cases)), min(sample, len(cases)))
-    return [cases[place] for place in sorted(places)]
+    indices = random.Random(whole(seed, "seed")).sample(range(len(cases)), min(sample, len(cases)))
+    return [cases[index] for index in sorted(indices)]
 
 
 def _spelling(op: str | Operator) -> str:

@@ -85,7 +85,7 @@ _Checked = TypeVar("_Checked", bound=Object)
 
 
 def checked(schema: type[_Checked], value: Any, where: str, field: str = "") -> _Checked:
-    """`where` names the file and the case, and `field` the place of `value` in it."""
+    """`where` names the file and the case, and `field` the path to `value` in it."""
     try:
         return schema.model_validate(value)
     except ValidationError as error:

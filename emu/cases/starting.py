@@ -88,5 +88,5 @@ def _case(operator: Operator, shape: Any, parameters: dict[str, Any], **fields: 
     stated |= {
         name: inputs[name].tolist() for name in operator.index_inputs(parameters) if inputs[name].dtype.kind in "iu"
     }
-    outputs = {"output" if len(results) == 1 else f"output_{place}": entry(each) for place, each in enumerate(results)}
+    outputs = {"output" if len(results) == 1 else f"output_{index}": entry(each) for index, each in enumerate(results)}
     return new_case({name: entry(value) for name, value in inputs.items()}, outputs, plain(stated) | fields)

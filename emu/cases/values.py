@@ -37,23 +37,23 @@ def make_values(
     """`normal` is the operator's own meaning of that label."""
     if not math.prod(shape):
         return np.empty(shape, dtype)
-    room = _Room(dtype, domain)
+    allowed = _AllowedRange(dtype, domain)
     if normal and label in _NORMAL_LABELS:
         values = np.array(normal(rng, shape, dtype), dtype, order="C").reshape(shape)
     else:
         values = np.zeros(shape, dtype)
         for _, block in dtypes.blocks(values):
-            _fill(block, rng, label, room)
+            _fill(block, rng, label, allowed)
     if domain:
         for _, block in dtypes.blocks(values):
-            room.confine(block)
+            allowed.confine(block)
     if label in ("with_inf", "with_nan") and label not in barred(domain):
         floats = {"with_inf": math.inf, "with_nan": math.nan}
-        values.flat[0] = floats[label] if dtype.kind in "fc" else room.high if label == "with_inf" else room.low
+        values.flat[0] = floats[label] if dtype.kind in "fc" else allowed.high if label == "with_inf" else allowed.low
     return values
 
 
-class _Room:
+class _AllowedRange:
     """The finite values that both a dtype and a domain hold. Of a complex number, it bounds each part."""
 
     def __init__(self, dtype: np.dtype[Any], domain: Domain | None) -> None:
@@ -76,7 +76,7 @@ class _Room:
             raise EmuError(f"{dtypes.name_of(dtype)} has no value in the domain {domain}. Widen one of them.")
 
     def within(self, first: Any, last: Any) -> tuple[Any, Any]:
-        """What there is room for of this span, or else the nearest value."""
+        """What there is allowed for of this span, or else the nearest value."""
         low, high = (self.low, self.high) if self.whole else (float(self.low), float(self.high))
         return min(max(first, low), high), max(min(last, high), low)
 
@@ -100,31 +100,31 @@ def _parts(block: NDArray[Any]) -> list[NDArray[Any]]:
     return [block.real, block.imag] if block.dtype.kind == "c" else [block]
 
 
-def _fill(block: NDArray[Any], rng: np.random.Generator, label: str, room: _Room) -> None:
-    constants = {"zero": 0, "all_ones": 1, "tiny_pos": 1 if room.whole else 1e-6, "extreme": room.high}
+def _fill(block: NDArray[Any], rng: np.random.Generator, label: str, allowed: _AllowedRange) -> None:
+    constants = {"zero": 0, "all_ones": 1, "tiny_pos": 1 if allowed.whole else 1e-6, "extreme": allowed.high}
     if label in constants:
         for part in _parts(block)[: 1 if label == "all_ones" else 2]:
             part[:] = constants[label]
-    elif room.whole:
-        first, last = room.within(*_WHOLE_SPANS.get(label, _WHOLE_SPANS[NORMAL]))
+    elif allowed.whole:
+        first, last = allowed.within(*_WHOLE_SPANS.get(label, _WHOLE_SPANS[NORMAL]))
         if label in _NORMAL_LABELS and first == last:  # the domain lies to one side: start from its near end
-            first, last = room.within(first - 200, last + 200)
+            first, last = allowed.within(first - 200, last + 200)
         block[:] = rng.integers(first, last, block.size, block.dtype.type, endpoint=True)
     else:
         for part in _parts(block):
             if label in _FLOAT_SPANS:
-                part[:] = rng.uniform(*room.within(*_FLOAT_SPANS[label]), part.size)
+                part[:] = rng.uniform(*allowed.within(*_FLOAT_SPANS[label]), part.size)
             else:
-                part[:] = _normal_floats(rng, part.size, room)
+                part[:] = _normal_floats(rng, part.size, allowed)
 
 
-def _normal_floats(rng: np.random.Generator, size: int, room: _Room) -> NDArray[np.float64]:
+def _normal_floats(rng: np.random.Generator, size: int, allowed: _AllowedRange) -> NDArray[np.float64]:
     """Values outside the domain are moved well into it: clipped, most could end up equal."""
-    values, (low, high) = rng.standard_normal(size), room.within(*room.span)
+    values, (low, high) = rng.standard_normal(size), allowed.within(*allowed.span)
     outside = (values < low) | (values > high)
-    if all(map(math.isfinite, room.span)):
+    if all(map(math.isfinite, allowed.span)):
         share = rng.random(np.count_nonzero(outside))
         values[outside] = low * (1 - share) + high * share
     else:
-        values[outside] = low + abs(values[outside]) if math.isfinite(room.span[0]) else high - abs(values[outside])
+        values[outside] = low + abs(values[outside]) if math.isfinite(allowed.span[0]) else high - abs(values[outside])
     return values.clip(low, high)

@@ -65,10 +65,10 @@ def _cuts(template: Case, model: Model) -> Iterator[_Cut]:
 
 def _list_cuts(name: str, shapes: list[list[int]]) -> Iterator[_Cut]:
     """A member that is taken twice repeats its shapes, and so is dropped later."""
-    if places := [place for place, shape in enumerate(shapes) if shape]:
-        for which, place in (("first", places[0]), ("middle", places[len(places) // 2]), ("last", places[-1])):
-            yield _Cut(f"{name}_{which}", [name], place)
-        highest = max(places, key=lambda place: len(shapes[place]))
+    if indices := [index for index, shape in enumerate(shapes) if shape]:
+        for which, index in (("first", indices[0]), ("middle", indices[len(indices) // 2]), ("last", indices[-1])):
+            yield _Cut(f"{name}_{which}", [name], index)
+        highest = max(indices, key=lambda index: len(shapes[index]))
         if len(shape := shapes[highest]) >= 2:
             yield _Cut(f"{name}_partial", [name], highest, shape.index(max(shape)))
     yield _Cut(f"{name}_all", [name], catch_all=True)
@@ -86,8 +86,8 @@ def _apply(cut: _Cut, inputs: dict[str, Entry], model: Model) -> None:
 
 
 def _zero(entry: Entry, cut: _Cut) -> None:
-    for place, tensor in enumerate(members(entry)):
-        if cut.member in (None, place):
+    for index, tensor in enumerate(members(entry)):
+        if cut.member in (None, index):
             tensor["shape"] = [0 if cut.dimension in (None, d) else size for d, size in enumerate(tensor["shape"])]
 
 

@@ -12,6 +12,7 @@ from typer.core import TyperGroup
 
 from emu.cli.supervisor import continue_in_child, isolating_runs
 from emu.cli.terminal import guarded, prepare_streams, watch_for_interrupts
+from emu.errors import escaped
 from emu.files.claims import protecting_inputs
 from emu.values.version import __version__
 
@@ -31,7 +32,12 @@ class _Commands(TyperGroup):
 
     def invoke(self, ctx: Any) -> Any:
         with guarded(), protecting_inputs():
-            return super().invoke(ctx)
+            try:
+                return super().invoke(ctx)
+            except Exception as error:
+                if hasattr(error, "format_message"):  # the parser's own refusals quote the command line
+                    error.message = escaped(error.message)  # type: ignore[attr-defined]
+                raise
 
 
 def _print_version(asked: bool) -> None:

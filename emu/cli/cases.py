@@ -19,6 +19,7 @@ from emu.chips.masks import parse_mask
 from emu.cli.options import as_command, option
 from emu.cli.supervisor import isolating_runs
 from emu.cli.terminal import FAILED, console, keeping_stdout, notify, print_json, warn
+from emu.errors import escaped
 
 _LOG_EVERY_SECONDS = 10
 _OPERATOR = "An operator's name, or FILE.py:NAME."
@@ -33,7 +34,7 @@ def init(
 ) -> None:
     """Write out an operator's own path cases, network cases and model."""
     for file in cases.init(op, folder, force=force):
-        print(f"Wrote {file}.")
+        print(escaped(f"Wrote {file}."))
 
 
 def merge(

@@ -17,7 +17,7 @@ from emu.cli.run import (
     TraceFlags,
     TraceWidth,
     Zoom,
-    end_if_wrong,
+    conclude_check,
     execute,
 )
 from emu.cli.terminal import keeping_stdout, print_json, warn
@@ -52,7 +52,7 @@ def compare(
     from emu.render import trace
     from emu.runtime.device import Device
 
-    labels, choices = _deal(
+    labels, choices = _flags_of_each_run(
         chip=chip, dtype=workload.dtype, mask=mask, memory=memory, tile_bytes=tile_bytes, schedule=schedule,
         buffers=buffers, algorithm=algorithm, background_gbps=background_gbps,
     )  # fmt: skip
@@ -66,10 +66,11 @@ def compare(
     if as_json:
         print_json([run.report.to_dict() for run in runs])
     flags.show(view, as_json, labels)
-    end_if_wrong(next(filter(None, differences), None))
+    if check:
+        conclude_check(next(filter(None, differences), None), stderr=as_json)
 
 
-def _deal(**flags: str | None) -> tuple[list[str], list[dict[str, str]]]:
+def _flags_of_each_run(**flags: str | None) -> tuple[list[str], list[dict[str, str]]]:
     """For each run, the flags that set it apart, and its value of every flag that was given."""
     values = {
         name: [text] if name == "chip" and os.path.isfile(text) else [word.strip() for word in text.split(",")]
@@ -83,9 +84,9 @@ def _deal(**flags: str | None) -> tuple[list[str], list[dict[str, str]]]:
     if len(counts) > 1:
         given = " and ".join(f"{flag} has {len(words)} values" for flag, words in varied.items())
         raise EmuError(f"{given}. Give each flag one value, or one for each run. `emu sweep` tries all combinations.")
-    places = range(counts.pop())
-    labels = [" ".join(f"{flag} {words[place]}" for flag, words in varied.items()) for place in places]
-    return labels, [{name: words[place % len(words)] for name, words in values.items()} for place in places]
+    runs = range(counts.pop())
+    labels = [" ".join(f"{flag} {words[run]}" for flag, words in varied.items()) for run in runs]
+    return labels, [{name: words[run % len(words)] for name, words in values.items()} for run in runs]
 
 
 def _settings(choice: dict[str, str], check: bool) -> tuple[Options, Request]:

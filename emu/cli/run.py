@@ -71,8 +71,8 @@ class TraceFlags:
         screen.width = self._width or screen.width
         if self.drawn:
             screen.print(trace)
-        for place, label in enumerate(labels if self._limit else ()):
-            screen.print(f"\n{label}" if label else "", trace.events(self._limit, run=place))
+        for index, label in enumerate(labels if self._limit else ()):
+            screen.print(f"\n{label}" if label else "", trace.events(self._limit, run=index))
 
 
 def execute(
@@ -91,10 +91,11 @@ def execute(
     return result, operator.judge(device.chip, **keywords)(result.output) if settings.check else None
 
 
-def end_if_wrong(difference: str | None) -> None:
+def conclude_check(difference: str | None, stderr: bool) -> None:
     if difference:
         notify(f"failed: The output differs from the reference: {difference}.")
         raise typer.Exit(FAILED)
+    console(stderr).print("passed: The output matches the reference, and the checker found no fault.")
 
 
 def run(
@@ -139,9 +140,9 @@ def run(
         result, difference = execute(workload, device, settings, Request(tiling, output_region=output_region))
     arrays = arrays_in(result.output)
     if output:
-        for place, array in enumerate(arrays):
+        for index, array in enumerate(arrays):
             write_array(
-                output if len(arrays) == 1 else output.with_stem(f"{output.stem}_{place}"), array, notify=notify
+                output if len(arrays) == 1 else output.with_stem(f"{output.stem}_{index}"), array, notify=notify
             )
     view = flags.export(result.trace) if flags.wanted else None
     if as_json:
@@ -150,12 +151,15 @@ def run(
     else:
         from emu.render.summary import preview
 
-        console().print(*map(preview, arrays), result.report, *[""] * flags.drawn)
+        console().print(*map(preview, arrays), result.report)
     if profile:
-        console(stderr=as_json).print(*[""] * (not flags.drawn), result.profile, *[""] * flags.drawn)
+        console(stderr=as_json).print("", result.profile)
+    if flags.drawn and (profile or not as_json):
+        console(stderr=as_json).print()
     if view:
         flags.show(view, stderr=as_json)
-    end_if_wrong(difference)
+    if check:
+        conclude_check(difference, stderr=as_json)
 
 
 command = operator_command("run", run, "--mask 0x0f --check --output out.npy --trace")

@@ -18,7 +18,7 @@ import traceback
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from emu.errors import EmuError, KernelFault
+from emu.errors import EmuError, KernelFault, escaped
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -87,17 +87,13 @@ class _SayOnce(logging.Handler):
 
 def console(stderr: bool = False) -> Console:
     """Strings stay text: names from users' files are never read as markup."""
-    from rich.console import Console
+    from emu.values.console import PlainConsole
 
-    class Raising(Console):
-        def on_broken_pipe(self) -> None:
-            raise BrokenPipeError
-
-    return Raising(stderr=stderr, markup=False, highlight=False, emoji=False)
+    return PlainConsole(stderr=stderr, markup=False, highlight=False, emoji=False)
 
 
 def notify(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    print(escaped(message), file=sys.stderr, flush=True)
 
 
 def warn(warnings: Iterable[str]) -> None:

@@ -12,6 +12,7 @@ import emu.cli.options as options
 from emu.cli.options import option
 from emu.cli.terminal import FAILED, console, keeping_stdout, notify, print_json, warn
 from emu.cli.workload import Workload, operator_command
+from emu.errors import escaped
 from emu.runtime.options import Options
 
 
@@ -62,7 +63,7 @@ def tune(
         print_json(tuning.to_dict() | {"command": again})
     else:
         console().print(tuning)
-        print(f"\n{again}")  # not wrapped, so that it can be pasted
+        print(f"\n{escaped(again)}")  # not wrapped, so that it can be pasted
 
 
 def _flags(values: dict[str, Any]) -> list[str]:

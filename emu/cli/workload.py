@@ -102,13 +102,15 @@ def _about(operator: Operator) -> str:
     from emu.operators.inputs import dtypes_of
 
     def described(name: str) -> str:
-        return name + " (one --input each)" * (name in operator.lists) + " (optional)" * (not operator.needs(name))
+        words = f"{name} (one --input each)" if name in operator.lists else name
+        return words if operator.needs(name) else f"{words} (optional)"
 
     facts = {"Inputs": list(map(described, operator.inputs)), "Algorithms": operator.algorithms}
     facts |= {f"On {chip.name}": dtypes_of(chip, operator.kinds) for chip in shipped_chips() if operator.kinds}
     lines = [f"{label}: {', '.join(words)}." for label, words in facts.items() if words]
-    # Click leaves the lines of a paragraph that starts with \b as they are.
-    return "\n".join([inspect.getdoc(operator.function) or operator.name, *["\n\b"] * bool(lines), *lines])
+    if lines:
+        lines.insert(0, "\n\b")  # Click leaves the lines of a paragraph that starts so as they are
+    return "\n".join([inspect.getdoc(operator.function) or operator.name, *lines])
 
 
 def _typed_parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
@@ -124,12 +126,10 @@ def _flags_of(parameter: inspect.Parameter) -> list[Any]:
 def _as_option(parameter: inspect.Parameter, flag: str, tried: Sequence[Any] | None) -> inspect.Parameter:
     required = parameter.default is parameter.empty
     kind: Any = str | None
-    info = option(
-        flag,
-        (f"A knob, as in {', '.join(map(str, tried))}." if tried else f"The operator's {parameter.name}.")
-        + f" Default: {parameter.default}." * (not required and parameter.default is not None),
-        "VALUE",
-    )
+    about = f"A knob, as in {', '.join(map(str, tried))}." if tried else f"The operator's {parameter.name}."
+    if not required and parameter.default is not None:
+        about += f" Default: {parameter.default}."
+    info = option(flag, about, "VALUE")
     if isinstance(parameter.default, bool):
         kind = bool | None
         info = typer.Option(f"{flag}/--no-{flag[2:]}", help=info.help, show_default=False)

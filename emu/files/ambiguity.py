@@ -79,17 +79,17 @@ def _may_be_first_value(words: list[Line], value: str) -> bool:
     return all(map(_NEARLY_A_NUMBER.fullmatch, names)) or (under_a_name and bool(no_name))
 
 
-def check_comma_pairs(body: str, place: str, heading: list[Line], notify: Callable[[str], None]) -> None:
+def check_comma_pairs(body: str, location: str, heading: list[Line], notify: Callable[[str], None]) -> None:
     """Lines that all look like `1,5` are two columns, or one with decimal commas."""
     sample = excerpt(body.partition("\n")[0])
     remedy = "If they are decimals, write them with a point"
     if (heading and not is_comment(heading[-1][1]) and len(heading[-1][1]) == 1) or re.search(",0[0-9]", body):
         raise EmuError(
-            f"{place}: {sample} may be two values or one with a decimal comma. {remedy}; if not, name both "
+            f"{location}: {sample} may be two values or one with a decimal comma. {remedy}; if not, name both "
             "columns in a header."
         )
     if re.search(",(?![01] *$)", body, re.MULTILINE):  # pairs that end in 0 or 1 are a mask
-        notify(f"{place}: read {sample} and the like as two values. {remedy}.")
+        notify(f"{location}: read {sample} and the like as two values. {remedy}.")
 
 
 def check_padded_words(body: str, mark: str, name: str, notify: Callable[[str], None]) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from emu.errors import EmuError
-from emu.files.cells import excerpt
+from emu.files.cells import Notation, excerpt
 from emu.files.values import parse_cells
 from emu.values.untyped import Untyped
 
@@ -34,7 +34,7 @@ def parse_dump(
     if header[1] != "1" and not (header[1] == "9" and _SURELY_HEX.search(body)):
         if header[1] == "9" and all(len(word) == 8 and word.isdigit() for word in words):
             raise EmuError(f"{name} may hold hex or decimal words. Set its header's second number to 1 or 2 to say so.")
-        return parse_cells(words, ".", lambda index: f"{name}, value {index + 1}").view(Untyped)
+        return parse_cells(words, Notation(), lambda index: f"{name}, value {index + 1}").view(Untyped)
     digits = [match[1] if (match := _HEX_WORD.fullmatch(word)) else "" for word in words]
     if "" in digits:
         index = digits.index("")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from typing import NamedTuple
 
 Number = bool | int | float | complex
 EMPTY_CELL = "the cell is empty. Fill it in, with 0 if that is what it means."
@@ -13,6 +14,16 @@ _INTEGER = re.compile(r"[-+]?(?:[0-9]{1,300}|(0x)[0-9a-f]{1,200})")
 _REAL = re.compile(rf"[-+]?{_MAGNITUDE}")
 _COMPLEX = re.compile(rf"(?:([-+]?{_MAGNITUDE}) *(?=[-+]))?([-+]?) *({_MAGNITUDE})[ij]")
 _GROUPED = re.compile(r"[-+]?[0-9]{1,3}(?:[.,'\u2019\s][0-9]{3})+(?:[.,][0-9]+)?")
+_OTHER_MARK = {".": ",", ",": "."}
+# By decimal mark. A plain space is no separator here, since it also divides cells.
+_THOUSANDS = {
+    mark: re.compile(
+        rf"(?<![\w.,'])[-+]?[1-9][0-9]{{0,2}}([{other}'\u2019\u00a0\u2009\u202f])[0-9]{{3}}"
+        rf"((?:\1[0-9]{{3}})*(?:[{mark}][0-9]+)?)(?![\w.,'])"
+    )
+    for mark, other in _OTHER_MARK.items()
+}
+_COMMENT = re.compile(r"#.*")
 _NON_ZERO = re.compile(r"[^e]*[1-9]")
 # Chinese keyboards type the full-width forms.
 _TO_ASCII = {0xFEE0 + code: code for code in range(0x21, 0x7F)} | {ord("\N{MINUS SIGN}"): ord("-")}
@@ -28,21 +39,43 @@ class BadCell(Exception):
     """Why a cell is refused. The reader that catches it knows where the cell is."""
 
 
-def decimal_mark(numbers: str, delimiter: str) -> str:
-    """The mark that the text of a file's `numbers` proves, else the one that goes with its delimiter."""
+class Notation(NamedTuple):
+    """How a file writes its numbers."""
+
+    mark: str = "."
+    """Of decimals."""
+    groups_thousands: bool = False
+    """Whether the other mark is known to separate thousands, so that even `1,250` has one meaning."""
+
+
+def notation_of(numbers: str, delimiter: str) -> Notation:
+    """What the text of a file's `numbers` proves, else what goes with its delimiter."""
     usual, other = (",", ".") if delimiter == ";" else (".", ",")
+    numbers = _COMMENT.sub("", numbers)
+    for mark in usual, other:
+        separator = _OTHER_MARK[mark]
+        grouped = _THOUSANDS[mark].finditer(numbers) if _groups_digits(numbers, separator) else ()
+        if any(found[1] == separator and found[2] for found in grouped):
+            return Notation(mark, groups_thousands=True)
     proven = other in numbers and _SURELY_DECIMAL[other].search(numbers) and not _SURELY_DECIMAL[usual].search(numbers)
-    return other if proven else usual
+    return Notation(other if proven else usual)
+
+
+def _groups_digits(numbers: str, separator: str) -> bool:
+    """A quick look, which spares most files the full search."""
+    return bool(re.search(rf"\{separator}[0-9]{{3}}[.,]", numbers))
 
 
 def is_number(cell: str) -> bool:
     """Whether `cell` is written as a number, with either decimal mark."""
     text = _normal(cell)
-    return text in _BOOLEANS or any(form.fullmatch(text) for form in (_REAL, _INTEGER, _COMPLEX))
+    return text in _BOOLEANS or any(form.fullmatch(text) for form in (_REAL, _INTEGER, _COMPLEX, *_THOUSANDS.values()))
 
 
-def parse_number(cell: str, mark: str = ".") -> Number:
-    text = _normal(cell)
+def parse_number(cell: str, notation: Notation) -> Number:
+    text, mark = _normal(cell), notation.mark
+    if (grouped := _THOUSANDS[mark].fullmatch(text)) and (grouped[1] not in ".," or notation.groups_thousands):
+        text = text.replace(grouped[1], "")
     if text in _BOOLEANS:
         return _BOOLEANS[text]
     if match := _INTEGER.fullmatch(text):
@@ -54,7 +87,7 @@ def parse_number(cell: str, mark: str = ".") -> Number:
     if not text:
         raise BadCell(EMPTY_CELL)
     if _GROUPED.fullmatch(text):
-        raise BadCell(f"{excerpt(cell)} has thousands separators. Write it without them.")
+        raise BadCell(f"{excerpt(cell)} has thousands separators that could mislead. Write it without them.")
     raise BadCell(f"{excerpt(cell)} is not a number. Write it like 3, -0.5, 1e3, 0x1f, nan, TRUE or 1+2j.")
 
 
@@ -70,8 +103,7 @@ def _normal(cell: str) -> str:
 
 
 def _real(text: str, mark: str) -> float:
-    other = "," if mark == "." else "."
-    if other in text:
+    if (other := _OTHER_MARK[mark]) in text:
         raise BadCell(
             f"{excerpt(text)} is ambiguous: {other!r} may mark decimals or thousands. "
             f"Write decimals with {mark!r} throughout, and no thousands separators."

@@ -28,7 +28,10 @@ def encode(file: BinaryIO, suffix: str, array: NDArray[Any]) -> None:
         file.write(_json(array) + b"\n")
     else:
         file.write(b"[")
-        file.writelines(b", " * (index > 0) + _json(piece)[1:-1] for index, piece in enumerate(_pieces(array)))
+        for index, piece in enumerate(_pieces(array)):
+            if index:
+                file.write(b", ")
+            file.write(_json(piece)[1:-1])
         file.write(b"]\n")
 
 

@@ -20,7 +20,7 @@ from emu.files.ambiguity import (
     first_word,
     may_be_value,
 )
-from emu.files.cells import decimal_mark, excerpt, is_number
+from emu.files.cells import Notation, excerpt, is_number, notation_of
 from emu.files.rows import Line, filled_columns, find_delimiter, is_blank, is_comment, split_rows
 from emu.files.values import parse_cells
 
@@ -28,6 +28,7 @@ _BATCH_CELLS = 2**16
 _SCORED_CELLS = 64
 _MAX_HEADING_ROWS = 100
 _COMMA_PAIRS = re.compile(r"(?:\s*+-?[0-9]++,[0-9]++(?:[eE][-+]?[0-9]++)? *+(?![^\n]))++\s*")
+_MAY_BE_THOUSANDS = re.compile(r"(?:\s*+-?[1-9][0-9]{0,2}(?:,[0-9]{3})++\.[0-9]++ *+(?![^\n]))++\s*")
 _QUOTED_NOTHING = re.compile(r'""$(?<![^\n]"")', re.MULTILINE)  # how pandas saves a gap in one column
 _QUOTED = re.compile(r'"[^"]*"')
 
@@ -46,13 +47,15 @@ def parse_grid(text: str, name: str, notify: Callable[[str], None]) -> NDArray[A
     header = check_heading(heading, first, name)
     if delimiter == "," and len(header) != 2 and _COMMA_PAIRS.fullmatch(body):
         check_comma_pairs(body, f"{name}, line {first[0]}", heading, notify)
+    if delimiter == "," and len(header) < 2 and _MAY_BE_THOUSANDS.fullmatch(body):
+        notify(f"{name}: read each comma as a delimiter. If it separates thousands, remove it or quote the value.")
     for line, cells in heading:
         notify(f"{name}: skipped line {line}, {excerpt(delimiter.join(cells))}, as a title or header.")
 
-    mark = decimal_mark("".join(_QUOTED.findall(body)) if delimiter == "," else body, delimiter)
-    check_padded_words(body, mark, name, notify)
+    notation = notation_of("".join(_QUOTED.findall(body)) if delimiter == "," else body, delimiter)
+    check_padded_words(body, notation.mark, name, notify)
     batches = _batches(chain([first], rows), first, name, notify)
-    values = np.concatenate([_parse_batch(lines, cells, columns, mark, name) for lines, cells in batches])
+    values = np.concatenate([_parse_batch(lines, cells, columns, notation, name) for lines, cells in batches])
     width = len(columns)
     if width in (1, values.size):
         return values
@@ -135,9 +138,9 @@ def _fitted(row: Line, first: Line, columns: range, name: str) -> list[str]:
     )
 
 
-def _parse_batch(lines: list[int], cells: list[str], columns: range, mark: str, name: str) -> NDArray[Any]:
-    def place(index: int) -> str:
+def _parse_batch(lines: list[int], cells: list[str], columns: range, notation: Notation, name: str) -> NDArray[Any]:
+    def location(index: int) -> str:
         row, column = divmod(index, len(columns))
         return f"{name}, line {lines[row]}, column {columns[column] + 1}"
 
-    return parse_cells(cells, mark, place)
+    return parse_cells(cells, notation, location)

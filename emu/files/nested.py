@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from emu.errors import EmuError
+from emu.files.cells import Notation
 from emu.files.shapes import check_shape
 from emu.files.text import parse_json
 from emu.files.values import parse_cells
@@ -25,7 +26,7 @@ def parse_nested(text: str, name: str) -> NDArray[Any]:
         raise EmuError(f"{name} holds a JSON object. Keep only the array, as nested lists such as [[1, 0], [0, 1]].")
     shape: list[int] = []
 
-    def place(index: int) -> str:
+    def location(index: int) -> str:
         position = "".join(f"[{step}]" for step in np.unravel_index(index, shape)) if shape else ""
         return f"{name}, element {position}" if position else name
 
@@ -34,15 +35,15 @@ def parse_nested(text: str, name: str) -> NDArray[Any]:
         for index, item in enumerate(level):
             if not isinstance(item, list) or len(item) != length:
                 found = f"a list of {len(item)}" if isinstance(item, list) else "a single value"
-                raise EmuError(f"{place(index)} is {found}, but the first is a list of {length}. Make them alike.")
+                raise EmuError(f"{location(index)} is {found}, but the first is a list of {length}. Make them alike.")
         shape.append(length)
         check_shape(shape, 1, name)
         level = list(chain.from_iterable(level))
     for index, item in enumerate(level):
         if item is None or isinstance(item, list | dict):
             found = "null" if item is None else "a list" if isinstance(item, list) else "an object"
-            raise EmuError(f"{place(index)} is {found}. Put a number there.")
-    return parse_cells(list(map(str, level)), ".", place).reshape(shape)
+            raise EmuError(f"{location(index)} is {found}. Put a number there.")
+    return parse_cells(list(map(str, level)), Notation(), location).reshape(shape)
 
 
 def _parse(text: str, name: str) -> Any:

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from emu.errors import EmuError
-from emu.files.cells import BadCell, decimal_mark, excerpt, parse_number
+from emu.files.cells import BadCell, Notation, excerpt, notation_of, parse_number
 from emu.files.rows import SPACES, Line, find_delimiter, is_blank, is_comment, split_rows
 from emu.files.streams import StrPath
 from emu.files.text import read_text
@@ -41,9 +41,15 @@ def read_table(
     if not records:
         raise EmuError(f"{name} has no rows under its header on line {header_line}. Add at least one.")
 
-    mark = decimal_mark("\n".join(cell for _, record in records for cell in record.values()), delimiter)
+    notation = notation_of("\n".join(cell for _, record in records for cell in record.values()), delimiter)
     return [
-        (line, {column: _value(cell, mark, f"{name}, line {line}, column {column}") for column, cell in record.items()})
+        (
+            line,
+            {
+                column: _value(cell, notation, f"{name}, line {line}, column {column}")
+                for column, cell in record.items()
+            },
+        )
         for line, record in records
     ]
 
@@ -75,11 +81,11 @@ def _find_header(rows: Iterator[Line], names: dict[str, str], required: Sequence
     raise EmuError(f"{name}{cause}. The table needs a row that names the columns {', '.join(required)}.")
 
 
-def _value(cell: str, mark: str, place: str) -> float:
+def _value(cell: str, notation: Notation, location: str) -> float:
     try:
-        value = parse_number(cell, mark)
+        value = parse_number(cell, notation)
     except BadCell as error:
-        raise EmuError(f"{place}: {error}") from None
+        raise EmuError(f"{location}: {error}") from None
     if isinstance(value, bool | complex) or not math.isfinite(value):
-        raise EmuError(f"{place}: {excerpt(cell)} is not a finite real number. Correct it, or remove the row.")
+        raise EmuError(f"{location}: {excerpt(cell)} is not a finite real number. Correct it, or remove the row.")
     return float(value)

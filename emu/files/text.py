@@ -35,22 +35,28 @@ def read_json(path: StrPath) -> Any:
 
 def text_of(file: IO[bytes], name: str, head: bytes = b"", remedy: str = "Save it as UTF-8 text.") -> str:
     """As `read_text`, for an open file whose first bytes, `head`, have been read already."""
-    from charset_normalizer import from_bytes  # 40 ms, which a run that reads no text need not pay
-
     room_bytes = MAX_TEXT_BYTES - len(head)
     if (bytes_left(file) or 0) > room_bytes or len(rest := read_up_to(file, room_bytes + 1)) > room_bytes:
         raise EmuError(
             f"{name} is larger than {format_bytes(MAX_TEXT_BYTES)}, the limit for text. "
             "Use a smaller file; a large array can be given as .npy."
         )
-    # Columns of numbers are a mess by the measure of prose, so no mess rules an encoding out.
-    readings = from_bytes(head + rest, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
-    # `best()` can rank valid UTF-8 below a code page, if it has a typographic minus or full-width digits.
-    best = min(readings, key=lambda reading: (_is_binary(str(reading)[:4096]), reading.encoding != "utf_8"))
-    text = str(best).lstrip("\ufeff").removesuffix(_DOS_END)
-    if _is_binary(text):
+    if _is_binary(text := decoded(head + rest)):
         raise EmuError(f"{name} is not text: it is binary or damaged. {remedy}")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return text
+
+
+def decoded(data: bytes, likely: str = "utf_8") -> str:
+    """With no byte-order mark, and with `\\n` ending its lines. `likely` is the encoding to take if UTF-8 fails."""
+    from charset_normalizer import from_bytes  # 40 ms, which a run that reads no text need not pay
+
+    # Columns of numbers are a mess by the measure of prose, so no mess rules an encoding out.
+    readings = from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
+    # `best()` can rank valid UTF-8 below a code page, if it has a typographic minus or full-width digits.
+    best = min(
+        readings, key=lambda each: (_is_binary(str(each)[:4096]), each.encoding != "utf_8", each.encoding != likely)
+    )
+    return str(best).lstrip("\ufeff").removesuffix(_DOS_END).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def parse_json(text: str, name: str, number: Callable[[str], Any] | None = None) -> Any:

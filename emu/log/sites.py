@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import linecache
 import os
 import sys
@@ -12,6 +13,8 @@ from types import FrameType
 from typing import NamedTuple
 
 import numpy as np
+
+from emu.files.text import decoded
 
 PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _NUMPY = os.path.dirname(np.__file__) + os.sep
@@ -35,8 +38,8 @@ def source_lines(file: str) -> dict[int, str]:
     """By number. C sources for these chips are often in GBK, which linecache cannot read."""
     linecache.checkcache(file)
     if not (lines := linecache.getlines(file)):
-        with contextlib.suppress(OSError, ValueError), open(file, encoding="gb18030", errors="replace") as opened:
-            lines = opened.readlines()
+        with contextlib.suppress(OSError, ValueError), open(file, "rb") as opened:
+            lines = io.StringIO(decoded(opened.read(), likely="gbk")).readlines()
     return dict(enumerate(lines, 1))
 
 

@@ -71,7 +71,7 @@ def _unsupported(cases: list[Outcome]) -> Iterator[Any]:
         if case.status == "unsupported":
             reasons.setdefault(case.reason or "", {})[case.id] = None
     for reason, (*ids,) in reasons.items():
-        more = f" and {len(ids) - _IDS_SHOWN:,} more" * (len(ids) > _IDS_SHOWN)
+        more = f" and {len(ids) - _IDS_SHOWN:,} more" if len(ids) > _IDS_SHOWN else ""
         yield Text.assemble(("UNSUPPORTED ", "bold yellow"), printable(", ".join(ids[:_IDS_SHOWN]) + more))
         yield _lines(f"  {reason}", "")
 

@@ -33,7 +33,8 @@ def _value(figure: Figure, unit: str) -> str:
 
 def _figures(chips: Sequence[Chip]) -> Table:
     alone = len(chips) == 1
-    table = new_table("Figure", *(heading for chip in chips for heading in (chip.name, "")), *["Source"] * alone)
+    headings = [heading for chip in chips for heading in (chip.name, "")]
+    table = new_table("Figure", *headings, "Source") if alone else new_table("Figure", *headings)
     for name, spec in SPECS.items():
         figures = [chip.figures.get(name) for chip in chips]
         cells = [cell for f in figures for cell in ((_value(f, spec.unit), f.standing) if f else ("none", ""))]
@@ -45,9 +46,9 @@ def _figures(chips: Sequence[Chip]) -> Table:
 def _memory_map(chips: Sequence[Chip]) -> Table:
     table = new_table("Memory map", "Window", "From", "To", ">Size")
     for chip in chips:
-        for place, window in enumerate(chip.windows):
+        for index, window in enumerate(chip.windows):
             ends = f"0x{window.address:08X}", f"0x{window.end - 1:08X}"
-            add_row(table, "" if place else chip.name, window.label, *ends, format_bytes(window.nbytes))
+            add_row(table, "" if index else chip.name, window.label, *ends, format_bytes(window.nbytes))
     return table
 
 

@@ -23,7 +23,7 @@ RENDERERS = {
 
 
 def printable(name: str, ascii_only: bool = False) -> str:
-    """Names come from users' files, and must not steer the terminal."""
+    """For a name that must take one line, and columns that can be counted."""
     return "".join(c if c.isprintable() and (c.isascii() or not ascii_only) else ascii(c)[1:-1] for c in name)
 
 
@@ -35,10 +35,10 @@ class Printable:
     """A rich renderable that `print` and notebooks can show too."""
 
     def _recorded(self, width: int = _WIDTH, encoding: str = "utf-8") -> Any:
-        from rich.console import Console
+        from emu.values.console import PlainConsole
 
         file = io.TextIOWrapper(io.BytesIO(), encoding, errors="backslashreplace")
-        console = Console(file=file, record=True, width=width, force_jupyter=False, color_system="truecolor")
+        console = PlainConsole(file=file, record=True, width=width, force_jupyter=False, color_system="truecolor")
         console.print(self)
         return console
 
@@ -60,4 +60,6 @@ class Displayable(Printable):
     """A result that has an entry in RENDERERS."""
 
     def __rich__(self) -> Any:
-        return render(type(self).__name__, self)
+        from emu.values.console import Escaped
+
+        return Escaped(render(type(self).__name__, self))

@@ -126,11 +126,11 @@ def adopt(chip: HasDTypes, array: Untyped, *, zeros_only: bool = False) -> NDArr
 
 
 def blocks(array: NDArray[Any], size: int = _BLOCK_ELEMENTS) -> Iterator[tuple[slice, NDArray[Any]]]:
-    """Row-major pieces of `array` with their flat places, so that checks need no temporaries of its size."""
+    """Row-major pieces of `array` with their flat ranges, so that checks need no temporaries of its size."""
     flat: Any = array.reshape(-1) if array.flags.c_contiguous or array.ndim == 1 else array.flat
     for start in range(0, array.size, size):
-        place = slice(start, start + size)
-        yield place, np.asarray(flat[place])
+        span = slice(start, start + size)
+        yield span, np.asarray(flat[span])
 
 
 def _cast(array: NDArray[Any], dtype: np.dtype[Any], zeros_only: bool) -> tuple[NDArray[Any], int | None]:
@@ -143,8 +143,8 @@ def _cast(array: NDArray[Any], dtype: np.dtype[Any], zeros_only: bool) -> tuple[
             "Use a narrower dtype, or split the work."
         )
     converted = np.empty(array.shape, dtype)
-    for place, old in blocks(array):
-        new = converted.reshape(-1)[place]
+    for span, old in blocks(array):
+        new = converted.reshape(-1)[span]
         with np.errstate(all="ignore"):
             np.copyto(new, old if dtype.kind in "bc" else old.real, casting="unsafe")
             lost = (old != 0) != (new != 0)
@@ -155,5 +155,5 @@ def _cast(array: NDArray[Any], dtype: np.dtype[Any], zeros_only: bool) -> tuple[
             elif not zeros_only:
                 lost |= old != new
         if lost.any():
-            return converted, place.start + int(lost.argmax())
+            return converted, span.start + int(lost.argmax())
     return converted, None

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from emu.errors import EmuError
+from emu.limits import MAX_RANK, MAX_TENSOR_BYTES
 
 
 class Untyped(np.ndarray[Any, Any]):
@@ -15,7 +16,7 @@ class Untyped(np.ndarray[Any, Any]):
 
 
 def as_array(data: Any, name: str) -> NDArray[Any]:
-    """`data` as a numeric array, marked `Untyped` unless it brought a dtype."""
+    """`data` as a numeric array in the host's byte order, marked `Untyped` unless it brought a dtype."""
     if isinstance(data, np.ma.MaskedArray):
         raise EmuError(f"{name} is a masked array, and the chip has no masks. Pass {name}.filled(...).")
     try:
@@ -28,4 +29,8 @@ def as_array(data: Any, name: str) -> NDArray[Any]:
         raise EmuError(f"{name} is not a rectangular array of numbers: {error}") from None
     if array.dtype.kind not in "biufc":
         raise EmuError(f"{name} must hold numbers or booleans, not {array.dtype}.")
+    if array.ndim > MAX_RANK:
+        raise EmuError(f"{name} has rank {array.ndim}, and emu's limit is {MAX_RANK}. Merge some axes.")
+    if not array.dtype.isnative and array.nbytes <= MAX_TENSOR_BYTES:  # a larger one is refused, with no copy made
+        return array.astype(array.dtype.newbyteorder("="))
     return array

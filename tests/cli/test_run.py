@@ -28,6 +28,15 @@ def test_the_digits(cli, shared_data, tmp_path):
     assert np.array_equal(np.load(out), np.argwhere(np.load(images)))
 
 
+def test_a_check_that_passes_says_so(cli):
+    flags = "run", "one_hot", "--input", "[0,1]", "--depth", 2
+    assert "matches the reference" in cli(*flags, "--check").stdout
+    assert "matches" not in cli(*flags).stdout
+    as_json = cli(*flags, "--check", "--json")
+    assert as_json.json["op"] == "one_hot"
+    assert "matches the reference" in as_json.stderr
+
+
 def test_json_is_the_report_that_python_gives(cli, dev):
     flags = "--depth 3 --axis 0 --on 1+2j --off -1 --dtype c64 --neg-index --cores 0,2-3 --tile-bytes 16 --buffers 1"
     printed = cli("run", "one_hot", "--input", "[0,-1]", *flags.split(), "--background-gbps", 2, "--json").json

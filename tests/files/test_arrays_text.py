@@ -131,7 +131,11 @@ def test_a_choice_is_announced(read, notices, text, values, notice):
         ("1,05\n2,5\n", "two values or one with a decimal comma"),
         ("1,234\t5\n", "ambiguous"),
         ("1,5;2.5\n", "ambiguous"),
-        ('1\n"1,234.5"\n', "thousands separators"),
+        ('1\n"1 234.5"\n', "thousands separators"),
+        ("1,234.5;1.234,5\n", "thousands separators"),
+        ("1,234.5\t2,5\n", "ambiguous"),
+        ("2\t3\n1\t12,34.5\n", "line 2"),
+        ("1,234\t5\n# of 1,000,000\n", "ambiguous"),
         ("0\n1e-400\n", "line 2, column 1: '1e-400' is too small"),
         ("0\n1+1e-400j\n", "too small"),
         ("1e400\n", "too large"),
@@ -141,6 +145,31 @@ def test_a_choice_is_announced(read, notices, text, values, notice):
 def test_what_is_ambiguous_is_refused(read, text, cause):
     with pytest.raises(EmuError, match=cause):
         read(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ('"1,250.5"\n3\n', [1250.5, 3]),
+        ('a,b\n"-1,250.5",7\n"2,000",0.5\n', [[-1250.5, 7], [2000, 0.5]]),
+        ("1,250.5\t2\n", [1250.5, 2]),
+        ("1,250.5;0.25\n", [1250.5, 0.25]),
+        ("1.250,5;0,25;2.000\n", [1250.5, 0.25, 2000]),
+        ("1.250,5\t2\n", [1250.5, 2]),
+        ("1,250,000\t1,250\n", [1250000, 1250]),
+        ("1'250.5;0.5\n", [1250.5, 0.5]),
+        ("1\u202f250,5;3\u00a0000\n", [1250.5, 3000]),
+    ],
+)
+def test_thousands_are_read_where_they_have_one_meaning(read, text, expected):
+    assert_same(read(text), expected)
+
+
+def test_bare_commas_that_may_separate_thousands_are_delimiters_with_a_notice(read, notices):
+    assert_same(read("1,250.5\n2,30.5\n"), [[1, 250.5], [2, 30.5]])
+    assert not notices
+    assert_same(read("1,250.5\n2,300.5\n"), [[1, 250.5], [2, 300.5]])
+    assert "separates thousands" in notices[0]
 
 
 def test_a_long_file_widens_late_and_knows_its_lines(read):

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from emu.errors import EmuError
 from emu.files.arrays import read_array
-from emu.files.cells import BadCell, parse_number
+from emu.files.cells import BadCell, Notation, parse_number
 from emu.files.tables import read_table
 from emu.files.values import parse_cells
 
@@ -83,12 +83,12 @@ def test_tables(folder, header, text):
 
 
 @seeded
-@given(joined(NUMBER_PARTS, 5), st.sampled_from(".,"))
-def test_the_fast_path_agrees_with_the_careful_one(cell, mark):
+@given(joined(NUMBER_PARTS, 5), st.builds(Notation, st.sampled_from(".,"), st.booleans()))
+def test_the_fast_path_agrees_with_the_careful_one(cell, notation):
     try:
-        expected = parse_number(cell, mark)
+        expected = parse_number(cell, notation)
     except BadCell:
         with pytest.raises(EmuError):
-            parse_cells([cell], mark, str)
+            parse_cells([cell], notation, str)
     else:
-        np.testing.assert_equal(complex(parse_cells([cell], mark, str)[0]), complex(expected))
+        np.testing.assert_equal(complex(parse_cells([cell], notation, str)[0]), complex(expected))
