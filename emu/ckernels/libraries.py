@@ -14,8 +14,11 @@ from tempfile import TemporaryDirectory
 from emu.ckernels.refusals import Undefined
 from emu.errors import EmuError
 
-CORE_MACROS = ("_TMS320C6X", "_TMS320C6400_PLUS", "_TMS320C6740", "_TMS320C6600", "_LITTLE_ENDIAN")
-"""TI's headers choose a core's code by these, and stop without them."""
+CORE_MACROS = {
+    **dict.fromkeys(("_TMS320C6X", "_TMS320C6400_PLUS", "_TMS320C6740", "_TMS320C6600", "_LITTLE_ENDIAN"), "1"),
+    "__TI_COMPILER_VERSION__": "8000000",
+}
+"""TI's headers choose their code by these, and stop without them."""
 
 _CORES = ("c66", "c674", "c64P")
 """TI keeps each core's code in a folder of its name. The first core runs the code of the others too."""

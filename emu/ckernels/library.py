@@ -184,7 +184,7 @@ def compile_c(
     if not files:
         raise EmuError("compile_c needs a source file, as in emu.compile_c('kernel.c').")
     if library_folders := _paths(libraries, "libraries="):
-        macros = tuple((dict.fromkeys(CORE_MACROS, "1") | dict(macros)).items())
+        macros = tuple((CORE_MACROS | dict(macros)).items())
     contents, texts = _read.get(key := (files, folders, macros, library_folders), ({}, ()))
     if not texts or any(_content(path) != content for path, content in contents.items()):
         contents = {path: _content(path) for path in files}
