@@ -14,7 +14,8 @@ import numpy as np
 import emu
 from benchmarks.harness import table, verdict
 from kernels import matmul
-from kernels.products.matmul import multiply
+from kernels.products.epilogue import plain_epilogue
+from kernels.products.matmul import multiply_into
 
 NEAR, SHARE = 1.02, 0.2
 
@@ -22,7 +23,7 @@ NEAR, SHARE = 1.02, 0.2
 @emu.operator(inputs=["a", "b"], reference=np.matmul, knobs=matmul.knobs)
 def naive(job: emu.Job, a: Any, b: Any, rows: int = 16, columns: int = 32, depth: int = 32) -> Any:
     out = job.output((len(a), b.shape[1]), a.dtype)
-    multiply(job, a, b, None, out, None, {"rows": rows, "columns": columns, "depth": depth})
+    multiply_into(job, a, b, out, plain_epilogue(), knobs={"rows": rows, "columns": columns, "depth": depth})
     return out
 
 

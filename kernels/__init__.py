@@ -1,6 +1,6 @@
 """The operator library. It uses `emu`, `emu.math` and `emu.library`, as users' own operators can."""
 
-from kernels.activations import elu, gelu, hard_sigmoid, hard_swish, leaky_relu, relu, sigmoid, softplus
+from kernels.activations import elu, gelu, hard_sigmoid, hard_swish, leaky_relu, relu, sigmoid, silu, softplus
 from kernels.arithmetic import (
     add,
     divide,
@@ -85,6 +85,7 @@ __all__ = [
     "relu",
     "select",
     "sigmoid",
+    "silu",
     "sin",
     "slice",
     "softmax",

@@ -1,5 +1,6 @@
 """Neural networks' element-wise functions, as ONNX defines them."""
 
+import inspect
 import math
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import emu
-from emu.library import Adapter, Effect, by_position, in_high_precision, map_elements, rounding
+from emu.library import Adapter, Effect, by_position, map_elements, rounding
 from emu.math import erf, exp, maximum, minimum, tanh
 from kernels.functions import expected_erf
 
@@ -38,6 +39,12 @@ def sigmoid(x: Any) -> Any:
     return 1 / (1 + exp(-x))
 
 
+@emu.elementwise(reference=lambda x: x / (1 + np.exp(-x)), onnx="emu.Silu")
+def silu(x: Any) -> Any:
+    """x times sigmoid(x), also called swish."""
+    return x / (1 + exp(-x))
+
+
 @emu.elementwise(reference=lambda x, alpha, beta: np.clip(alpha * x + beta, 0, 1), onnx="HardSigmoid")
 def hard_sigmoid(x: Any, alpha: float = 0.2, beta: float = 0.5) -> Any:
     """alpha * x + beta, held between 0 and 1."""
@@ -56,28 +63,28 @@ def softplus(x: Any) -> Any:
     return maximum(x, 0.0) + np.log1p(exp(-np.abs(x)))
 
 
-def _gelu(x: Any) -> Any:
+@emu.elementwise(reference=lambda x: x / 2 * (1 + expected_erf(x / math.sqrt(2))))
+def gelu_by_erf(x: Any) -> Any:
     return 0.5 * x * (1 + erf(x * 0.5**0.5))
 
 
-def _gelu_by_tanh(x: Any) -> Any:
+@emu.elementwise(reference=lambda x: x / 2 * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))))
+def gelu_by_tanh(x: Any) -> Any:
     return 0.5 * x * (1 + tanh(0.7978845608028654 * (x + 0.044715 * x * x * x)))
 
 
+_GELUS = {"none": gelu_by_erf, "tanh": gelu_by_tanh}
+
+
 def _gelu_output(x: NDArray[Any], approximate: str) -> Any:
-    if approximate not in ("none", "tanh"):
+    if approximate not in tuple(_GELUS):
         raise emu.EmuError(f"approximate is {approximate!r}. Use none or tanh.")
     return x.shape, x.dtype
 
 
-def _expected_gelu(x: NDArray[Any], approximate: str) -> Any:
-    by_tanh = np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))
-    return x / 2 * (1 + (by_tanh if approximate == "tanh" else expected_erf(x / math.sqrt(2))))
-
-
 @emu.operator(
     inputs=["x"],
-    reference=in_high_precision(_expected_gelu, _gelu_output),
+    reference=lambda x, approximate: _GELUS[approximate].reference(x),
     output=_gelu_output,
     tolerance=rounding,
     kinds="f",
@@ -85,4 +92,4 @@ def _expected_gelu(x: NDArray[Any], approximate: str) -> Any:
 )
 def gelu(job: emu.Job, x: NDArray[Any], approximate: str = "none") -> NDArray[Any]:
     """x times the normal distribution's share below x. `approximate` may be tanh."""
-    return map_elements(job, _gelu_by_tanh if approximate == "tanh" else _gelu, [x], job.output())
+    return map_elements(job, inspect.unwrap(_GELUS[approximate]), [x], job.output())

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import emu
-from emu.library import CFunction, VendorCall, as_axis, in_high_precision, rounding, seeded
+from emu.library import CFunction, Estimator, Traffic, VendorCall, as_axis, in_high_precision, rounding, seeded
 from emu.math import get
 from kernels import movement
 from kernels.movement import transpose
@@ -149,13 +149,16 @@ def _phase(job: emu.Job, spec: str, x: NDArray[Any], out: NDArray[Any], how: Pas
 
 
 def _is_worth_sharing(job: emu.Job, rows: int, n: int, itemsize: int) -> bool:
-    """Whether rows too few for the cores gain from a second phase, which costs a barrier and a trip through DDR."""
-    chip, cores, nbytes = job.chip, len(job.cores), n * itemsize
-    stage, stages = nbytes / chip["core.fill_bytes_per_cycle"], n.bit_length() // 2
-    moving = rows * nbytes * chip["core.clock_ghz"] / chip["ddr.peak_gbps"]
-    alone = stages * stage + 3 * max(nbytes / chip["dma.bytes_per_cycle"], moving)  # the roots are as long as a row
-    fixed = chip["sync.barrier_cycles"] + 3 * chip["dma.setup_cycles"]
-    return 0 < rows < cores and max(rows * (stages + 1) * stage / cores, 4 * moving) + fixed < alone
+    """True if there are fewer rows than cores, and splitting each row over two phases is faster."""
+    cores, row_bytes = len(job.cores), n * itemsize
+    if not 0 < rows < cores:
+        return False
+    few, every = Estimator(job.chip, rows), Estimator(job.chip, cores)
+    stage, stages = few.copy_cycles(row_bytes), n.bit_length() // 2
+    whole_row = Traffic(row_bytes, row_bytes, all_cores_blocks=rows)
+    alone = few.phase_cycles([whole_row] * 3, stages * stage)  # the roots are as long as a row
+    share = Traffic(rows * row_bytes / cores, row_bytes, all_cores_blocks=cores)
+    return 2 * every.phase_cycles([share] * 2, rows * (stages + 1) * stage / (2 * cores)) < alone
 
 
 def _column_tiling(job: emu.Job, down: int, row_bytes: int, itemsize: int) -> emu.Tiling:

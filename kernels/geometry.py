@@ -1,4 +1,4 @@
-"""A window that slides along an axis: what convolution and pooling share."""
+"""A window that windows_of along an axis: what convolution and pooling share."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ import emu
 from emu.library import whole
 
 
-class Slide(NamedTuple):
+class Window(NamedTuple):
     """Output `y` at tap `r` reads the input at `y * stride + r * dilation - before`."""
 
     extent: int
@@ -32,8 +32,15 @@ class Slide(NamedTuple):
         """The most input that so many need."""
         return min((outputs - 1) * self.stride + (taps - 1) * self.dilation + 1, self.extent)
 
+    def trimmed(self) -> Window:
+        """Without the taps at either end that read only padding for all outputs."""
+        first = max(-(((self.outputs - 1) * self.stride - self.before) // self.dilation), 0)
+        stop = min((self.extent - 1 + self.before) // self.dilation + 1, self.taps)
+        first = min(first, self.taps - 1)
+        return self._replace(taps=max(stop - first, 1), before=self.before - first * self.dilation)
 
-STILL = Slide(1, 1, 1, 1, 0, 0, 1)
+
+NO_WINDOW = Window(1, 1, 1, 1, 0, 0, 1)
 
 
 def _members(value: Any) -> Any:
@@ -47,9 +54,9 @@ def per_axis(value: Any, rank: int, name: str, least: int) -> list[int]:
     return values * (rank // len(values))
 
 
-def slides(
+def windows_of(
     extents: Sequence[int], window: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: bool = False
-) -> list[Slide]:
+) -> list[Window]:
     """`padding` is one number, one for each axis, or as in ONNX those before each axis and then those after."""
     rank, found = len(extents), []
     pads = per_axis(padding, 2 * rank if len(_members(padding)) == 2 * rank else rank, "padding", 0) * 2
@@ -58,13 +65,16 @@ def slides(
         for name, value in (("window", window), ("stride", stride), ("dilation", dilation))
     )
     for extent, taps, step, gap, before, after in zip(extents, *settings, pads, pads[rank:], strict=False):
-        if (spare := extent + before + after - (taps - 1) * gap - 1) < 0:
+        spare = extent + before + after - (taps - 1) * gap - 1
+        outputs = spare // step + 1
+        if ceil_mode and spare % step and outputs * step < extent + before:  # one more starts inside, and overhangs
+            outputs += 1
+        if outputs < 1:
             raise emu.EmuError(
                 f"The window spans {(taps - 1) * gap + 1:,} elements, the padded input {extent + before + after:,}. "
                 "Pad more, or use a smaller window."
             )
-        more = ceil_mode and spare % step > 0 and (spare // step + 1) * step < extent + before
-        found.append(Slide(extent, taps, step, gap, before, after, spare // step + 1 + more))
+        found.append(Window(extent, taps, step, gap, before, after, outputs))
     return found
 
 
@@ -88,25 +98,23 @@ def onnx_padding(
 
 
 @emu.kernel
-def inside(slide: Slide, first_output: int, outputs: int, first_tap: int, tap: int) -> tuple[int, int, int]:
+def outputs_inside(window: Window, first_output: int, outputs: int, first_tap: int, tap: int) -> tuple[int, int, int]:
     """For a tap: the first and one past the last output that reads no padding, and where in the
     block output 0 would read. A block holds no padding.
     """
-    corner = first_output * slide.stride + first_tap * slide.dilation - slide.before
-    place = corner + tap * slide.dilation
-    stop = max(min((slide.extent - 1 - place) // slide.stride + 1, outputs), 0)
-    return min(max(-(place // slide.stride), 0), stop), stop, place - max(corner, 0)
+    corner = first_output * window.stride + first_tap * window.dilation - window.before
+    index = corner + tap * window.dilation
+    stop = max(min((window.extent - 1 - index) // window.stride + 1, outputs), 0)
+    return min(max(-(index // window.stride), 0), stop), stop, index - max(corner, 0)
 
 
-def taps_of(x: NDArray[Any], geometry: Sequence[Slide], fill: Any) -> Iterator[tuple[tuple[int, ...], NDArray[Any]]]:
+def taps_of(x: NDArray[Any], geometry: Sequence[Window], fill: Any) -> Iterator[tuple[tuple[int, ...], NDArray[Any]]]:
     """For a reference: each tap, and what all outputs read there."""
     lead = x.ndim - len(geometry)
-    pads = [(0, 0)] * lead + [(each.before, each.after + each.stride) for each in geometry]
-    padded = np.pad(x, pads, constant_values=fill)
+    padded = np.pad(x, [(0, 0)] * lead + [(0, 1)] * len(geometry), constant_values=fill)  # all padding is that one
     for tap in itertools.product(*(range(each.taps) for each in geometry)):
-        starts = (at * each.dilation for at, each in zip(tap, geometry, strict=True))
-        cuts: Any = (
-            np.s_[start : start + each.outputs * each.stride : each.stride]
-            for start, each in zip(starts, geometry, strict=True)
-        )
-        yield tap, padded[(..., *cuts)]
+        read = padded
+        for axis, (at, each) in enumerate(zip(tap, geometry, strict=True), lead):
+            indices = np.arange(each.outputs) * each.stride + at * each.dilation - each.before
+            read = read.take(np.where((indices >= 0) & (indices < each.extent), indices, each.extent), axis)
+        yield tap, read

@@ -13,7 +13,7 @@ import emu
 from emu.library import in_high_precision, summing, widened, working_dtype
 from emu.math import divide, get, maximum, put
 from kernels.arithmetic import expected_quotient
-from kernels.geometry import STILL, Slide, inside, onnx_padding, slides, taps_of
+from kernels.geometry import NO_WINDOW, Window, onnx_padding, outputs_inside, taps_of, windows_of
 from kernels.reductions import mean_dtype
 
 _WHOLE_BYTES = 32 * 1024
@@ -21,12 +21,12 @@ _WHOLE_BYTES = 32 * 1024
 
 
 @emu.kernel
-def _covered(slide: Slide, output: int, with_padding: bool) -> int:
+def _covered(window: Window, output: int, with_padding: bool) -> int:
     """How many of a window's taps count for its mean."""
-    place = output * slide.stride - slide.before
-    first, stop = (-slide.before, slide.extent + slide.after) if with_padding else (0, slide.extent)
+    index = output * window.stride - window.before
+    first, stop = (-window.before, window.extent + window.after) if with_padding else (0, window.extent)
     return max(
-        min((stop - 1 - place) // slide.dilation + 1, slide.taps) - max(-((place - first) // slide.dilation), 0), 0
+        min((stop - 1 - index) // window.dilation + 1, window.taps) - max(-((index - first) // window.dilation), 0), 0
     )
 
 
@@ -34,7 +34,7 @@ def _covered(slide: Slide, output: int, with_padding: bool) -> int:
 def _kernel(is_mean: bool) -> Any:
     @emu.kernel
     def pool(
-        core: emu.Core, blocks: Any, geometry: tuple[Slide, ...], initial: Any, one: Any, with_padding: bool
+        core: emu.Core, blocks: Any, geometry: tuple[Window, ...], initial: Any, one: Any, with_padding: bool
     ) -> None:
         deep, down, along = geometry
         for step, _, x, out, totals in core.blocks(blocks):
@@ -42,9 +42,9 @@ def _kernel(is_mean: bool) -> Any:
             if step.first:
                 core.fill(totals, initial)
             for tap in range(size[3] * size[4] * size[5]):
-                z0, z1, dz = inside(deep, start[0], size[0], start[3], tap // (size[4] * size[5]))
-                y0, y1, dy = inside(down, start[1], size[1], start[4], tap // size[5] % size[4])
-                x0, x1, dx = inside(along, start[2], size[2], start[5], tap % size[5])
+                z0, z1, dz = outputs_inside(deep, start[0], size[0], start[3], tap // (size[4] * size[5]))
+                y0, y1, dy = outputs_inside(down, start[1], size[1], start[4], tap // size[5] % size[4])
+                x0, x1, dx = outputs_inside(along, start[2], size[2], start[5], tap % size[5])
                 for plane in range(len(x)):
                     for z in range(z0, z1):
                         for y in range(y0, y1):
@@ -70,13 +70,13 @@ def _larger(a: Any, b: Any) -> Any:
     return maximum(a.real, b.real)  # so that the mean's kernel compiles for complex numbers
 
 
-def _geometry(x: NDArray[Any], window: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: bool) -> list[Slide]:
+def _geometry(x: NDArray[Any], window: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: bool) -> list[Window]:
     rank = len(window) if np.ndim(window) else x.ndim - 2 if x.ndim > 2 else x.ndim
     if not 1 <= rank <= min(x.ndim, 3):
         raise emu.EmuError(
             f"The window {window} does not suit the shape {x.shape}. Pool over its last one to three axes."
         )
-    return slides(x.shape[-rank:], window, window if stride is None else stride, padding, dilation, ceil_mode)
+    return windows_of(x.shape[-rank:], window, window if stride is None else stride, padding, dilation, ceil_mode)
 
 
 def _output(x: NDArray[Any], count_padding: bool = False, **settings: Any) -> Any:
@@ -84,9 +84,9 @@ def _output(x: NDArray[Any], count_padding: bool = False, **settings: Any) -> An
     return (*x.shape[: -len(geometry)], *(each.outputs for each in geometry)), x.dtype
 
 
-def _pool(job: emu.Job, x: NDArray[Any], geometry: list[Slide], is_mean: bool, with_padding: bool) -> NDArray[Any]:
+def _pool(job: emu.Job, x: NDArray[Any], geometry: list[Window], is_mean: bool, with_padding: bool) -> NDArray[Any]:
     out, planes = job.output(), math.prod(x.shape[: -len(geometry)])
-    geometry = [*[STILL] * (3 - len(geometry)), *geometry]
+    geometry = [*[NO_WINDOW] * (3 - len(geometry)), *geometry]
     dtype = working_dtype(np.dtype(mean_dtype(x.dtype)) if is_mean else x.dtype)
     taps = dict(zip("qrs", (each.taps for each in geometry), strict=True))
     indices = [each.spec(*names) for each, names in zip(geometry, ("zq", "yr", "xs"), strict=True)]
@@ -144,7 +144,7 @@ def _node(
     """`storage_order` concerns only MaxPool's second output, which this does not give."""
     padding = onnx_padding(x.shape[2:], kernel_shape, strides, dilations, auto_pad, pads)
     if count_include_pad and ceil_mode and not pads and auto_pad == "NOTSET":
-        geometry = slides(x.shape[2:], kernel_shape, strides, padding, dilations, True)
+        geometry = windows_of(x.shape[2:], kernel_shape, strides, padding, dilations, True)
         if any((each.outputs - 1) * each.stride + (each.taps - 1) * each.dilation >= each.extent for each in geometry):
             raise emu.EmuError(
                 "With count_include_pad and ceil_mode but no pads, ONNX's reference counts what a window overhangs, "

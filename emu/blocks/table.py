@@ -1,15 +1,14 @@
-"""A plan as the words that a core steps through. Each core has a copy, in which it also keeps its place."""
+"""A plan as the words that a core steps through. Each core has a copy, in which it also keeps its position."""
 
 from __future__ import annotations
 
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from emu.blocks.plan import Plan, aligned
-from emu.blocks.space import MOST_TERMS
+from emu.blocks.space import MOST_TERMS, UNBOUNDED
 from emu.core.tensor import Tensor
 
 
@@ -24,13 +23,13 @@ HEADER = _record(
 AXIS = _record("axis extent size pieces")
 """In the order of the loops, the slowest first."""
 OPERAND = _record(
-    "role itemsize rank view first stop slots slot_bytes stretched_bytes "
-    "l2 stretched slot changes fresh",  # where its buffers lie, the one in use, and what is new
+    "role itemsize rank view first stop slots slot_bytes broadcast_bytes "
+    "l2 broadcast slot changes fresh",  # where its buffers lie, the one in use, and what is new
     pad=2,
     tensor=len(Tensor.FIELDS),
 )
 DIMENSION = _record(
-    "extent stride constant seen_as stretched shown", axes=MOST_TERMS, factors=MOST_TERMS, start=3, size=3
+    "extent stride constant buffer_axis broadcast shown", axes=MOST_TERMS, factors=MOST_TERMS, start=3, size=3
 )
 """`start` and `size` are of the block in each slot, and of the one looked at. The kernel last saw `shown`."""
 
@@ -40,17 +39,19 @@ def table_of(plan: Plan, buffers: int, cyclic: bool) -> tuple[NDArray[np.int64],
     """The header, each axis's start and size, the views, and the three kinds of record; and where the operands lie."""
     space, pieces = plan.cut.space, plan.pieces
     operands, view = np.zeros(len(space.operands), OPERAND), 0
-    dimensions: list[Any] = []
-    for record, operand in zip(operands, space.operands, strict=True):
-        record["role"], record["itemsize"], record["rank"] = operand[:3]
-        record["view"], record["first"], view = view, len(dimensions), view + 1 + operand.rank
-        record["slots"], record["slot_bytes"] = plan.slots(operand, buffers), aligned(plan.block_bytes(operand))
-        record["stretched_bytes"], stride = plan.stretched_bytes(operand), 1
+    dimensions: list[tuple[object, ...]] = []
+    for record, (operand, block) in zip(operands, plan.blocks, strict=True):
+        record["role"], record["itemsize"], record["rank"] = operand.role, operand.itemsize, operand.rank
+        record["slots"], record["slot_bytes"] = plan.slots(operand, buffers), aligned(block.nbytes)
+        record["broadcast_bytes"] = plan.broadcast_bytes(operand, block)
+        record["view"], record["first"] = view, len(dimensions)
+        view += 1 + operand.rank
+        stride = 1
         for each in reversed(operand.dimensions):
-            axes, factors = zip(*(*each.terms, *[(0, 0)] * MOST_TERMS)[:MOST_TERMS], strict=True)
-            row = each.extent, stride, each.constant, each.seen_as, each.stretched, 0, axes, factors, 0, -1
+            axes, factors = zip(*each.terms, *[(0, 0)] * (MOST_TERMS - len(each.terms)), strict=True)
+            row = each.extent, stride, each.constant, each.buffer_axis, each.broadcast, 0, axes, factors, 0, -1
             dimensions.insert(record["first"], row)
-            stride *= each.extent if each.extent < 2**62 else 1
+            stride *= 1 if each.extent == UNBOUNDED else each.extent
         record["stop"] = len(dimensions)
     order = [(axis, space.extents[axis], plan.sizes[axis], pieces[axis]) for axis in space.outer + space.inner]
     counts = len(order), len(operands), len(dimensions), view

@@ -89,7 +89,7 @@ def _begin(core: State, header: Any, operands: Any) -> None:
     header["first"], header["stride"], header["turns"] = share.first, share.step, share.turns * header["inner_steps"]
     for operand in operands[: len(operands) * (share.turns > 0)]:
         operand["l2"] = reserve(core, float(operand["slots"] * operand["slot_bytes"]), 0)
-        operand["stretched"] = reserve(core, float(operand["stretched_bytes"]), 0)
+        operand["broadcast"] = reserve(core, float(operand["broadcast_bytes"]), 0)
         operand["slot"] = operand["slots"] - 1
 
 
@@ -98,8 +98,8 @@ def _locate(header: Any, axes: Any, box: Any, turn: int) -> int:
     """Sets each axis's start and size for one of this core's steps, and returns its number among all cores' steps."""
     inner_steps = header["inner_steps"]
     tile = rest = (header["first"] + turn // inner_steps * header["stride"]) * inner_steps + turn % inner_steps
-    for place in range(len(axes) - 1, -1, -1):
-        axis = axes[place]
+    for index in range(len(axes) - 1, -1, -1):
+        axis = axes[index]
         start, rest = rest % axis["pieces"] * axis["size"], rest // axis["pieces"]
         box[0, axis["axis"]], box[1, axis["axis"]] = start, min(axis["size"], axis["extent"] - start)
     return tile
@@ -111,7 +111,7 @@ def _look_at(header: Any, operand: Any, own: Any, box: Any) -> bool:
     differs = False
     for each in own:
         start, size = each["constant"], 1
-        for term in range(0 if each["stretched"] else MOST_TERMS):
+        for term in range(0 if each["broadcast"] else MOST_TERMS):
             factor = each["factors"][term]
             if factor:
                 first, count = box[0, each["axes"][term]], box[1, each["axes"][term]]
@@ -137,11 +137,11 @@ def _hold(core: State, operand: Any, own: Any, slot: int, tile: int) -> None:
 def _move(core: State, kind: int, operand: Any, own: Any, slot: int, tile: int) -> None:
     buffer, itemsize = operand["l2"] + slot * operand["slot_bytes"], operand["itemsize"]
     box, skipped, start, held, inside = stack_words(MOST_AXES, 3), 0, 0, 1, 1
-    for place in range(len(own) - 1, -1, -1):
-        each = own[place]
+    for index in range(len(own) - 1, -1, -1):
+        each = own[index]
         corner, size = each["start"][slot], each["size"][slot]
         first, stop = max(corner, 0), min(corner + size, each["extent"])
-        box[place, 0], box[place, 1], box[place, 2] = stop - first, held, each["stride"]
+        box[index, 0], box[index, 1], box[index, 2] = stop - first, held, each["stride"]
         skipped, start = skipped + (first - corner) * held, start + first * each["stride"]
         held, inside = held * size, inside * max(stop - first, 0)
     if inside < held:
@@ -160,25 +160,25 @@ def _show(core: State, operand: Any, own: Any, box: Any, shown: Any) -> None:
     for axis in range(operand["rank"]):
         shown[1 + axis] = operand["role"] != ABSENT
     for each in own:
-        size = box[1, each["axes"][0]] if each["stretched"] else each["size"][slot]
-        shown[1 + each["seen_as"]] *= size
+        size = box[1, each["axes"][0]] if each["broadcast"] else each["size"][slot]
+        shown[1 + each["buffer_axis"]] *= size
         held, count = held * each["size"][slot], count * size
         stale, each["shown"] = stale or each["shown"] != size, size
     if count > held:
-        shown[0] = operand["stretched"]
+        shown[0] = operand["broadcast"]
         if stale:
             _log_write(core, PRIMITIVE.copy, shown[0], count * operand["itemsize"], held * operand["itemsize"])
-            _stretch(shown[0], buffer, held, operand["itemsize"], own, slot)
+            _broadcast(shown[0], buffer, held, operand["itemsize"], own, slot)
 
 
 @routine
-def _stretch(target: int, source: int, held: int, itemsize: int, own: Any, slot: int) -> None:
+def _broadcast(target: int, source: int, held: int, itemsize: int, own: Any, slot: int) -> None:
     """Repeats the block along each broadcast axis, from the innermost outwards and from the end backwards."""
     copy_bytes(target, source, held * itemsize)
     run_bytes, runs = itemsize, held
-    for place in range(len(own) - 1, -1, -1):
-        each = own[place]
-        if not each["stretched"]:
+    for index in range(len(own) - 1, -1, -1):
+        each = own[index]
+        if not each["broadcast"]:
             run_bytes, runs = run_bytes * each["size"][slot], runs // each["size"][slot]
         else:
             copies = each["shown"]

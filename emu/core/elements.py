@@ -30,14 +30,15 @@ unsigned: Callable[[Any], int] = np.uint64  # type: ignore[assignment]
 
 
 def get(operand: Any, i: int | np.uint64) -> Any:
-    """Element `i` of a buffer, with fp16 widened to fp32; a scalar as it is."""
-    if not isinstance(operand, np.ndarray):
-        return operand
-    return np.float32(operand[i]) if operand.dtype == np.float16 else operand[i]
+    """Element `i` of a buffer, or a scalar itself. fp16 is widened to fp32."""
+    element = operand[i] if isinstance(operand, np.ndarray) else operand
+    return np.float32(element) if isinstance(element, np.float16) else element
 
 
 @overload(get, **_INLINE)
 def _get(operand: Any, i: Any) -> Any:
+    if operand == HALF:
+        return lambda operand, i: half.decode(operand["fp16_bits"])
     if not isinstance(operand, types.Array):
         return lambda operand, i: operand
     if operand.dtype == HALF:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
@@ -11,30 +11,43 @@ from numpy.typing import NDArray
 
 from emu.compiler.decorators import INTERNAL, Misuse, inlined, routine
 from emu.compiler.marks import touches
-from emu.compiler.microkernel import HAS_QUADS, PANEL_BYTES, ROWS, tile_product
-from emu.compiler.pointers import HALF, address_of, flat, view
-from emu.core.byte_product import multiply_bytes
+from emu.compiler.microkernel import HAS_QUADS, PANEL_BYTES, QUAD, ROWS, tile_product
+from emu.compiler.pointers import address_of, end_of, flat, view
+from emu.compiler.vector import LINE_BYTES
+from emu.core.byte_product import add_offset, pack_quads, remove_offset
 from emu.core.counting import add_tally, count, dtype_code, record
 from emu.core.elements import get, host_scratch, unsigned
+from emu.core.tensor import type_name
 from emu.log.counts import MEASURE, OP
 from emu.log.events import PRIMITIVE
 from emu.machine.state import FAULT, State, fail, unchecked, writes
 
 Buffer = NDArray[Any]
+Pair = tuple[int, int]
 
-_DTYPES = {
-    "int8": (np.int32, np.float32, np.int8, np.int32),
-    "int16": (np.int32, np.int32, np.int16, np.int32),
-    "int32": (np.int32, np.int32, np.int32, np.int32),
-    "float16": (np.float32, np.float32, np.float16, np.float32),
-    "float32": (np.float32, np.float32, np.float32, np.float32),
-    "float64": (np.float64, np.float64, np.float64, np.float64),
-    "complex64": (np.complex64, np.float32, np.float32, np.float32),
-    "complex128": (np.complex128, np.float64, np.float64, np.float64),
+
+class _HostTypes(NamedTuple):
+    """How the host multiplies factors of one dtype. A complex number is two real parts to it."""
+
+    sums: type[np.generic]
+    working: type[np.generic]
+    factor_part: type[np.generic]
+    sum_part: type[np.generic]
+
+
+_HOST_TYPES = {
+    "int8": _HostTypes(np.int32, QUAD if HAS_QUADS else np.float32, np.int8, np.int32),
+    "int16": _HostTypes(np.int32, np.int32, np.int16, np.int32),
+    "int32": _HostTypes(np.int32, np.int32, np.int32, np.int32),
+    "float16": _HostTypes(np.float32, np.float32, np.float16, np.float32),
+    "float32": _HostTypes(np.float32, np.float32, np.float32, np.float32),
+    "float64": _HostTypes(np.float64, np.float64, np.float64, np.float64),
+    "complex64": _HostTypes(np.complex64, np.float32, np.float32, np.float32),
+    "complex128": _HostTypes(np.complex128, np.float64, np.float64, np.float64),
 }
-"""By the factors' dtype: the sums', the one that the host multiplies in, and those of a factor's and a sum's parts."""
 _DEPTH = 256
 """Of a panel, which then stays in the host's nearest caches. So many int8 products also add up exactly in fp32."""
+_PANEL_AND_TILE_BYTES = (_DEPTH + ROWS) * PANEL_BYTES
 _WORTH_PACKING_ROWS = 96
 _TILE_ROWS, _TILE_VECTORS = 4, 2
 """The sums that the DSP's code keeps in registers, as in TI's BLAS for the C66x."""
@@ -45,38 +58,51 @@ _MISUSE = "core.product takes 2-D buffers: two of one dtype, whose sums are int3
 class Product(State):
     @writes("out")
     def product(self, out: Buffer, a: Buffer, b: Buffer, accumulate: bool = False) -> None:
-        """`out[:] = a @ b`, or with `accumulate`, `out += a @ b`. `out` is int32 for integers, and fp32 for fp16."""
-        _log(
-            self,
-            out.shape,
-            a.shape,
-            b.shape,
-            (a.itemsize, out.itemsize),
-            (dtype_code(a.dtype), dtype_code(out.dtype)),
-            accumulate,
-        )
+        """`out[:] = a @ b`, or with `accumulate`, `out += a @ b`. `out` is int32 for integers, and fp32 for fp16.
+
+        Either factor may be the transpose of a buffer, as in `core.product(scores, q, k.T)`.
+        """
+        transposed = _is_transposed(a), _is_transposed(b)
+        itemsizes, codes = (a.itemsize, out.itemsize), (dtype_code(a.dtype), dtype_code(out.dtype))
+        _log(self, (out.shape, a.shape, b.shape), transposed, itemsizes, codes, accumulate)
         first, nbytes = address_of(flat(out)), out.size * out.itemsize
-        for factor in (flat(a), flat(b)):
-            start = address_of(factor)
-            touches(start, factor.size * factor.itemsize, 0)
-            if first - factor.size * factor.itemsize < start < first + nbytes and nbytes and factor.size:
+        for start, length in ((address_of(a), a.size * a.itemsize), (address_of(b), b.size * b.itemsize)):
+            touches(start, length, 0)
+            if first - length < start < first + nbytes and nbytes and length:
                 fail(self, FAULT.overlap, 0, 0, 0)
         touches(first, nbytes * accumulate, 0)
         touches(first, nbytes, 1)
-        _on_host(self, out, a, b, accumulate)
+        _on_host(self, out, a, b, transposed, accumulate)
+
+
+@inlined
+def _is_transposed(factor: Buffer) -> bool:
+    (rows, columns), (row_step, step), size = factor.shape, factor.strides, factor.itemsize
+    if not factor.size or ((columns == 1 or step == size) and (rows == 1 or row_step == columns * size)):
+        return False
+    if not ((rows == 1 or row_step == size) and (columns == 1 or step == rows * size)):
+        raise ValueError("A factor of core.product must be contiguous, or the transpose of a contiguous buffer.")
+    return True
 
 
 @routine
-def _log(core: State, out: Any, a: Any, b: Any, sizes: Any, codes: Any, accumulate: bool) -> None:
-    """Factors that are used again are first packed, side by side. Then a loop runs for each tile of sums."""
-    (m, n), k, (itemsize, sum_size) = out, a[1], sizes
+def _log(
+    core: State, shapes: tuple[Pair, Pair, Pair], transposed: Pair, itemsizes: Pair, codes: Pair, accumulate: bool
+) -> None:
+    """A factor that is used again, or is transposed, is first packed. Then a loop runs for each tile of sums."""
+    (m, n), a, b = shapes
+    k, (itemsize, sum_size) = a[1], itemsizes
     if a[0] != m or b[0] != k or b[1] != n:
         fail(core, FAULT.shapes_differ, a[0] << 32 | a[1], b[0] << 32 | b[1], m << 32 | n)
     tile_columns = _TILE_VECTORS * max(core._vector_bytes // sum_size, 1)
     down, across = -(-m // _TILE_ROWS), -(-n // tile_columns)
-    packed = (m * k * (across > 1) + k * n * (down > 1)) * itemsize
-    if packed:
-        record(core, PRIMITIVE.copy, packed, packed, 0)
+    packed_bytes = 0
+    if across > 1 or transposed[0]:
+        packed_bytes += m * k * itemsize
+    if down > 1 or transposed[1]:
+        packed_bytes += k * n * itemsize
+    if packed_bytes:
+        record(core, PRIMITIVE.copy, packed_bytes, packed_bytes, 0)
     read_bytes = (m * across + n * down) * k * itemsize + m * n * sum_size * accumulate
     record(core, PRIMITIVE.product, read_bytes, m * n * sum_size, 0)
     add_tally(core, _LOOP_BYTES, m * n * sum_size)  # each vector of sums pays, as in plain code and in TI's DSPLIB
@@ -84,69 +110,113 @@ def _log(core: State, out: Any, a: Any, b: Any, sizes: Any, codes: Any, accumula
     count(core, OP.add, m * n * k, codes[1])
 
 
-def _on_host(core: State, out: Buffer, a: Buffer, b: Buffer, accumulate: bool) -> None:
-    if a.dtype != b.dtype or _DTYPES.get(a.dtype.name, [None])[0] != out.dtype:
+def _host_types(a: str, b: str, out: str) -> _HostTypes | None:
+    """By the names of the buffers' dtypes. None if they do not go together."""
+    found = _HOST_TYPES.get(a)
+    return found if found and a == b and np.dtype(found.sums).name == out else None
+
+
+def _on_host(core: State, out: Buffer, a: Buffer, b: Buffer, transposed: Pair, accumulate: bool) -> None:
+    if not _host_types(a.dtype.name, b.dtype.name, out.dtype.name):
         raise TypeError(_MISUSE)
     out[...] = a.astype(out.dtype) @ b.astype(out.dtype) + (out if accumulate else 0)
 
 
 @overload(_on_host, strict=False, jit_options=INTERNAL)
-def _compiled_on_host(core: Any, out: Any, a: Any, b: Any, accumulate: Any) -> Any:
-    name = "float16" if a.dtype == HALF else str(a.dtype)
-    if a.dtype != b.dtype or name not in _DTYPES or np.dtype(_DTYPES[name][0]).name != str(out.dtype):
+def _compiled_on_host(core: Any, out: Any, a: Any, b: Any, transposed: Any, accumulate: Any) -> Any:
+    if not (found := _host_types(type_name(a.dtype), type_name(b.dtype), type_name(out.dtype))):
         raise Misuse(_MISUSE)
-    if name == "int8" and HAS_QUADS:
-        return lambda core, out, a, b, accumulate: multiply_bytes(core, out, a, b, accumulate)
-    (_, working, part, sum_part), parts = _DTYPES[name], 1 + isinstance(a.dtype, types.Complex)
-    converts = part != working
-    columns, itemsize = PANEL_BYTES // np.dtype(working).itemsize, np.dtype(working).itemsize
+    _, working, factor_part, sum_part = found
+    parts = 2 if isinstance(a.dtype, types.Complex) else 1
+    columns, is_widened = PANEL_BYTES // np.dtype(working).itemsize, factor_part != working
 
-    def on_host(core: State, out: Buffer, a: Buffer, b: Buffer, accumulate: bool) -> None:
+    def by_numbers(core: State, out: Buffer, a: Buffer, b: Buffer, transposed: Pair, accumulate: bool) -> None:
         (m, k), n = a.shape, b.shape[1]
-        scratch = host_scratch(core, (_DEPTH + ROWS + 1) * PANEL_BYTES + converts * m * k * itemsize) + 63 & -64
-        panel, tile = (
-            view(scratch, (_DEPTH, columns), working),
-            view(scratch + _DEPTH * PANEL_BYTES, (ROWS, columns), working),
-        )
-        left = view(scratch + (_DEPTH + ROWS) * PANEL_BYTES if converts else address_of(a), (m, parts * k), working)
-        sums, right = view(address_of(out), (m, parts * n), sum_part), view(address_of(b), (k, parts * n), part)
-        _multiply(sums, left, view(address_of(a), converts * m * k, part), right, panel, tile, accumulate)
+        scratch, at_a, at_b, spare = _lay_out(core, a, b, transposed, 4 * m * k if is_widened else 0)
+        panel = view(scratch, (_DEPTH, columns), working)
+        tile = view(end_of(panel), (ROWS, columns), working)
+        left = view(spare if is_widened else at_a, (m, parts * k), working)
+        if is_widened:
+            _widen(view(spare, m * k, working), view(at_a, m * k, factor_part))
+        sums, right = view(address_of(out), (m, parts * n), sum_part), view(at_b, (k, parts * n), factor_part)
+        _multiply(sums, left, right, panel, tile, parts, accumulate)
 
-    return on_host
+    def by_quads(core: State, out: Buffer, a: Buffer, b: Buffer, transposed: Pair, accumulate: bool) -> None:
+        (m, k), n, quads = a.shape, b.shape[1], (a.shape[1] + 3) // 4
+        scratch, at_a, at_b, spare = _lay_out(core, a, b, transposed, 4 * (m * quads + n))
+        panel = view(scratch, (_DEPTH, columns), QUAD)
+        tile = view(end_of(panel), (ROWS, columns), np.int32)
+        sums, right = view(address_of(out), (m, n), np.int32), view(at_b, (k, n), np.int8)
+        add_offset(view(spare, (m, 4 * quads), np.uint8), view(at_a, (m, k), np.int8))
+        _multiply(sums, view(spare, (m, quads), QUAD), right, panel, tile, 1, accumulate)
+        remove_offset(sums, right, view(spare + 4 * m * quads, n, np.int32))
+
+    return by_quads if working == QUAD else by_numbers
 
 
 @unchecked
 @routine
-def _multiply(sums: Any, a: Any, narrow: Any, b: Any, panel: Any, tile: Any, accumulate: bool) -> None:
-    """All are real. If `a` is twice as wide as `b` is high, they hold the parts of complex numbers."""
-    converted = view(address_of(a), narrow.size, a.dtype)
-    for i in range(narrow.size):
-        converted[i] = get(narrow, i)
-    is_complex = a.shape[1] > len(b)
-    in_place = not (is_complex or narrow.size) and len(sums) < _WORTH_PACKING_ROWS
+def _lay_out(core: State, a: Buffer, b: Buffer, transposed: Pair, spare_bytes: int) -> tuple[int, int, int, int]:
+    """The host addresses of room for a panel and a tile, of each factor in row-major order, and of the spare bytes."""
+    a_bytes, b_bytes = _in_lines(a.size * a.itemsize * transposed[0]), _in_lines(b.size * b.itemsize * transposed[1])
+    scratch = _in_lines(host_scratch(core, LINE_BYTES + _PANEL_AND_TILE_BYTES + a_bytes + b_bytes + spare_bytes))
+    copies, at_a, at_b = scratch + _PANEL_AND_TILE_BYTES, address_of(a), address_of(b)
+    if transposed[0]:
+        at_a = _transpose(view(copies, a.shape, a.dtype), view(at_a, a.shape[::-1], a.dtype))
+    if transposed[1]:
+        at_b = _transpose(view(copies + a_bytes, b.shape, b.dtype), view(at_b, b.shape[::-1], b.dtype))
+    return scratch, at_a, at_b, copies + a_bytes + b_bytes
+
+
+@inlined
+def _in_lines(nbytes: int) -> int:
+    return nbytes + -nbytes % LINE_BYTES
+
+
+@unchecked
+@routine
+def _transpose(target: Buffer, source: Buffer) -> int:
+    for i in range(target.shape[0]):
+        for j in range(target.shape[1]):
+            target[i, j] = source[j, i]
+    return address_of(target)
+
+
+@unchecked
+@routine
+def _widen(target: Buffer, source: Buffer) -> None:
+    for i in range(source.size):
+        target[i] = get(source, i)
+
+
+@unchecked
+@routine
+def _multiply(sums: Buffer, a: Buffer, b: Buffer, panel: Buffer, tile: Buffer, parts: int, accumulate: bool) -> None:
+    """The tile loop. `a` is in the working dtype, and `b` is brought into it a panel at a time."""
+    is_ready = parts == 1 and b.itemsize == panel.itemsize and len(sums) < _WORTH_PACKING_ROWS
+    full_width = PANEL_BYTES // tile.itemsize
     for first in range(0, max(a.shape[1], 1), _DEPTH):
         used, adds = panel[: a.shape[1] - first], accumulate or first > 0
-        for column in range(0, sums.shape[1], panel.shape[1]):
-            width = min(panel.shape[1], sums.shape[1] - column)
-            if in_place and width == panel.shape[1]:
+        for column in range(0, sums.shape[1], full_width):
+            width = min(full_width, sums.shape[1] - column)
+            if is_ready and width == full_width:
                 factor, start = view(address_of(b), b.shape, a.dtype)[first : first + _DEPTH], column
             else:
-                _pack(used, b, first, column, width, is_complex)
+                _pack(used, b, first, column, width, parts)
                 factor, start = used, 0
             for row in range(0, len(sums), ROWS):
                 tile_product(tile, a, row, first, factor, start)
-                rows, full = min(ROWS, len(sums) - row), PANEL_BYTES // tile.itemsize
-                if width == full:  # a constant width makes whole vectors
-                    _deliver(sums, row, column, tile, rows, full, adds)
+                rows = min(ROWS, len(sums) - row)
+                if width == full_width:  # a constant width makes whole vectors
+                    _deliver(sums, row, column, tile, rows, full_width, adds)
                 else:
                     _deliver(sums, row, column, tile, rows, width, adds)
 
 
-@inlined
-def _pack(panel: Any, b: Any, first: int, column: int, width: int, is_complex: bool) -> None:
+def _pack(panel: Buffer, b: Buffer, first: int, column: int, width: int, parts: int) -> None:
     for i in range(len(panel)):
-        source = b[unsigned((first + i) >> is_complex)]
-        if is_complex and i & 1:  # this row meets the imaginary parts, so it is the one before times the unit
+        source = b[unsigned((first + i) >> (parts - 1))]
+        if parts == 2 and i & 1:  # this row meets the imaginary parts, so it is the one before times the unit
             for j in range(width):
                 panel[i, j] = panel[i - 1, j ^ 1] if j & 1 else -panel[i - 1, j ^ 1]
         else:
@@ -156,8 +226,13 @@ def _pack(panel: Any, b: Any, first: int, column: int, width: int, is_complex: b
             panel[i, unsigned(j)] = 0
 
 
+@overload(_pack, strict=False, jit_options={**INTERNAL, "_nrt": False, "forceinline": True})
+def _compiled_pack(panel: Any, b: Any, first: Any, column: Any, width: Any, parts: Any) -> Any:
+    return pack_quads if panel.dtype == types.uint32 else _pack
+
+
 @inlined
-def _deliver(sums: Any, row: int, column: int, tile: Any, rows: int, width: int, adds: bool) -> None:
+def _deliver(sums: Buffer, row: int, column: int, tile: Buffer, rows: int, width: int, adds: bool) -> None:
     for i in range(rows):
         target, kind = sums[unsigned(row + i)], sums.dtype.type
         for j in range(width):

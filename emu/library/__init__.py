@@ -1,6 +1,7 @@
 """What an operator's host code may use, beside the names in `emu`: checks of arguments, references and tolerances."""
 
-from emu.blocks.sizes import even_sizes_from
+from emu.blocks.estimator import Estimator, Traffic, even_sizes_from
+from emu.blocks.search import even_cuts
 from emu.cabi.call import VendorCall
 from emu.cabi.declaration import CFunction
 from emu.chips import Chip
@@ -13,6 +14,7 @@ from emu.operators.families.reduction import part_length, reduced_shape
 from emu.operators.families.rowwise import Rows
 from emu.operators.families.tolerances import rounding, summing
 from emu.operators.hooks import Case, CaseHooks, Params, Shapes, Suite, new_case
+from emu.operators.sizing import quickest_blocks
 from emu.values import dtypes
 from emu.values.units import as_axes, as_axis, whole
 from emu.values.untyped import Untyped
@@ -25,10 +27,12 @@ __all__ = [
     "CaseHooks",
     "Chip",
     "Effect",
+    "Estimator",
     "Params",
     "Rows",
     "Shapes",
     "Suite",
+    "Traffic",
     "Untyped",
     "VendorCall",
     "are_constant",
@@ -37,11 +41,13 @@ __all__ = [
     "broadcast_shape",
     "by_position",
     "dtypes",
+    "even_cuts",
     "even_sizes_from",
     "in_high_precision",
     "map_elements",
     "new_case",
     "part_length",
+    "quickest_blocks",
     "reduced_shape",
     "rounding",
     "seeded",

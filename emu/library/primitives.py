@@ -1,8 +1,9 @@
-"""What the host code of an `@emu.primitive` may use, beside `emu.math`."""
+"""What the host code of an `@emu.primitive`, and a kernel that is made of other functions, may use."""
 
 from emu.compiler.pointers import flat
 from emu.compiler.vector import GROUP, count_ones, lowest_one, nonzero_bits
 from emu.core.elements import bytes_of, copied, like, require_room, require_size, unsigned, wide
+from emu.operators.families.common import get_each, row_of_each, scalar_kernel
 
 __all__ = [
     "GROUP",
@@ -10,11 +11,14 @@ __all__ = [
     "copied",
     "count_ones",
     "flat",
+    "get_each",
     "like",
     "lowest_one",
     "nonzero_bits",
     "require_room",
     "require_size",
+    "row_of_each",
+    "scalar_kernel",
     "unsigned",
     "wide",
 ]

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from emu.chips import Chip
 from emu.errors import EmuError
+from emu.limits import MAX_RANK
 from emu.operators import examples
 from emu.operators.adapters import Adapter, StandInJob
 from emu.operators.calling import arrays_in, call_naming
@@ -43,7 +44,7 @@ class Operator:
     function: Callable[..., Any]
     """Takes a `Job`, the inputs and then the parameters. It runs phases, and returns one array or a tuple of them."""
     inputs: Sequence[str]
-    """The names of the function's array arguments. One that defaults to None is optional."""
+    """The names of the function's array arguments. One that defaults to None is optional, and may be keyword-only."""
     reference: Callable[..., Any]
     """The right result, by NumPy. It takes the inputs, and those parameters that it names."""
     tolerance: Tolerance | Callable[..., Tolerance] = None
@@ -88,7 +89,10 @@ class Operator:
         self.inputs = (self.inputs,) if isinstance(self.inputs, str) else tuple(self.inputs)
         arguments = list(inspect.signature(self.function).parameters.values())[1:]
         names = [argument.name for argument in arguments]
-        if tuple(names[: len(self.inputs)]) != self.inputs:
+        self.keyword_inputs = [
+            each.name for each in arguments if each.kind is each.KEYWORD_ONLY and each.name in self.inputs
+        ]
+        if (*names[: len(self.inputs) - len(self.keyword_inputs)], *self.keyword_inputs) != self.inputs:
             raise EmuError(f"The operator {self.name} must take a job, then its inputs {self.inputs}, then parameters.")
         if taken := set(names) & set(RUN_OPTIONS):
             raise EmuError(f"Every operator has the option {min(taken)}. Give {self.name}'s parameter another name.")
@@ -97,7 +101,7 @@ class Operator:
         self._signature = inspect.Signature(arguments)
         self._defaults = {argument.name: argument.default for argument in arguments}
         self._valid_calls: set[tuple[Any, ...]] = set()
-        self.parameters = {argument.name: argument for argument in arguments[len(self.inputs) :]}
+        self.parameters = {argument.name: argument for argument in arguments if argument.name not in self.inputs}
         self.knobs = {name: tuple(values) for name, values in self.knobs.items()}
         for name, values in self.knobs.items():
             if name not in self.parameters or name in vars(_NO_WISHES) or not values:
@@ -177,9 +181,10 @@ class Operator:
     ) -> tuple[Any, OperatorCall]:
         inputs, parameters = self.bind(job.chip, *args, **kwargs)
         with job.calling(self.name, request, parameters, self._declared(job.chip, inputs, parameters)) as call:
-            placed = [self._each(name, value, job.input) for name, value in inputs.items()]
-            call.inputs = arrays_in(placed)
-            output = self.function(job, *placed, **parameters)
+            placed = {name: self._each(name, value, job.input) for name, value in inputs.items()}
+            call.inputs = arrays_in(tuple(placed.values()))
+            named = {name: placed.pop(name) for name in self.keyword_inputs}
+            output = self.function(job, *placed.values(), **named, **parameters)
         if not arrays_in(output):
             raise EmuError(f"The operator {self.name} must return its result: an array from job.output.")
         return output, call
@@ -231,6 +236,8 @@ class Operator:
         shared = shared_dtype(chip, values, self.kinds) if self.kinds and dtype is None else None
 
         def prepare(array: NDArray[Any], name: str) -> NDArray[Any]:
+            if array.ndim > MAX_RANK:
+                raise EmuError(f"{name} has {array.ndim} axes, and emu's limit is {MAX_RANK}. Merge some with reshape.")
             require_tensor_limit(array.size, name)  # before a conversion allocates it: it may be a broadcast
             if name in apart:
                 return self.prepare(chip, array, name, None)

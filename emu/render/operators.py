@@ -25,8 +25,13 @@ def facts(name: str, operator: Operator, chips: Sequence[Chip]) -> dict[str, Any
     kinds = operator.kinds or "ifc" + "b" * _takes_bool(operator)
     own = {key: each.replace(annotation=each.empty) for key, each in operator.parameters.items()}
     arguments = [
-        *(key if operator.needs(key) else f"{key}=None" for key in operator.inputs),
+        *(
+            key if operator.needs(key) else f"{key}=None"
+            for key in operator.inputs
+            if key not in operator.keyword_inputs
+        ),
         *(str(each) for key, each in own.items() if key not in operator.knobs),
+        *(f"{key}=None" for key in operator.keyword_inputs),
     ]
     return {
         "name": name,

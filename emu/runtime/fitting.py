@@ -69,8 +69,8 @@ def too_large(capacity: Capacity, needed: int, smaller: Tiling | None, single: b
 
 def _too_fine(tiling: Tiling, events: Need, fits: Callable[[Tiling], bool]) -> EmuError:
     sizes = range(tiling.tile_bytes or 1, MAX_TENSOR_BYTES)
-    place = bisect.bisect_left(sizes, True, key=lambda size: events(replace(tiling, tile_bytes=size)) <= MAX_EVENTS)
+    found = bisect.bisect_left(sizes, True, key=lambda size: events(replace(tiling, tile_bytes=size)) <= MAX_EVENTS)
     way = "No tile is large enough for this algorithm: use another --algorithm, or split the work."
-    if place < len(sizes) and fits(replace(tiling, tile_bytes=sizes[place])):
-        way = f"The smallest tile that would do is --tile-bytes {size_flag(sizes[place])}."
+    if found < len(sizes) and fits(replace(tiling, tile_bytes=sizes[found])):
+        way = f"The smallest tile that would do is --tile-bytes {size_flag(sizes[found])}."
     return EmuError(f"This tiling could log {events(tiling):,} events; the limit is {MAX_EVENTS:,}. {way}")

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from emu.blocks.plan import Cut, Plan, default_tile_bytes, distances, plan_for
+from emu.blocks.defaults import default_tile_bytes, distances
+from emu.blocks.plan import Cut, Plan, plan_for
 from emu.blocks.space import ABSENT, Given, space_of
 from emu.blocks.table import HEADER, OPERAND, table_of
 from emu.blocks.walk import ADVANCE
@@ -30,10 +31,19 @@ def cut_of(
     operands: Sequence[Any],
     sizes: Mapping[str, int | None],
     extents: Mapping[str, int],
-    inner: str | None,
+    inner: str | Sequence[str] | None,
     padded: bool,
 ) -> Cut:
-    space = space_of(spec, tuple(map(_given, operands)), tuple(extents.items()), inner)
+    if not isinstance(spec, str):
+        raise EmuError(f"job.blocks takes a specification first, as in 'm k, k n -> m n', not a {type(spec).__name__}.")
+    for name, by_axis in (("sizes", sizes), ("extents", extents)):
+        if not isinstance(by_axis, Mapping):
+            raise EmuError(f"{name} is {by_axis!r}. Give a length for each axis by its name, as in {{'k': 64}}.")
+    lengths = tuple((name, whole(extent, f"The extent of {name}")) for name, extent in extents.items())
+    if negative := [name for name, extent in lengths if extent < 0]:
+        raise EmuError(f"The extent of {negative[0]} is {extents[negative[0]]}. Use 0 or more.")
+    inner_names = " ".join(map(str, inner)) if isinstance(inner, list | tuple) else str(inner or "")
+    space = space_of(spec, tuple(map(_given, operands)), lengths, inner_names)
     fixed = tuple((name, whole(size, f"The size of {name}")) for name, size in sizes.items() if size is not None)
     for name, size in fixed:
         if name not in space.names or size < 1:
@@ -88,11 +98,11 @@ class Blocks:
 
     def words(self, describe: Callable[[NDArray[Any]], list[int]], cores: int) -> tuple[list[int], Any]:
         """The fields of the kernel's `Grid`, and the tables that must outlive the phase."""
-        template, place = table_of(self._plan, self._buffers, self._cyclic)
+        template, records = table_of(self._plan, self._buffers, self._cyclic)
         tables = np.empty((cores, template.size + 16), np.int64)  # cores share no cache line
         tables[0, : template.size] = template
         tables[0, HEADER.fields["site"][1] // 8] = self._site  # type: ignore[index]
-        for record, operand in zip(tables[0, place].view(OPERAND), self._operands, strict=True):
+        for record, operand in zip(tables[0, records].view(OPERAND), self._operands, strict=True):
             if isinstance(operand, np.ndarray):
                 record["tensor"] = describe(operand)
                 if self._pad is not None:

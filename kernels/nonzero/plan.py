@@ -7,10 +7,10 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import emu
-from emu.library import Chip, even_sizes_from
+from emu.library import Chip, Estimator, even_sizes_from
 from emu.library.primitives import GROUP
 from kernels.nonzero.stages import Sizes
-from kernels.sizing import aligned, cheapest_tile_bytes, first_sound
+from kernels.sizing import aligned, first_without_flaw
 
 _MARK_BYTES = 8
 _LEDGER_TILES = 256
@@ -76,13 +76,14 @@ class Problem(NamedTuple):
         share_bytes = self.size * self.itemsize / self.cores
         tight = self.l2_spare_bytes < 64 * 1024 or operand_free_bytes < self.size * (1 + self.rank)
         algorithm = algorithm or ("two_pass" if tight else "one_pass")
-        hit_cycles = chip["core.scalar_cycles"] + self.rank * self.index_bytes / chip["core.fill_bytes_per_cycle"]
-        exposed = 1 / chip["core.vector_bytes"] + _LIKELY_DENSITY * hit_cycles / self.itemsize
+        estimator = Estimator(chip, self.cores)
+        hits = _LIKELY_DENSITY / self.itemsize  # for each byte of the input
+        exposed = estimator.compute_cycles(read_bytes=1, step=hits, written_bytes=hits * self.rank * self.index_bytes)
         # A tile's hits are stored apart from the next one's, since they belong elsewhere in the output.
-        about = cheapest_tile_bytes(chip, share_bytes, exposed, dmas_per_tile=2)
+        about = estimator.best_tile_bytes(share_bytes, exposed, dmas_per_tile=2)
         most, grain = max(self.l2_spare_bytes // 4, 512), GROUP * self.itemsize
         sizes = (math.ceil(size / grain) * grain for size in even_sizes_from(share_bytes, about, most))
-        tile_bytes = first_sound(sizes, lambda size: emu.collides(chip, size, self.cores))
+        tile_bytes = first_without_flaw(sizes, lambda size: emu.collides(chip, size, self.cores))
         # Under block, clustered hits would all fall to one core. With one core, or one tile each, the two are alike.
         schedule = "cyclic" if self.cores > 1 and share_bytes > tile_bytes else "block"
         return emu.Tiling(tile_bytes, schedule, 2, algorithm)

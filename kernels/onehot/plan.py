@@ -7,9 +7,9 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import emu
-from emu.library import Chip, even_sizes_from
+from emu.library import Chip, Estimator, even_sizes_from
 from kernels.onehot.layout import ROW_BYTES, Layout, boxes, ceil_div, cut, start_of
-from kernels.sizing import aligned, cheapest_tile_bytes, first_sound
+from kernels.sizing import aligned, first_without_flaw
 
 _PATCH_LINES = 256
 _LEAST_TILE_BYTES = 256
@@ -49,26 +49,27 @@ class Problem(NamedTuple):
 
     @lru_cache(maxsize=256)  # noqa: B019
     def default(self, chip: Chip, algorithm: str | None, l2_free_bytes: int) -> emu.Tiling:
-        depth = self.shape[1]
-        load, fill, step = (chip[f"core.{name}"] for name in ("vector_bytes", "fill_bytes_per_cycle", "scalar_cycles"))
-        # Cycles for each index: compare computes a whole line; scatter finds, sets and unsets one element.
-        comparing = depth * (4 / load + self.itemsize / fill)
-        scattering = 3 * step + 12 / load + (4 + 2 * self.itemsize) / fill
-        algorithm = algorithm or ("compare" if comparing < scattering else "scatter")
+        depth, estimator = self.shape[1], Estimator(chip, self.cores)
         line_bytes, share_bytes = depth * self.itemsize, math.prod(self.shape) * self.itemsize / self.cores
-        working = comparing if algorithm == "compare" else scattering
-        first_tile = comparing if algorithm == "compare" else line_bytes / fill + scattering * 2 / 3
-        moving = (line_bytes + 4) / chip["dma.bytes_per_cycle"]
+        # Cycles are for one index. compare computes its whole line; scatter finds, sets and unsets one element.
+        comparing = estimator.compute_cycles(read_bytes=4 * depth, written_bytes=line_bytes)
+        scattering = estimator.compute_cycles(step=3, read_bytes=12, written_bytes=4 + 2 * self.itemsize)
+        algorithm = algorithm or ("compare" if comparing < scattering else "scatter")
+        if algorithm == "compare":
+            working = first_tile = comparing
+        else:
+            working, first_tile = scattering, estimator.compute_cycles(written_bytes=line_bytes) + scattering * 2 / 3
+        moving = estimator.channel_cycles(line_bytes + 4, dmas=0)
 
-        about = cheapest_tile_bytes(chip, share_bytes, first_tile / line_bytes, dmas_per_tile=2)
+        about = estimator.best_tile_bytes(share_bytes, first_tile / line_bytes, dmas_per_tile=2)
         if working > moving:  # then set-up is free, once a tile's work is long enough to hide it
-            about = min(about, 2 * chip["dma.setup_cycles"] / (working - moving) * line_bytes)
-            about = max(about, cheapest_tile_bytes(chip, share_bytes, moving / line_bytes, dmas_per_tile=0.2))
+            about = min(about, estimator.channel_cycles(0, dmas=2) / (working - moving) * line_bytes)
+            about = max(about, estimator.best_tile_bytes(share_bytes, moving / line_bytes, dmas_per_tile=0.2))
         # Block comes first, since a core's next box often needs the same indices.
         sizes = (self._best_box(chip, size) for size in even_sizes_from(share_bytes, about))
         tilings = (emu.Tiling(size, schedule, 2, algorithm) for size in sizes for schedule in ("block", "cyclic"))
         # One that is too large for L2 would be shrunk with no regard for banks.
-        return first_sound(
+        return first_without_flaw(
             tilings, lambda tiling: self.l2_bytes(tiling) > l2_free_bytes or self._collides(chip, tiling)
         )
 
@@ -112,4 +113,4 @@ class Problem(NamedTuple):
         """Of the core that gets the most tiles."""
         layout = cut(self.shape, tile_bytes, self.itemsize, self.wraps)
         box_bytes = layout.tile_outer * layout.tile_depth * layout.tile_inner * self.itemsize
-        return ceil_div(layout.tiles, self.cores) * (chip["dma.setup_cycles"] + box_bytes / chip["dma.bytes_per_cycle"])
+        return ceil_div(layout.tiles, self.cores) * Estimator(chip, self.cores).channel_cycles(box_bytes)

@@ -1,1 +1,1 @@
-"""matmul and conv2d, which both come down to products of blocks in L2."""
+"""The operators that come down to products of blocks in L2."""

@@ -11,7 +11,7 @@ from emu.library import Adapter, Effect, are_constant, dtypes, working_dtype
 from kernels.arithmetic import multiply
 from kernels.geometry import onnx_padding
 from kernels.movement import transpose
-from kernels.products.finishing import BOUNDS
+from kernels.products.epilogue import BOUNDS
 
 
 def _conv(

@@ -1,114 +1,165 @@
-"""matmul: NumPy's, with a bias and an activation."""
+"""matmul: NumPy's, with an epilogue, and with either factor transposed as it is read."""
 
 from __future__ import annotations
 
+import functools
 import math
-from functools import lru_cache
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 import emu
-from emu.library import CFunction, VendorCall, in_high_precision, summing, whole, widened
+from emu.library import CFunction, VendorCall, dtypes, even_cuts, in_high_precision, quickest_blocks, widened
+from emu.math import maximum, minimum
 from kernels.products.adapters import PRODUCTS
-from kernels.products.blocking import Setting, StepSizes, cuts, quickest
-from kernels.products.finishing import activated, bounds_of, finish, result_dtype
+from kernels.products.epilogue import (
+    BOUNDS,
+    Array,
+    Epilogue,
+    expected_result,
+    finishing_kernel,
+    plain_epilogue,
+    result_dtype,
+    result_tolerance,
+)
+from kernels.products.work import Knobs, checked_knobs, product_work, sum_dtype
 
 
-@emu.kernel
-def multiply_blocks(core: emu.Core, blocks: Any, bounds: tuple[Any, Any], finishes: bool) -> None:
-    """The sums are the output's own block, or for a narrower output one more."""
-    for found in core.blocks(blocks):
-        (step, a, b, bias, out), sums = found[:5], found[-1]
-        for batch in range(len(out)):
-            core.product(sums[batch], a[batch], b[batch], not step.first)
-            if step.last and finishes:
-                finish(core, out, sums, bias, batch, bounds)
+@functools.cache
+def _kernel(finish: Callable[..., None], operand_count: int) -> Any:
+    output = 3 + operand_count
+
+    @emu.kernel
+    def multiply_blocks(
+        core: emu.Core, blocks: Any, transposes: tuple[bool, bool], finishes: bool, parameters: tuple[Any, ...]
+    ) -> None:
+        """The sums are the output's own block, unless that has another dtype."""
+        for found in core.blocks(blocks):
+            (step, a, b), operands, out, sums = found[:3], found[3:output], found[output], found[-1]
+            for matrix in range(len(out)):
+                left = a[matrix].T if transposes[0] else a[matrix]
+                right = b[matrix].T if transposes[1] else b[matrix]
+                core.product(sums[matrix], left, right, not step.first)
+                if step.last and finishes:
+                    finish(out, sums, operands, matrix, parameters)
+
+    return multiply_blocks
 
 
-def multiply(
-    job: emu.Job, a: Any, b: Any, bias: Any, out: Any, activation: str | None, knobs: dict[str, int | None]
-) -> tuple[int, ...]:
-    """All have two axes or more. `knobs` are rows, columns and depth, under any names: it returns what it used."""
-    given = tuple(None if value is None else whole(value, name) for name, value in knobs.items())
-    if small := [name for name, value in zip(knobs, given, strict=True) if value is not None and value < 1]:
-        raise emu.EmuError(f"{small[0]} is {knobs[small[0]]}. Use 1 or more.")
-    tile_bytes = job.requested.tile_bytes if None in given else None
-    setting = Setting(job.chip, len(job.cores), job.l2_free_bytes, tile_bytes, a.dtype)
-    whole_bias = bias is not None and min(bias.shape[-2:]) > 1
-    sizes = _blocks(setting, math.prod(out.shape[:-2]), *out.shape[-2:], a.shape[-1], given, whole_bias)
-    biased = "... m n" if bias is None else f"... {'m' if bias.shape[-2] > 1 else 0} {'n' if bias.shape[-1] > 1 else 0}"
-    wider = [np.int32 if out.dtype.kind == "i" else np.float32] * (out.itemsize < 4)
-    spec = f"... m k, ... k n, {biased} -> ... m n{', ... m n' * len(wider)}"
-    blocks = job.blocks(spec, a, b, bias, out, *wider, sizes=dict(zip("mnk", sizes, strict=True)))
-    job.phase(multiply_blocks, blocks, bounds_of(activation, out.dtype), bool(wider or activation or bias is not None))
-    return sizes
+def multiply_into(
+    job: emu.Job,
+    a: Array,
+    b: Array,
+    out: Array,
+    epilogue: Epilogue,
+    transpose_a: bool = False,
+    transpose_b: bool = False,
+    knobs: Knobs | None = None,
+) -> dict[str, int]:
+    """Runs one phase that fills `out`. All three have two axes or more. It returns the knobs that it used."""
+    knobs = knobs or dict.fromkeys(("rows", "columns", "depth"))
+    rows, columns, depth = checked_knobs(knobs)
+    (m, n), k, sums = out.shape[-2:], a.shape[-2 if transpose_a else -1], sum_dtype(a.dtype)
+    added = [np.atleast_2d(each) for each in epilogue.operands]
+    inputs = ["... k m" if transpose_a else "... m k", "... n k" if transpose_b else "... k n", *map(_entry, added)]
+    outputs = [out] if out.dtype == sums else [out, sums]
+    spec = f"{', '.join(inputs)} -> {', '.join('... m n' for _ in outputs)}"
+    operands = a, b, *added, *outputs
+    sizes = quickest_blocks(
+        job,
+        spec,
+        *operands,
+        choices={"m": even_cuts(m, rows), "n": even_cuts(n, columns, 16), "k": even_cuts(k, depth, 16)},
+        work=product_work(job, a.dtype, "m", "n", "k"),
+        heeds_tile=None in knobs.values(),
+    ).sizes
+    job.phase(
+        _kernel(finishing_kernel(epilogue.compiled(sums)), len(added)),
+        job.blocks(spec, *operands, sizes=sizes),
+        (bool(transpose_a), bool(transpose_b)),
+        out.dtype != sums or not epilogue.is_empty,
+        epilogue.parameters,
+    )
+    return {name: given or size for (name, given), size in zip(knobs.items(), sizes.values(), strict=True)}
 
 
-@lru_cache(maxsize=1024)
-def _blocks(setting: Setting, batch: int, m: int, n: int, k: int, given: Any, whole_bias: bool) -> tuple[int, ...]:
-    def step_of(rows: int, columns: int, depth: int) -> StepSizes:
-        across, inner = max(-(-n // columns), 1), max(-(-k // depth), 1)
-        left = 1 / across if inner == 1 else 1, rows * depth, rows * depth if depth >= k else depth
-        right = (
-            0 if inner == across == 1 == batch else 1,
-            depth * columns,
-            depth * columns if across == 1 else columns,
-        )
-        bias = [(1 / inner, 4 * rows * columns // min(setting.dtype.itemsize, 4), columns)] * whole_bias
-        return StepSizes(
-            rows,
-            columns,
-            depth,
-            batch * -(-m // rows) * across,
-            inner,
-            (left, right, *bias),
-            columns * (rows if across == 1 else 1),
-        )
-
-    return quickest(setting, map(cuts, (m, n, k), given, (8, 16, 16)), step_of)
+def _entry(operand: Array) -> str:
+    """An epilogue's operand in the specification. One row, or one column, is not written out in L2."""
+    row = "0" if operand.shape[-2] == 1 else "m"
+    return f"... ({row} 0)" if operand.shape[-1] == 1 else f"... {row} n"
 
 
-def _output(a: NDArray[Any], b: NDArray[Any], bias: NDArray[Any] | None, activation: str | None) -> Any:
+def _oriented(a: Array, b: Array, transpose_a: bool, transpose_b: bool) -> tuple[Array, Array]:
+    """Views of the factors as they are multiplied. A vector is its own transpose."""
+    return a.mT if transpose_a and a.ndim > 1 else a, b.mT if transpose_b and b.ndim > 1 else b
+
+
+def _output(
+    a: Array, b: Array, bias: Array | None, residual: Array | None, activation: str | None, transpose_a: bool,
+    transpose_b: bool, alpha: complex,
+) -> Any:  # fmt: skip
+    a, b = _oriented(a, b, transpose_a, transpose_b)
     if not a.ndim or not b.ndim or a.shape[-1] != b.shape[-min(b.ndim, 2)]:
         raise emu.EmuError(
             f"The shapes {a.shape} and {b.shape} have no product. a needs as many columns as b has rows."
         )
+    added = [each for each in (bias, residual) if each is not None]
     try:
-        shape = (*np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), *a.shape[-2:-1], *b.shape[-1:][: b.ndim - 1])
-        if bias is not None:
-            np.broadcast_to(bias, shape)
+        columns = b.shape[-1:] if b.ndim > 1 else ()
+        shape = (*np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), *a.shape[-2:-1], *columns)
+        for each in added:
+            np.broadcast_to(each, shape)
     except ValueError:
-        shapes = " and ".join(str(each.shape) for each in (a, b, bias) if each is not None)
+        shapes = " and ".join(str(each.shape) for each in (a, b, *added))
         raise emu.EmuError(
-            f"The shapes {shapes} do not broadcast. Batch axes, and the bias's, must be equal or 1."
+            f"The shapes {shapes} do not broadcast. Batch axes, and those of what is added, must be equal or 1."
         ) from None
-    return shape, result_dtype(a, b, bias, activation)
+    dtype = result_dtype(a, b, activation, bias=bias, residual=residual)
+    dtypes.scalar(alpha, sum_dtype(dtype), "alpha")
+    return shape, dtype
 
 
-def _expected(a: NDArray[Any], b: NDArray[Any], bias: NDArray[Any] | None, activation: str | None) -> Any:
-    return activated(exact_product(a, b) + (0 if bias is None else bias), activation)
+def _expected(
+    a: Array, b: Array, *added: Array | None, activation: str | None, transpose_a: bool = False,
+    transpose_b: bool = False, alpha: complex = 1,
+) -> Array:  # fmt: skip
+    product = exact_product(*_oriented(a, b, transpose_a, transpose_b))
+    return expected_result(product if alpha == 1 else product * alpha, *added, activation=activation)
 
 
-def exact_product(a: NDArray[Any], b: NDArray[Any]) -> NDArray[Any]:
+def exact_product(a: Array, b: Array) -> Array:
     """NumPy's product of integers is slow, and that of floats is exact while the sums stay small."""
     small = a.dtype.kind == "i" and float(np.abs(a).max(initial=0)) * np.abs(b).max(initial=0) * a.shape[-1] < 2**53
     return np.asarray(np.matmul(a, b, dtype=float).astype(np.int64) if small else a @ b)
 
 
-def _tolerance(expected: NDArray[Any], a: NDArray[Any], b: NDArray[Any], bias: NDArray[Any] | None) -> Any:
+def _tolerance(
+    expected: Array, a: Array, b: Array, *added: Array | None, activation: str | None, transpose_a: bool,
+    transpose_b: bool, alpha: complex,
+) -> Any:  # fmt: skip
     if expected.dtype.kind == "i":
         return None
-    magnitudes = np.abs(widened(a)) @ np.abs(widened(b)) + (0 if bias is None else np.abs(bias))
-    return summing(expected, a.shape[-1], magnitudes)
+    a, b = _oriented(a, b, transpose_a, transpose_b)
+    magnitudes = abs(alpha) * (np.abs(widened(a)) @ np.abs(widened(b)))
+    return result_tolerance(expected, a.shape[-1], magnitudes, *added, activation=activation)
+
+
+def _clamped(total: int, least: int, most: int) -> int:
+    return minimum(maximum(total, least), most)
+
+
+def _biased_and_clamped(total: int, bias: int, least: int, most: int) -> int:
+    return minimum(maximum(type(total)(total + bias), least), most)
 
 
 @emu.operator(inputs=["a", "b", "bias"], reference=_expected)
-def _saturating(job: emu.Job, a: Any, b: Any, bias: Any, activation: str | None) -> NDArray[Any]:
+def _saturating(job: emu.Job, a: Array, b: Array, bias: Array | None, activation: str | None) -> Array:
     """The product of two matrices of narrow integers, in their own dtype."""
-    out = job.output((len(a), b.shape[1]), a.dtype)
-    multiply(job, a, b, bias, out, activation, dict.fromkeys(("rows", "columns", "depth")))
+    out, limits = job.output((len(a), b.shape[1]), a.dtype), np.iinfo(a.dtype)
+    bounds = tuple(np.clip(BOUNDS[activation], limits.min, limits.max).astype(np.int32))
+    epilogue = Epilogue(_clamped, (), bounds) if bias is None else Epilogue(_biased_and_clamped, (bias,), bounds)
+    multiply_into(job, a, b, out, epilogue)
     return out
 
 
@@ -131,7 +182,7 @@ _C_FUSED = [
 
 
 @emu.operator(
-    inputs=["a", "b", "bias"],
+    inputs=["a", "b", "bias", "residual"],
     reference=in_high_precision(_expected, _output),
     output=_output,
     tolerance=_tolerance,
@@ -143,30 +194,33 @@ _C_FUSED = [
 )
 def matmul(
     job: emu.Job,
-    a: NDArray[Any],
-    b: NDArray[Any],
-    bias: NDArray[Any] | None = None,
+    a: Array,
+    b: Array,
+    bias: Array | None = None,
     activation: str | None = None,
     rows: int | None = None,
     columns: int | None = None,
     depth: int | None = None,
-) -> NDArray[Any]:
-    """a @ b + bias, batched, and then relu or relu6 on the real part. Integers give int32."""
+    transpose_a: bool = False,
+    transpose_b: bool = False,
+    alpha: float = 1,
+    *,
+    residual: Array | None = None,
+) -> Array:
+    """activation(alpha * a @ b + bias + residual), batched. Integers give int32."""
     out = job.output()
-    shape = (
-        *np.broadcast_shapes(a.shape[:-2], b.shape[:-2]),
-        a.shape[-2] if a.ndim > 1 else 1,
-        b.shape[-1] if b.ndim > 1 else 1,
-    )
-    if bias is not None:
-        bias = bias.reshape((1,) * (out.ndim - bias.ndim) + bias.shape)
-        bias = bias[..., None] if b.ndim == 1 else bias
-        bias = np.expand_dims(bias, -2) if a.ndim == 1 else bias
-    a, b = np.atleast_2d(a), b[:, None] if b.ndim == 1 else b
-    if b.ndim == 2 and (bias is None or bias.size == bias.shape[-1]):  # one b serves all: the batch is more rows
-        shape = math.prod(shape[:-1]), shape[-1]
-        a, bias = a.reshape(shape[0], a.shape[-1]), None if bias is None else bias.reshape(1, bias.size)
+    added = [each.reshape((1,) * (out.ndim - each.ndim) + each.shape) for each in (bias, residual) if each is not None]
+    results = [out, *added]
+    if b.ndim == 1:
+        b, transpose_b, results = b[:, None], False, [each[..., None] for each in results]
+    if a.ndim == 1:
+        a, transpose_a, results = a[None], False, [np.expand_dims(each, -2) for each in results]
+    all_rows = math.prod(a.shape[:-1])
+    if b.ndim == 2 and not transpose_a and all(math.prod(each.shape[:-1]) in (1, all_rows) for each in results):
+        # One b serves all, so the batch is more rows.
+        a, *results = (each.reshape(math.prod(each.shape[:-1]), each.shape[-1]) for each in (a, *results))
+    scale = None if alpha == 1 else dtypes.scalar(alpha, sum_dtype(out.dtype), "alpha")
+    epilogue = plain_epilogue(*results[1:], activation=activation, alpha=scale)
     knobs = {"rows": rows, "columns": columns, "depth": depth}
-    used = multiply(job, a, b, bias, out.reshape(shape), activation, knobs)
-    job.settle(**{name: knobs[name] or size for name, size in zip(knobs, used, strict=True)})
+    job.settle(**multiply_into(job, a, b, results[0], epilogue, transpose_a, transpose_b, knobs))
     return out

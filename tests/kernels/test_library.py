@@ -89,8 +89,12 @@ def matmul(rng, make, op):
     batch, (m, k, n) = shape_of(rng, 0, 2)[:2] if rng.random() < 0.5 else (), shape_of(rng, 3, 3)
     batch = tuple(min(extent, 3) for extent in batch)
     a, b = (make((k,) if rng.random() < 0.15 else partner(rng, batch) + last) for last in ((m, k), (k, n)))
-    bias = make(partner(rng, np.matmul(a, b).shape))
-    return {"a": a, "b": b, "bias": maybe(rng, bias), "activation": maybe(rng, "relu6"), "depth": maybe(rng, 7)}
+    added = {name: make(partner(rng, np.matmul(a, b).shape)) for name in ("bias", "residual")}
+    call = [{}, added | {"activation": "relu6", "alpha": 3}][rng.integers(2)] | {"depth": maybe(rng, 7)}
+    for name, factor in (("a", a), ("b", b)):
+        call[f"transpose_{name}"] = transposed = bool(rng.integers(2))
+        call[name] = factor.mT.copy() if transposed and factor.ndim > 1 else factor
+    return call
 
 
 def sliding(rng, extents):
@@ -109,13 +113,11 @@ def conv2d(rng, make, op):
     )
     window, settings = sliding(rng, extents)
     x, weights = make((count, groups * deep, *extents)), make((groups * each * 3, deep, *window))
-    return {
-        "x": x,
-        "weights": weights,
-        "bias": maybe(rng, make((len(weights),))),
-        "groups": groups,
-        "activation": maybe(rng, "relu"),
-    } | settings
+    call = {"x": x, "weights": weights, "groups": groups} | settings
+    if rng.random() < 0.5:
+        return call
+    residual = make(op.plan(DEVICES[x.dtype == np.float16], **call).shape)
+    return call | {"bias": make((len(weights),)), "residual": residual, "activation": "relu"}
 
 
 def pool(rng, make, op):
@@ -224,7 +226,7 @@ SLOW = {
     "int16": "subtract relu argmin fir arange one_hot",
     "int32": "power greater negative ceil average_pool",
     "fp16": "maximum less_equal select exp tanh floor cast sigmoid hard_swish argmax layer_norm linspace where",
-    "fp32": "greater_equal sin erf leaky_relu batch_norm",
+    "fp32": "silu greater_equal sin erf leaky_relu batch_norm",
     "fp64": "minimum cos clip elu hard_sigmoid softplus reduce_min ifft slice",
     "cplx64": "multiply sqrt log reduce_mean",
     "cplx128": "reciprocal expand",

@@ -9,8 +9,10 @@ from types import CodeType, FunctionType
 from typing import Any
 
 import numpy as np
+from numba.extending import overload
 from numpy.typing import NDArray
 
+from emu.compiler.decorators import INTERNAL
 from emu.compiler.iterators import over_members
 from emu.core.elements import get
 from emu.errors import EmuError
@@ -20,6 +22,18 @@ from emu.values import dtypes
 
 get_each = over_members(get)
 """Takes buffers and an index, and gives that element of each."""
+
+
+def _row_of(block: NDArray[Any], position: tuple[int, int]) -> Any:
+    return block[position[0], min(position[1], block.shape[1] - 1)]
+
+
+overload(_row_of, strict=False, jit_options=INTERNAL)(lambda block, position: _row_of)
+row_of_each = over_members(_row_of)
+"""Takes blocks of matrices and `(matrix, row)`, and gives that row of each, or its only one.
+
+A block with two axes has a number in place of each row, which `get` gives for any index.
+"""
 
 
 def working_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
