@@ -6,7 +6,7 @@ import contextlib
 import json
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -26,7 +26,7 @@ _TWINS = ("_cn", "_c")
 """How the name of a routine's natural-C twin ends, in DSPLIB and in MATHLIB."""
 _MOST_FILES = 100_000
 _COMMENT = re.compile(rb"/\*.*?\*/|//[^\n]*", re.DOTALL)
-_RENAMED_TWIN = re.compile(rb"\A#pragma redefine_extname (\w+) (\w+)")
+_REDIRECTION = re.compile(rb"#pragma redefine_extname (\w+) (\w+)\n")
 
 
 class Libraries:
@@ -61,28 +61,28 @@ class Libraries:
 
         `read` gives a source with its headers. `link` raises `Undefined` until nothing is missing.
         """
-        untried: dict[str, Iterator[bytes]] = {}
+        untried: dict[str, Iterator[Path]] = {}
         taken: dict[str, bytes] = {}
+        redirections = b""
         while True:
-            linked = (*texts, *dict.fromkeys(taken.values()))
+            linked = tuple(redirections + text for text in (*texts, *dict.fromkeys(taken.values())))
             try:
                 link(linked)
             except Undefined as missing:
-                for name in missing.refusals:
+                for name, refusal in missing.refusals.items():
                     # A source that seemed to define it may do so under an #if, and then gives way to the next.
-                    source = next(untried.setdefault(name, self._sources_of(name, read)), None)
-                    if source is None:
-                        raise EmuError(f"{self._absence(name)}{missing.refusals[name]}") from None
-                    taken[name] = source
+                    taken.pop(name, None)
+                    if path := next(untried.setdefault(name, iter(self._seeming_to_define(name))), None):
+                        taken[name] = read(str(path))
+                    elif (twin := self._twin_of(name)) and name not in dict(_redirected(redirections)):
+                        redirections += f"#pragma redefine_extname {name} {twin}\n".encode()
+                    else:
+                        raise EmuError(self._absence(name) + refusal) from None
             else:
                 return linked
 
-    def _sources_of(self, name: str, read: Callable[[str], bytes]) -> Iterator[bytes]:
-        for path in self._seeming_to_define(name):
-            yield read(str(path))
-        for twin in (name + ending for ending in _TWINS):
-            for path in self._seeming_to_define(twin):
-                yield f"#pragma redefine_extname {twin} {name}\n".encode() + read(str(path))
+    def _twin_of(self, name: str) -> str | None:
+        return next((name + ending for ending in _TWINS if self._seeming_to_define(name + ending)), None)
 
     def _seeming_to_define(self, name: str) -> list[Path]:
         """A file that is named after it comes first. A program, such as a routine's test driver, is no library."""
@@ -106,14 +106,20 @@ class Libraries:
         return f"The libraries have {name} only as assembly, which is not supported: {assembly}\n" if assembly else ""
 
 
-def twin_warnings(texts: Iterable[bytes]) -> list[str]:
-    twins = (_RENAMED_TWIN.match(text) for text in texts)
+def twin_warnings(texts: Sequence[bytes]) -> list[str]:
     return [
-        f"The libraries have no C for {found[2].decode()}, so its natural-C twin {found[1].decode()} runs instead. "
+        f"The libraries have no C for {name}, so its natural-C twin {twin} runs instead. "
         "The cycles are not those of the tuned routine."
-        for found in twins
-        if found
+        for name, twin in _redirected(texts[0])
     ]
+
+
+def _redirected(text: bytes) -> Iterator[tuple[str, str]]:
+    """The routines whose calls go to their twins, as the first lines of each source say."""
+    position = 0
+    while found := _REDIRECTION.match(text, position):
+        yield found[1].decode(), found[2].decode()
+        position = found.end()
 
 
 def _files_under(root: Path) -> Iterator[Path]:

@@ -24,7 +24,7 @@ FILES = {
     "src/common/options.c": "#ifdef OTHER_GAINS\nint gains[] = {0, 0};\n#endif\n",
     "src/common/tables.c": "/* int negate(int x) { */\nint gains[2] = {1, 10};\n",
     "src/negate/c674/negate.asm": "",
-    "src/negate/c674/negate_cn.c": "int negate_cn(int x) { return -x; }\n",
+    "src/negate/c674/negate_cn.c": "int sign = -1;\nint negate_cn(int x) { return sign * x; }\n",
     "src/twice/c674/twice.asm": "",
     "src/unused/unused.c": "void unused(void) { this is not C }\n",
     "src/common/stdio.h": "#error the emulator's own header comes first\n",
