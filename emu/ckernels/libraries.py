@@ -26,6 +26,9 @@ _TWINS = ("_cn", "_c")
 """How the name of a routine's natural-C twin ends, in DSPLIB and in MATHLIB."""
 _MOST_FILES = 100_000
 _COMMENT = re.compile(rb"/\*.*?\*/|//[^\n]*", re.DOTALL)
+_DIRECTIVE = re.compile(rb"^[ \t]*#.*", re.MULTILINE)
+_AS_FOR_TI = b'#pragma clang diagnostic ignored "-Wimplicit-function-declaration"\n'
+"""TI's sources call functions that they have not declared."""
 _REDIRECTION = re.compile(rb"#pragma redefine_extname (\w+) (\w+)\n")
 
 
@@ -73,7 +76,7 @@ class Libraries:
                     # A source that seemed to define it may do so under an #if, and then gives way to the next.
                     taken.pop(name, None)
                     if path := next(untried.setdefault(name, iter(self._seeming_to_define(name))), None):
-                        taken[name] = read(str(path))
+                        taken[name] = _AS_FOR_TI + read(str(path))
                     elif (twin := self._twin_of(name)) and name not in dict(_redirected(redirections)):
                         redirections += f"#pragma redefine_extname {name} {twin}\n".encode()
                     else:
@@ -89,7 +92,7 @@ class Libraries:
         found = [
             path
             for path, code in self._code.items()
-            if name.encode() in code and _defines(code, name) and not _defines(code, "main")
+            if (path.stem == name or (name.encode() in code and _defines(code, name))) and not _defines(code, "main")
         ]
         return sorted(found, key=lambda path: path.stem != name)
 
@@ -98,7 +101,7 @@ class Libraries:
         code = {}
         for path in self._files:
             if path.suffix == ".c" and os.path.isfile(path):
-                code[path] = _COMMENT.sub(b" ", path.read_bytes())
+                code[path] = _DIRECTIVE.sub(b"", _COMMENT.sub(b" ", path.read_bytes()))
         return code
 
     def _absence(self, name: str) -> str:

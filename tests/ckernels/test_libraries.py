@@ -24,8 +24,10 @@ FILES = {
     "src/common/options.c": "#ifdef OTHER_GAINS\nint gains[] = {0, 0};\n#endif\n",
     "src/common/tables.c": "/* int negate(int x) { */\nint gains[2] = {1, 10};\n",
     "src/negate/c674/negate.asm": "",
-    "src/negate/c674/negate_cn.c": "int sign = -1;\nint negate_cn(int x) { return sign * x; }\n",
+    "src/negate/c674/negate_cn.c": "int sign = -1;\nint negate_cn(int x) { return sign * fabsf(x); }\n",
     "src/twice/c674/twice.asm": "",
+    "src/common/odd.c": "int\nsplit(int x)\n#if 1\n{ return 1; }\n#endif\n",
+    "src/common/old.c": "int old(x) int x; { return 2; }\n",
     "src/unused/unused.c": "void unused(void) { this is not C }\n",
     "src/common/stdio.h": "#error the emulator's own header comes first\n",
 }
@@ -66,6 +68,11 @@ def test_the_programs_own_definition_comes_first(tmp_path, library):
     source = program(tmp_path, "scale(*y)", more="int scale(int x) { return 7; }")
     (library / "packages/ti/siglib/src/scale/c674/scale.c").write_text("int scale(int x) { this is not C }")
     assert dir(emu.compile_c(source, libraries=[library])) == ["kernel", "scale"]
+
+
+def test_a_definition_is_found_however_it_is_laid_out(tmp_path, library):
+    source = program(tmp_path, "split(0) + old(0)", more="int split(int), old(int);")
+    assert sorted(dir(emu.compile_c(source, libraries=[library]))) == ["kernel", "old", "split"]
 
 
 def test_the_natural_c_twin_serves_for_assembly_with_a_warning(dev, tmp_path, library):
