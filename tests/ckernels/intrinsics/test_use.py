@@ -1,10 +1,13 @@
 """Intrinsics as sources use them: with no header, beside a source's own names, and through memory."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 import emu
 from emu.ckernels import clang
+from emu.ckernels.intrinsics.listing import markdown
 
 
 def compiled(tmp_path, *sources, **options):
@@ -81,3 +84,9 @@ def test_a_run_warns_of_an_unknown_instruction_set_and_of_an_uncertain_result(de
     assert "real instructions" not in warnings(dev, library.square) + warnings(mt, library.join)
     assert "_ccmpy32r1 is uncertain" in warnings(dev, library.square)
     assert "uncertain" not in warnings(dev, library.join)
+
+
+def test_the_manuals_list_is_current():
+    page = Path(emu.__file__).parents[1] / "docs" / "intrinsics.md"
+    is_current = f"\n\n{markdown()}\n\n" in page.read_text()
+    assert is_current, "Copy the output of `python -m emu.ckernels.intrinsics.listing` into docs/intrinsics.md."
