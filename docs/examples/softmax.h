@@ -20,7 +20,7 @@ static inline float exp_of_negative(float x) {
     return scale.value * (1 + r * (1 + r * (1 / 2.0f + r * (1 / 6.0f + r * (1 / 24.0f + r * (1 / 120.0f))))));
 }
 
-static void softmax_slabs(const float *in, float *out, float *sums, int slabs, int length, int inner) {
+static void softmax_slabs(const float *in, float *restrict out, float *sums, int slabs, int length, int inner) {
     for (int slab = 0; slab < slabs; slab++, in += length * inner, out += length * inner) {
         for (int k = 0; k < inner; k++) {
             float most = in[k], sum = 0.0f;

@@ -33,6 +33,7 @@ _TO_IR = (
     *("-fno-pic", "-fno-stack-protector", "-fno-common", "-fgnu89-inline", "-Xclang", "-mlong-double-64"),
     # The vendor's compiler only warns of these.
     *("-Wno-int-conversion", "-Wno-incompatible-pointer-types", "-Wno-implicit-int", "-Wno-return-mismatch"),
+    *("-fno-builtin-pow", "-fno-builtin-powf"),  # TI's compiler calls them even for a square
     *(f"-fno-builtin-{name}" for name in f"{_NOT_BUILT_IN} strncmp strcpy atoi index rindex".split()),
 )
 _INT_TO_POINTER = re.compile(r"(%[\w.]+) = sext( i32 \S+ to i64)(?=.*\n.* = inttoptr i64 \1 to )")

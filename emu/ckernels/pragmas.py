@@ -32,8 +32,8 @@ _PARAMETERS = {
     _LEAVE: "i32, i32, i32, i32",  # the same, and MUST_ITERATE's three
 }
 _EFFECTS = "nounwind willreturn nomerge nofree nosync memory(inaccessiblemem: readwrite)"
-_KEEP_LOOPS = '"no-builtin-memcpy" "no-builtin-memmove" "no-builtin-memset"'
-"""A loop that copies or fills stays a loop, to be priced as one."""
+_KEEP_LOOPS = 'optsize "no-builtin-memcpy" "no-builtin-memmove" "no-builtin-memset"'
+"""A loop that copies, fills or works out a CRC stays the loop that was written, to be priced as that."""
 
 
 def _c_call(symbol: str, *values: str) -> str:
@@ -47,7 +47,7 @@ NASSERT = f"-D_nassert(condition)={_c_call(_ASSERTION, '!!(condition)')}"
 
 _LOOP_PRAGMA = re.compile(
     rb"^[ \t]*#[ \t]*pragma[ \t]+(MUST_ITERATE|UNROLL)[ \t]*\(((?:[^\n/]|/(?![/*]))*)\)[ \t;]*"
-    rb"(?=(?:\s|//[^\n]*\n|/\*(?s:.*?)\*/|#[^\n]*\n)*+(?:for|while|do)\b)",
+    rb"(?=(?:\s|//[^\n]*\n|/\*(?s:.*?)\*/|#[^\n]*\n)*+(?:do\b|\w+\s*\())",  # a loop, which a macro may spell
     re.MULTILINE,
 )
 _DATA_ALIGN = re.compile(
@@ -191,6 +191,7 @@ def _first_named(blocks: list[Block], *names: str) -> Block | None:
 
 def lower(program: Program, checked: bool) -> None:
     """Removes the hints from a kernel that has been counted."""
+    program.kernel.rest = re.sub(r"^(attributes .*) optsize\b", r"\1", program.kernel.rest, flags=re.MULTILINE)
     for function in program.kernel.functions:
         for hint in [each for each in function if (each.callee or "").startswith(PREFIX)]:
             hint.replace([])

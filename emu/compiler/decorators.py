@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import gc
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -15,6 +16,7 @@ from numba.np.ufunc.dufunc import DUFunc
 
 from emu.compiler.cache import DiskCache
 from emu.compiler.libraries import Outlined, compiling
+from emu.log import loops
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -81,10 +83,13 @@ class Dispatcher(CPUDispatcher):
                 gc.enable()
 
     def address(self, signature: tuple[Any, ...]) -> int:
-        """Of its machine code for those arguments, which lasts as long as the dispatcher."""
+        """Of its machine code, which lasts as long as the dispatcher. A kernel's loops become known to the log."""
         self.compile(signature)
-        result = self.overloads[signature]
-        return result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
+        library, name = self.overloads[signature].library, self.overloads[signature].fndesc.llvm_func_name
+        address = library.get_pointer_to_function(name)
+        if graphs := library.codegen._engine.get_global_value_address(loops.symbol_for(name)):
+            loops.register(ctypes.string_at(graphs))
+        return address
 
 
 def dispatcher(function: Any, identity: str | None, pipeline_class: Any = Compiler, **options: Any) -> Any:

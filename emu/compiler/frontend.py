@@ -92,7 +92,27 @@ class _Lower(lowering.Lower):
 
     def lower_inst(self, inst: Any) -> None:
         self.debuginfo.muted = inst.loc.filename != self.func_ir.loc.filename  # Numba has inlined code of its own
-        super().lower_inst(inst)
+        if not self._assigns_view_to_itself(inst):
+            super().lower_inst(inst)
+
+    def _assigns_view_to_itself(self, inst: Any) -> bool:
+        """Python ends `a[i] *= x` by assigning the view `a[i]` to `a[i]`, which Numba would copy twice."""
+        if not isinstance(inst, ir.SetItem | ir.StaticSetItem) or not isinstance(
+            self.typeof(inst.value.name), types.Array
+        ):
+            return False
+        made = ir_utils.build_definitions(self.func_ir.blocks)
+        result = made[inst.value.name][0]
+        if len(made[inst.value.name]) > 1 or getattr(result, "op", None) != "inplace_binop":
+            return False
+        taken, index = made[result.lhs.name][0], inst.index if isinstance(inst, ir.SetItem) else inst.index_var
+        if getattr(taken, "op", None) not in ("getitem", "static_getitem") or index is None:
+            return False
+        kind, taken_index = self.typeof(index.name), taken.index if taken.op == "getitem" else taken.index_var
+        parts = kind.types if isinstance(kind, types.BaseTuple) else [kind]
+        is_view = all(isinstance(each, types.Integer | types.SliceType | types.EllipsisType) for each in parts)
+        is_array = isinstance(self.typeof(inst.target.name), types.Array)
+        return is_view and is_array and (taken.value, taken_index) == (inst.target, index) and taken.loc == inst.loc
 
     def lower_getitem(self, resty: Any, expr: Any, value: Any, index: Any, signature: Any) -> Any:
         self._mark_flat(value, index)

@@ -256,6 +256,10 @@ class Module:
         found = re.findall(rf"^(@{NAME}) = [\w ]*(?:global|constant) [\[%<{{](.*)", self.rest, re.MULTILINE)
         return {name: _alignment(rest) for name, rest in found}
 
+    def is_constant(self, symbol: str) -> bool:
+        """Whether it names a global that nothing may change."""
+        return symbol[0] == "@" and bool(re.search(rf"^{re.escape(symbol)} = [\w ]*constant ", self.rest, re.MULTILINE))
+
     def align(self, name: str, nbytes: int, owner: str) -> None:
         """Raises a variable's alignment. It may be a local of the function `owner`, static or not."""
 
@@ -363,6 +367,15 @@ def _unquoted(text: str) -> str:
     return os.fsdecode(
         re.sub(rb"\\(\\|\w\w)", lambda m: bytes.fromhex(m[1].decode().replace("\\", "5c")), text[1:-1].encode())
     )
+
+
+def constant_address(value: str) -> tuple[str, int] | None:
+    """Of a constant pointer that is more than a name: the pointer that it counts from, or nothing, and its offset."""
+    if found := re.fullmatch(r"getelementptr [\w ]*\(i8, ptr (.+), i\d+ (-?\d+)\)", value):
+        return found[1], int(found[2])
+    if found := re.fullmatch(r"inttoptr \(i\d+ (-?\d+) to ptr\)", value):
+        return "", int(found[1])
+    return None
 
 
 def integer(value: str) -> int | None:

@@ -38,7 +38,7 @@ class Counting(State):
 
 
 def _code(dtype: np.dtype[Any]) -> int:
-    """Twice the place in DTYPES of the dtype that the work is done in, and one more if it is complex."""
+    """Twice the index in DTYPES of the dtype that the work is done in, and one more if it is complex."""
     if dtype.kind in "fc":
         return 2 * DTYPES.index("fp64" if np.finfo(dtype).bits == 64 else "fp32") + (dtype.kind == "c")
     return 2 * DTYPES.index(f"int{8 * dtype.itemsize}")
@@ -148,7 +148,7 @@ def add_stall(core: State, measure: int, amount: int, site: int) -> None:
 
 
 @routine
-def flush(core: State, table: int, size: int, counters: int, piece: int, origin: int) -> None:
+def flush(core: State, table: int, size: int, counters: int, piece: int, origin: int, site: int) -> None:
     """Logs a piece of plain code, from the addresses of its `size` ROWs and of its counters."""
     rows, counts, ran = view(table, size, ROW), view(counters, size, np.int64), 0
     for i in range(size):
@@ -158,7 +158,7 @@ def flush(core: State, table: int, size: int, counters: int, piece: int, origin:
     priced = origin != CHARGED_WORK
     if priced and not (_is_open(core) and _last_event(core)["primitive"] == PRIMITIVE.code):
         _open(core, PRIMITIVE.code)
-        _last_event(core)["site"] = rows[0]["site"]
+        _last_event(core)["site"] = site
     first = _last_event(core)["offset"] if priced else core._phase_tallied
     if core._tallied - first > _FEW_TALLIES:  # a recursion flushes at each call, and must not fill the host's memory
         logged = view(core._tallies, core._tallied, TALLY)

@@ -32,7 +32,7 @@ _OPERATIONS: dict[str, tuple[str, ...]] = {
     "cpow": ("atan2", "log", "exp", "sin", "cos"),
 }
 _NO_WORK = re.compile(
-    r"llvm\.|NRT_|emu\.|numba_(?:attempt_nocopy_reshape|gil|unpickle|do_raise|fatal|flush|runtime_build|get_\w*state)|_?Py(?!Object_Call)"
+    r"llvm\.|NRT_|emu\.(?!instruction\.)|numba_(?:attempt_nocopy_reshape|gil|unpickle|do_raise|fatal|flush|runtime_build|get_\w*state)|_?Py(?!Object_Call)"
     r"|get_(?:thread_id|num_threads)|(?:__)?(?:f?printf|f?puts|putchar|fflush|abort|malloc|calloc|free)(?:_chk)?$"
 )
 _BLAS: dict[str | None, tuple[tuple[int, ...], dict[int, tuple[int, ...]]]] = {
@@ -41,7 +41,7 @@ _BLAS: dict[str | None, tuple[tuple[int, ...], dict[int, tuple[int, ...]]]] = {
     "numba_xxgemv": ((2, 3), {5: (2, 3), 7: (), 9: ()}),
     "numba_xxgemm": ((3, 4, 5), {7: (3, 5), 9: (4, 5), 12: (3, 4)}),
 }
-"""By place among the arguments: the extents whose product is the multiply-adds, and each operand with its extents."""
+"""By index among the arguments: the extents whose product is the multiply-adds, and each operand with its extents."""
 _BLAS_DTYPES = {"s": ("fp32", 1), "d": ("fp64", 1), "c": ("fp32", 2), "z": ("fp64", 2)}
 
 
@@ -58,6 +58,12 @@ class BlasCall(NamedTuple):
         return int(self.dtype[2:]) // 8 * self.parts
 
 
+class BlockMove(NamedTuple):
+    reads: bool
+    """As well as it writes."""
+    length: str
+
+
 RESULT, RAISED = "%retptr", "%excinfo"
 """How the names begin of the pointers through which a Python function gives its result, and its exception."""
 ALLOCATIONS = ("NRT_MemInfo_alloc_aligned", "NRT_MemInfo_alloc_safe_aligned")
@@ -68,17 +74,22 @@ def operations_of(call: Instruction) -> tuple[str, ...]:
     """Those of a mathematical function; none for any other."""
     if operation := operation_of(call.callee or ""):
         return (operation,)
-    return operations_named(re.sub(r"^(?:llvm\.|numba_)|\..*", "", call.callee or ""))
+    return operations_named(function_name(call))
+
+
+def function_name(call: Instruction) -> str:
+    """Without what LLVM or Numba adds to it."""
+    return re.sub(r"^(?:llvm\.|numba_)|\..*", "", call.callee or "")
 
 
 def operations_named(name: str) -> tuple[str, ...]:
     return _OPERATIONS.get(name) or _OPERATIONS.get(name.removesuffix("f"), ())
 
 
-def block_move(call: Instruction) -> tuple[bool, str] | None:
-    """For `memcpy` and its kin: whether it reads as well as writes, and its length."""
+def block_move(call: Instruction) -> BlockMove | None:
+    """For `memcpy` and its kin."""
     found = re.fullmatch(r"(?:llvm\.)?mem(cpy|move|set)(?:\..*)?", call.callee or "")
-    return found and (found[1] != "set", call.args[2].value)
+    return found and BlockMove(found[1] != "set", call.args[2].value)
 
 
 def product(call: Instruction) -> BlasCall | None:
@@ -87,14 +98,24 @@ def product(call: Instruction) -> BlasCall | None:
         return None
     (extents, operands), values = _BLAS[call.callee], [value for _, value in call.args]
     if call.callee == "numba_xxgemv":  # which extent is which vector's depends on a flag
-        operands = operands | dict(zip((7, 9), ((2,), (3,))[:: 1 if values[1] == str(ord("t")) else -1], strict=True))
-    spans = [(values[pointer], [values[place] for place in places]) for pointer, places in operands.items()]
-    return BlasCall(*kind, [values[place] for place in extents], spans)
+        is_transposed = values[1] == str(ord("t"))
+        operands = operands | ({7: (2,), 9: (3,)} if is_transposed else {7: (3,), 9: (2,)})
+    spans = [(values[pointer], [values[index] for index in indices]) for pointer, indices in operands.items()]
+    return BlasCall(*kind, [values[index] for index in extents], spans)
 
 
 def is_no_work(call: Instruction) -> bool:
     """Bookkeeping of the compiler or the host, and printing."""
     return bool(_NO_WORK.match(call.callee or ""))
+
+
+def prints(call: Instruction) -> bool:
+    return call.callee in ("printf", "fprintf")
+
+
+def is_users_python(symbol: str) -> bool:
+    """Whether Numba compiled it from a module that is neither emu's nor its own."""
+    return symbol.startswith("_ZN") and not symbol.startswith(("_ZN3emu", "_ZN5numba"))
 
 
 def is_destructor(name: str) -> bool:

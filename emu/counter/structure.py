@@ -2,22 +2,32 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 from emu.compiler.flow import Flow, Loop
 from emu.compiler.ir import Block, Function, Instruction, integer
 
-_UNROLLED_TRIPS = 8
-"""A loop of at most so many trips, known when compiling, is written out in the loop around it."""
+_UNROLLED_STEPS = 8
+"""A loop whose counter is known to reach its bound in so many steps is written out in the loop around it."""
+
+
+class Induction(NamedTuple):
+    """A variable that starts at one value and grows by `step` times `scale` in each trip."""
+
+    start: str
+    step: str
+    scale: int
 
 
 class Structure(Flow):
-    def __init__(self, function: Function, is_break: Callable[[Instruction], bool], raised: str | None) -> None:
-        """A break is a call that ends a stretch of plain code. To store to `raised` is to raise an exception."""
+    def __init__(self, function: Function, counts_itself: Callable[[Instruction], bool], raised: str | None) -> None:
+        """`counts_itself` tells the calls that log their own work. To store to `raised` is to raise an exception."""
         super().__init__(function)
         self.function = function
         self.instructions = [instruction for block in self.order for instruction in block.instructions]
-        self.breaks = {instruction for instruction in self.instructions if is_break(instruction)}
+        self.logging_calls = {instruction for instruction in self.instructions if counts_itself(instruction)}
         self.users = function.users
 
         self.raising: set[Block] = set()
@@ -36,19 +46,25 @@ class Structure(Flow):
             for phi in loop.header.instructions
             if (found := self._induction(phi, loop))
         }
-        """By phi: its first value, its step, and the step's sign."""
-        broken = {instruction.block for instruction in self.breaks}
-        self.plain = {loop for loop in self.loops if broken.isdisjoint(loop.blocks)}
-        """The loops that never call the core."""
+        calling = {call.block for call in self.logging_calls}
+        self.plain = {loop for loop in self.loops if calling.isdisjoint(loop.blocks)}
+        """The loops that make no such call."""
+        self.known_trips: dict[Loop, int] = {}
         self.unrolled: set[Loop] = set()
         for loop in reversed(self.loops):
-            if loop.parent in self.plain and self.unrolled.issuperset(loop.children) and self._is_short(loop):
-                self.unrolled.add(loop)
+            if counted := self._constant_count(loop):
+                steps, self.known_trips[loop] = counted
+                if steps <= _UNROLLED_STEPS and loop.parent in self.plain and self.is_innermost(loop):
+                    self.unrolled.add(loop)
 
-    def home(self, block: Block) -> Loop | None:
-        """The loop whose trips overlap this block's work. Code with none runs one step after another."""
+    def loop_after_unrolling(self, block: Block) -> Loop | None:
         loop = self.loop_of.get(block)
-        return next(each for each in loop.outwards() if each not in self.unrolled) if loop in self.plain else None
+        return loop and next(each for each in loop.outwards() if each not in self.unrolled)
+
+    def plain_loop(self, block: Block) -> Loop | None:
+        """The loop whose trips overlap this block's work in tuned code. Code with none runs one step after another."""
+        loop = self.loop_after_unrolling(block)
+        return loop if loop in self.plain else None
 
     def is_innermost(self, loop: Loop) -> bool:
         return self.unrolled.issuperset(loop.children)
@@ -60,35 +76,47 @@ class Structure(Flow):
     def in_every_trip(self, block: Block) -> bool:
         return all(self.dominates(block, latch) for latch in self.loop_of[block].latches)
 
+    def ways_on(self, block: Block) -> list[Block]:
+        """Its successors, but for those that end in an error."""
+        return [each for each in block.successors if each not in self.raising]
+
     def carried(self, phi: Instruction, loop: Loop) -> list[Instruction]:
         """What a phi of the loop's header gets from the trip before."""
         values = (value for label, value in phi.args if self.function.blocks[label] in loop.blocks)
         return [self.function.defs[value] for value in values if value in self.function.defs]
 
-    def _induction(self, phi: Instruction, loop: Loop) -> tuple[str, str, int] | None:
+    def _induction(self, phi: Instruction, loop: Loop) -> Induction | None:
         if phi.opcode != "phi" or len(phi.args) != 2 or len(carried := self.carried(phi, loop)) != 1:
             return None
-        update, start = carried[0], next(value for _, value in phi.args if value != carried[0].result)
-        values = [value for _, value in update.args] if update.opcode in ("add", "sub", "getelementptr") else []
-        if len(values) != 2 or phi.result not in values[: 2 if update.opcode == "add" else 1]:
+        update = carried[0]
+        if update.opcode not in ("add", "sub", "getelementptr") or len(update.args) != 2:
             return None
-        step = values[values[0] == phi.result]
+        left, right = (value for _, value in update.args)
+        if left == phi.result:
+            step = right
+        elif right == phi.result and update.opcode == "add":
+            step = left
+        else:
+            return None
         if step in self.function.defs and self.function.defs[step].block in loop.blocks:
             return None
+        start = next(value for _, value in phi.args if value != update.result)
         if update.opcode == "getelementptr":
-            return start, step, self.function.module.size_of(update.type)
-        return start, step, -1 if update.opcode == "sub" else 1
+            return Induction(start, step, self.function.module.size_of(update.type))
+        return Induction(start, step, -1 if update.opcode == "sub" else 1)
 
-    def _is_short(self, loop: Loop) -> bool:
-        """Whether its last test compares a counter with a constant that a few steps reach."""
+    def _constant_count(self, loop: Loop) -> tuple[float, int] | None:
+        """If its last test compares a counter with a constant: the steps between the two, and the loop's trips."""
         for test in loop.latches[0].instructions[-1].operands:
-            if test.opcode == "icmp" and (bound := integer(test.args[1].value)) is not None and test.operands:
-                tested = test.operands[0]
-                for counter in (tested, *(tested.operands if tested.opcode == "add" else ())):
-                    if counter.block is loop.header and counter in self.inductions:
-                        start, step = map(integer, self.inductions[counter][:2])
-                        if start is not None and step:
-                            return abs((bound - start) / step) <= _UNROLLED_TRIPS
             if test.opcode == "phi" and {value for _, value in test.args} == {"true", "false"}:
-                return True  # how LLVM writes a loop of two trips
-        return False
+                return 2, 2  # how LLVM writes a loop of two trips
+            if test.opcode != "icmp" or not test.operands or (bound := integer(test.args[1].value)) is None:
+                continue
+            tested = test.operands[0]
+            for counter in (tested, *(tested.operands if tested.opcode == "add" else ())):
+                if counter.block is loop.header and counter in self.inductions:
+                    start, step = map(integer, self.inductions[counter][:2])
+                    if start is not None and step:
+                        steps, is_tested_before_its_step = abs((bound - start) / step), counter is tested
+                        return steps, max(math.ceil(steps) + is_tested_before_its_step, 1)
+        return None

@@ -4,53 +4,59 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from emu.compiler.flow import Loop
 from emu.compiler.ir import Instruction
-from emu.counter.addresses import Addresses, Polynomial, constant
+from emu.counter.addresses import Addresses, Polynomial, Term, constant, size_of
 from emu.counter.structure import Structure
 
-
-def size_of(access: Instruction) -> int:
-    return access.block.function.module.size_of(access.type)
+Amount = tuple[Instruction, str, int]
+"""An access, a measure, and how much of it one run of the access takes."""
 
 
 class Traffic:
     def __init__(self, structure: Structure, addresses: Addresses) -> None:
         self._structure, self._addresses = structure, addresses
 
-    def measures(self, accesses: Sequence[Instruction], loop: Loop) -> Iterator[tuple[Instruction, str, int]]:
-        """For each of the accesses whose home is `loop`."""
-        streams: defaultdict[Any, list[Instruction]] = defaultdict(list)
+    def measures(self, accesses: Sequence[Instruction], loop: Loop) -> Iterator[Amount]:
+        """For all the accesses of a plain loop."""
+        addresses = self._addresses
+        streams: defaultdict[tuple[str, frozenset[tuple[Term, int]]], list[Instruction]] = defaultdict(list)
         for access in accesses:
-            moving = frozenset(item for item in self._addresses.of(access).items() if item[0])
-            streams[access.opcode, moving].append(access)
+            if access.is_volatile:
+                yield access, "lone_access", 1
+            else:
+                moving = frozenset(item for item in addresses.of(access).items() if item[0])
+                streams[access.opcode, moving].append(access)
+        # Several trips of an outer loop can share a load only if they differ. To repeat all of a loop saves nothing.
+        around = self._structure.around(loop)
+        outer = [o for o in around if any(addresses.stride(addresses.of(each), o) != {} for each in accesses)]
         for stream in streams.values():
-            yield from self._of_stream(stream, loop)
+            yield from self._of_stream(stream, loop, outer)
 
-    def _of_stream(self, stream: list[Instruction], loop: Loop) -> Iterator[tuple[Instruction, str, int]]:
+    def _of_stream(self, stream: list[Instruction], loop: Loop, outer: list[Loop]) -> Iterator[Amount]:
         """Accesses at fixed distances from each other, such as the two parts of a complex element, or a window."""
         addresses, structure = self._addresses, self._structure
         address = addresses.of(stream[0])
-        stride, outer = addresses.stride(address, loop), [addresses.stride(address, o) for o in structure.around(loop)]
+        stride = addresses.stride(address, loop)
         if stride == {} and structure.is_innermost(loop):
             return  # it stays in a register
         written_out = [each for each in structure.loop_of[stream[0].block].outwards() if each in structure.unrolled]
-        inner = [addresses.stride(address, each) for each in written_out]
+        other_strides = [addresses.stride(address, each) for each in (*outer, *written_out)]
         nbytes = sum({addresses.of(each).get((), 0): size_of(each) for each in stream}.values())
-        scattered = addresses.follows_data(address, loop)
-        packed = stride is None or any(0 < abs(constant(each) or 0) <= nbytes for each in (stride, *outer, *inner))
-        reused = any(each == {} or _alike(each, stride) for each in (*outer, *inner)) or stride == {}
+        is_packed = stride is None or any(0 < abs(constant(each) or 0) <= nbytes for each in (stride, *other_strides))
+        is_lone = addresses.follows_data(address, loop) or not is_packed
+        is_reused = stride == {} or any(each == {} or _alike(each, stride) for each in other_strides)
 
-        verb, fresh = "read" if stream[0].opcode == "load" else "written", abs(constant(stride) or nbytes)
+        new_bytes = abs(constant(stride) or nbytes)  # what a window holds beyond these, it read a trip ago
         for access in stream:
-            lone = scattered or not packed
-            if lone and not reused:
+            if is_lone and not is_reused:
                 yield access, "lone_access", 1
-            if verb == "written" or not lone or reused:
-                yield access, f"{'re' * (reused or fresh <= 0)}{verb}_bytes", size_of(access)
-            fresh -= size_of(access) * (verb == "read")  # what a window holds beyond one stride, it read a trip ago
+            if access.opcode == "store":
+                yield access, "rewritten_bytes" if is_reused else "written_bytes", size_of(access)
+            elif is_reused or not is_lone:
+                yield access, "reread_bytes" if is_reused or new_bytes <= 0 else "read_bytes", size_of(access)
+            new_bytes -= size_of(access)
 
 
 def _alike(a: Polynomial | None, b: Polynomial | None) -> bool:

@@ -27,6 +27,8 @@ def functions_of(dtype: str) -> tuple[str, ...]:
 OPERATIONS = tuple(f"{dtype}_{name}" for dtype in DTYPES for name in (*INSTRUCTIONS, *functions_of(dtype)))
 FAR_BYTES = tuple(f"far_{region}_{way}_bytes" for region in ("l2", "ddr", "smc") for way in ("read", "write"))
 """What a C kernel's plain loads and stores move outside its core's own L2, in the order of the regions."""
+SCHEDULES = ("c_schedule", "python_schedule")
+"""Runs of a basic block of a loop's graph. Such a tally's `site` is the key of a counter in emu.log.loops."""
 MEASURES = (
     "call",  # starting a primitive, or a loop that lies in no other
     "loop",  # filling and draining an inner loop's pipeline
@@ -40,6 +42,10 @@ MEASURES = (
     "lone_access",  # a load or a store with no neighbour to share a vector with
     "load_latency",
     "uncounted",  # a call into code that cannot be seen. It has no price, and gets a warning
+    "unrecorded",  # a call of a primitive that logged nothing. The same
+    "store_latency",
+    "convert_call",  # a conversion that C's run-time library does
+    *SCHEDULES,
     *OPERATIONS,
     # An instruction on a chain of dependent ones; a function's scalar routine, which nothing overlaps.
     *(f"{dtype}_{name}_latency" for dtype in DTYPES for name in INSTRUCTIONS),
@@ -58,7 +64,7 @@ PRIMITIVE_WORK, PLAIN_WORK, CHARGED_WORK = range(3)
 
 TALLY = np.dtype(
     [
-        ("measure", np.uint8),  # a place in MEASURES
+        ("measure", np.uint8),  # an index into MEASURES
         ("origin", np.uint8),
         ("piece", np.uint16),  # neighbours of one piece, such as a loop's body, overlap in time
         ("site", np.uint32),

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from emu.log.counts import MEASURES, TALLY
+from emu.log.counts import MEASURE, MEASURES, TALLY
+from emu.log.loops import COUNTERS, LoopGraph
 
 LOAD, STORE, WAIT, COMPUTE, CHARGE = range(5)
 KINDS = ("load", "store", "wait", "compute", "charge")
@@ -75,6 +77,16 @@ class Log:
     """What the COMPUTE events counted, core after core."""
     tally_bounds: NDArray[np.int64] = field(default_factory=lambda: np.empty((0, 0), np.int64))
     """As `bounds`. A log without tallies needs none."""
+
+    @cached_property
+    def loop_counters(self) -> dict[int, tuple[LoopGraph, int]]:
+        """By key, in rising order: the counters of loops' graphs that its tallies name."""
+        keys: set[int] = set()
+        for start, stop in zip(*self.tally_bounds[[0, -1]].tolist(), strict=True) if len(self.tallies) else ():
+            measures = self.tallies["measure"][start:stop]
+            is_schedule = (measures == MEASURE.c_schedule) | (measures == MEASURE.python_schedule)
+            keys.update(np.unique(self.tallies["site"][start:stop][is_schedule]).tolist())
+        return {key: COUNTERS[key] for key in sorted(keys)}
 
     def of_phases(self, first: int, stop: int) -> Log:
         """Those phases as a run of their own."""

@@ -55,12 +55,12 @@ def decode(site: int) -> Site | None:
     return Site(_files[key], line) if line and key in _files else None
 
 
-def caller() -> int:
-    """The innermost running line outside emu and NumPy: how a kernel's line is found when the JIT is off."""
+def caller(folder: str = PACKAGE) -> int:
+    """The innermost running line outside that folder and NumPy: how a kernel's line is found with the JIT off."""
     if _pinned:
         return _pinned[-1]
     frame: FrameType | None = sys._getframe(1)
-    while frame and frame.f_code.co_filename.startswith((PACKAGE, _NUMPY)):
+    while frame and frame.f_code.co_filename.startswith((folder, _NUMPY)):
         frame = frame.f_back
     return encode(frame.f_code.co_filename, frame.f_lineno) if frame else 0
 

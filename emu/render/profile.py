@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import os
 import textwrap
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -13,12 +14,14 @@ from rich.text import Text
 from emu.log.sites import source_lines
 from emu.render.glyphs import COLOURS
 from emu.render.tables import add_row, new_table
-from emu.render.text import printable
+from emu.render.text import counted, printable
 from emu.timing.profile import Line
+from emu.timing.reasons import LoopSummary
 from emu.values.display import Printable
 
 _BAR_COLUMNS = 10
 _CONTEXT_LINES = 2
+_MOST_LOOPS = 20
 _EIGHTHS = " ▏▎▍▌▋▊▉█"
 _LEAST_SHARE = 0.001
 """Lines under this are added up in one row."""
@@ -27,14 +30,14 @@ _LEAST_SHARE = 0.001
 class Profile(Printable, Sequence[Line]):
     """A rich renderable, and the lines that cost anything, the costliest first."""
 
-    def __init__(self, lines: list[Line]) -> None:
-        self._lines, self._total = lines, sum(line.cycles for line in lines)
+    def __init__(self, lines: list[Line], loops: Sequence[LoopSummary] = ()) -> None:
+        self._lines, self._loops, self._total = lines, loops, sum(line.cycles for line in lines)
 
     def __len__(self) -> int:
         return len(self._lines)
 
-    def __getitem__(self, place: Any) -> Any:
-        return self._lines[place]
+    def __getitem__(self, index: Any) -> Any:
+        return self._lines[index]
 
     def __repr__(self) -> str:
         return f"<Profile: {self._total:,} compute cycles on {len(self)} lines>"
@@ -54,6 +57,21 @@ class Profile(Printable, Sequence[Line]):
             yield from (Text(), Text(printable(file, options.ascii_only), "bold"), table)
         if rest := self._lines[len(shown) :]:
             yield Text(f"Lines under {_LEAST_SHARE:.1%} each take {sum(line.cycles for line in rest):,} more.", "dim")
+        if self._loops:
+            yield from (Text(), Text("Loops: the cycles of a trip, as written and tuned", "bold"))
+            yield from self._loop_listing(options.ascii_only)
+
+    def _loop_listing(self, ascii_only: bool) -> RenderResult:
+        table = new_table("Loop", ">Trips", ">Written", ">Tuned", "Limit", "Reason")
+        for column in table.columns[1:-1]:
+            column.no_wrap = True
+        for loop in self._loops[:_MOST_LOOPS]:
+            where, reason = (printable(each, ascii_only) for each in (os.path.basename(loop.file), loop.reason))
+            per_trip = (f"{round(cycles, 2):,g}" for cycles in (loop.cycles_per_trip, loop.tuned_cycles_per_trip))
+            add_row(table, f"{where}:{loop.line}", f"{loop.trips:,}", *per_trip, loop.limit, reason)
+        yield table
+        if cheaper := len(self._loops[_MOST_LOOPS:]):
+            yield Text(f"{counted(cheaper, 'cheaper loop')} not shown.", "dim")
 
     def _rows(self, file: str, shown: list[Line], ascii_only: bool) -> Iterator[tuple[Any, ...]]:
         lines, costly = source_lines(file), {line.line for line in shown}

@@ -88,11 +88,18 @@ def _facts(report: Report) -> Table:
         peaks = (f"{format_bytes(nbytes)} of {region.upper()}" for region, nbytes in report.peak_bytes.items())
         facts["Memory"] = f"{' and '.join(peaks)} at the peak"
         facts["Memory"] += f", with {format_bytes(model['weight_bytes'])} of weights" if model else ""
-    if report.gflops and report.peak_gflops:
-        share = report.gflops / report.peak_gflops
-        facts["Arithmetic"] = f"{report.gflops:,.3g} of {report.peak_gflops:,g} GFLOPS peak ({share:.0%})"
+    if report.cycles_as_written != report.cycles_tuned:
+        facts["Loops"] = f"{report.cycles_as_written:,} cycles as written, {report.cycles_tuned:,} if tuned"
+    rates = [(report.gflops, report.peak_gflops, "GFLOPS"), (report.gops, report.peak_gops, "integer GOPS")]
+    if used := [(rate / peak, f"{rate:,.3g} of {peak:,g} {unit}") for rate, peak, unit in rates if rate and peak]:
+        shown = [(share, words) for share, words in used if share >= max(used)[0] / 10]
+        facts["Arithmetic"] = "; ".join(f"{words} peak ({share:.0%})" for share, words in shown)
+    compute_cycles = sum(core.compute_cycles for core in report.cores)
+    if report.declared_cycles:
+        share = report.declared_cycles / compute_cycles
+        facts["Declared"] = f"{share:.0%} of the compute is what primitives state by formula, not counted code"
     if report.charged_cycles:
-        share = report.charged_cycles / sum(core.compute_cycles for core in report.cores)
+        share = report.charged_cycles / compute_cycles
         facts["Charged"] = f"{share:.0%} of the compute is the kernel's own core.charge, not counted work"
     facts["Bound"] = _BOUNDS[report.bound]
     if report.contention_cycles or report.inefficiency_cycles:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
@@ -85,7 +86,8 @@ class Blocks:
     """Pass it to a phase, whose kernel iterates over `core.blocks` of it."""
 
     def __init__(self, plan: Plan, tiling: Tiling, operands: Sequence[Any], pad: Any) -> None:
-        self._plan, self._operands, self._pad, self._site = plan, operands, pad, sites.caller()
+        self._plan, self._operands, self._pad = plan, operands, pad
+        self._site = sites.caller(os.path.dirname(__file__))  # the call of job.blocks, be it in a family of emu's own
         self._buffers, self._cyclic = tiling.buffers or 1, tiling.schedule == "cyclic"
         self.sizes = dict(zip(plan.cut.space.names, plan.sizes, strict=True))
         """Of a whole block, by axis."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -72,6 +72,12 @@ class Report(Displayable):
     cores: list[CoreReport]
     stages: list[dict[str, Any]]
     model: dict[str, Any] | None = None
+    cycles_as_written: int = 0
+    cycles_tuned: int = 0
+    declared_cycles: int = 0
+    loops: list[dict[str, Any]] = field(default_factory=list)
+    gops: float | None = None
+    peak_gops: float | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """As `--json` prints it."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -18,6 +19,7 @@ from emu.timing.caveats import caveats
 from emu.timing.estimate import Estimate
 from emu.timing.profile import Work
 from emu.timing.rates import background_rate
+from emu.timing.reasons import summaries
 from emu.values.display import render
 from emu.values.version import __version__
 
@@ -83,7 +85,8 @@ class Run:
     @cached_property
     def profile(self) -> Any:
         """The kernels' source with the cycles of each line, as a rich renderable."""
-        return render("Profile", Work(self.log, self.chip).lines())
+        work = Work(self.log, self.chip)
+        return render("Profile", work.lines, list(summaries(work.loops)))
 
     def retime(self, chip: str | os.PathLike[str] | Chip | None = None, background_gbps: float | None = None) -> Run:
         """The same log under other figures or another background load, without running the kernels again."""
@@ -133,7 +136,13 @@ def _report(subject: Subject, estimate: Estimate) -> Report:
         gflops=estimate.work.gflops(cycles),
         peak_gflops=estimate.work.peak_gflops,
         charged_cycles=estimate.work.charged_cycles,
-        profile=[line._asdict() for line in estimate.work.lines()[:PROFILE_LINES]],
+        profile=[line._asdict() for line in estimate.work.lines[:PROFILE_LINES]],
+        loops=[loop._asdict() for loop in itertools.islice(summaries(estimate.work.loops), PROFILE_LINES)],
+        cycles_as_written=estimate.cycles_as_written,
+        cycles_tuned=estimate.cycles_tuned,
+        declared_cycles=estimate.work.declared_cycles,
+        gops=estimate.work.gops(cycles),
+        peak_gops=estimate.work.peak_gops,
         bound=estimate.bound,
         inefficiency_cycles=estimate.losses[0],
         contention_cycles=estimate.losses[1],

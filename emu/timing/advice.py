@@ -13,10 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from emu.log.events import STORE
-from emu.timing.compute_advice import costliest_line, stray_fp64
+from emu.timing.compute_advice import costliest_loop, stray_fp64
 from emu.timing.core_timeline import APART
 from emu.timing.ddr_advice import longer_rows, other_banks
 from emu.timing.estimate import Estimate
+from emu.timing.loop_advice import best_change
 from emu.timing.remedy import Remedy
 
 _WORTH_A_LOOK = 0.15
@@ -41,8 +42,10 @@ def _remedy(estimate: Estimate) -> Remedy | None:
     core, cycles, in_fp32 = _Busiest(estimate), estimate.cycles, stray_fp64(estimate)
     collided, fewer = _collision_cycles(estimate), _fewer_cores(core)
     wasted = estimate.losses[0] - collided
+    rewritten = best_change(estimate)
     rules: tuple[tuple[float, Callable[[], Remedy | None]], ...] = (
         (in_fp32.saved_cycles, lambda: in_fp32),
+        (rewritten.saved_cycles / core.group_size, rewritten.remedy),
         (collided, lambda: other_banks(estimate, collided)),
         (wasted, lambda: longer_rows(estimate, wasted)),
         (fewer.saved_cycles, lambda: fewer),
@@ -59,8 +62,12 @@ def _remedy(estimate: Estimate) -> Remedy | None:
         return in_fp32
     if remedy := _cores(core):
         return remedy
+    if estimate.bound != "compute":
+        return None
     # A loop that keeps two kinds of unit equally busy gains nothing from sparing one.
-    remedy = costliest_line(estimate) if estimate.bound == "compute" else None
+    remedy = costliest_loop(estimate)
+    if rewritten.saved_cycles / core.group_size > max(remedy.saved_cycles if remedy else 0, _WORTH_A_WORD * cycles):
+        remedy = rewritten.remedy()
     return remedy if remedy and remedy.saved_cycles >= _WORTH_A_WORD * cycles else None
 
 

@@ -12,14 +12,28 @@ import numpy as np
 from numpy.typing import NDArray
 
 from emu.compiler.decorators import inlined
+from emu.compiler.pointers import view
 from emu.log.counts import DTYPES, FAR_BYTES, INSTRUCTIONS, MEASURES, PRIMITIVE_WORK, functions_of
 from emu.log.events import CHARGE
 
-LIMITS = ("memory", "multiplier", "adder", "recurrence", "function", "overhead", "branch", "scalar", "charge", "no_dma")
-MEMORY, MULTIPLIER, ADDER, RECURRENCE, FUNCTION, OVERHEAD, BRANCH, SCALAR, CHARGED, NO_DMA = range(len(LIMITS))
-"""A vector function keeps both units busy. What follows it in the list is serial."""
+LIMITS = (
+    *("memory", "multiplier", "adder", "recurrence", "function", "schedule"),
+    *("overhead", "branch", "scalar", "charge", "no_dma"),
+)
+MEMORY, MULTIPLIER, ADDER, RECURRENCE, FUNCTION, SCHEDULE, OVERHEAD, BRANCH, SCALAR, CHARGED, NO_DMA = range(
+    len(LIMITS)
+)
+"""A vector function keeps both units busy. The schedule as written stands against all the others together. What
+follows it in the list is serial."""
 
 UNTUNED = "core.untuned_factor"
+C_AS_WRITTEN, PYTHON_AS_WRITTEN = "compiler.schedule_factor", "compiler.python_as_written"
+"""They multiply the schedules of each language's loops. At 0, the tuned price is left."""
+RULES = (
+    *("core.multipliers", "core.alus", "compiler.assumes_aliasing", "compiler.tests_pointers"),
+    *("compiler.packed_bytes", "compiler.partial_sums", "compiler.loop_start_cycles"),
+)
+"""The figures that only a schedule reads."""
 
 
 class Price(NamedTuple):
@@ -43,6 +57,11 @@ PRICES = {
     "lone_access": Price(MEMORY, per="core.accesses_per_cycle"),
     "load_latency": Price(RECURRENCE, "core.load_latency_cycles"),
     "uncounted": Price(OVERHEAD),
+    "unrecorded": Price(OVERHEAD),
+    "store_latency": Price(RECURRENCE, "core.store_latency_cycles"),
+    "convert_call": Price(SCALAR, "compiler.convert_call_cycles"),
+    "c_schedule": Price(SCHEDULE, C_AS_WRITTEN),
+    "python_schedule": Price(SCHEDULE, PYTHON_AS_WRITTEN),
 }
 for _name in FAR_BYTES:
     PRICES[_name] = Price(NO_DMA, f"far.{_name.removeprefix('far_').removesuffix('_bytes')}_cycles")
@@ -55,7 +74,7 @@ for _dtype in DTYPES:
         PRICES[f"{_dtype}_{_name}"] = Price(FUNCTION, f"{_dtype}.{_name}_cycles")
         PRICES[f"{_dtype}_{_name}_call"] = Price(SCALAR, f"{_dtype}.{_name}_call_cycles")
 
-FIGURES = frozenset(figure for price in PRICES.values() for figure in price[1:] if figure) | {UNTUNED}
+FIGURES = frozenset(figure for price in PRICES.values() for figure in price[1:] if figure) | {UNTUNED, *RULES}
 """Those that price a core's own work, and nothing else."""
 RESOURCES = np.array([PRICES[name].resource for name in MEASURES], np.uint8)
 
@@ -71,15 +90,40 @@ def costs(values: Mapping[str, float]) -> NDArray[np.float64]:
 
 
 @inlined
-def tally_cycles(rates: Any, tally: Any) -> float:
-    doubt = 1.0 if tally["origin"] == PRIMITIVE_WORK else rates["core_untuned_factor"]
-    return tally["amount"] * rates["costs"][tally["measure"]] * doubt
+def counter_index(rates: Any, key: int) -> int:
+    """Where a loop's counter stands in the table that emu.timing.schedule.with_schedules puts behind the rates."""
+    keys = view(int(rates["schedule_table"]), int(rates["schedule_counters"]), np.float64)
+    low, high = 0, len(keys) - 1
+    while low < high:
+        middle = (low + high) // 2
+        if keys[middle] < key:
+            low = middle + 1
+        else:
+            high = middle
+    return low
 
 
 @inlined
-def piece_cycles(rates: Any, tallies: Any, start: int, stop: int) -> tuple[float, int, int]:
-    """Of the piece that begins at `start`: its cycles, the resource that bounds it, and where the next piece begins."""
-    memory = multiplier = adder = recurrence = function = serial = 0.0
+def scheduled_cycles(rates: Any, index: int) -> float:
+    """For one count of that counter, by the compiler's rules."""
+    count = int(rates["schedule_counters"])
+    return view(int(rates["schedule_table"]), 2 * count, np.float64)[count + index]
+
+
+@inlined
+def tally_cycles(rates: Any, tally: Any) -> float:
+    cycles = tally["amount"] * rates["costs"][tally["measure"]]
+    if RESOURCES[tally["measure"]] == SCHEDULE:
+        return cycles * scheduled_cycles(rates, counter_index(rates, tally["site"])) if cycles else 0.0
+    return cycles if tally["origin"] == PRIMITIVE_WORK else cycles * rates["plain_code_factor"]
+
+
+@inlined
+def piece_cycles(rates: Any, tallies: Any, start: int, stop: int) -> tuple[float, int, float, int]:
+    """Of the piece that begins at `start`: its tuned cycles, the resource that bounds those, its schedule's cycles,
+    and where the next piece begins. It takes the longer of the two times.
+    """
+    memory = multiplier = adder = recurrence = function = schedule = serial = 0.0
     at = start
     while at < stop and tallies[at]["piece"] == tallies[start]["piece"]:
         resource, cycles = RESOURCES[tallies[at]["measure"]], tally_cycles(rates, tallies[at])
@@ -88,23 +132,26 @@ def piece_cycles(rates: Any, tallies: Any, start: int, stop: int) -> tuple[float
         adder += cycles if resource == ADDER else 0.0
         recurrence += cycles if resource == RECURRENCE else 0.0
         function += cycles if resource == FUNCTION else 0.0
-        serial += cycles if resource > FUNCTION else 0.0
+        schedule += cycles if resource == SCHEDULE else 0.0
+        serial += cycles if resource > SCHEDULE else 0.0
         at += 1
-    busiest, limit = function + (multiplier if multiplier >= adder else adder), MULTIPLIER + (adder > multiplier)
+    busiest, limit = function + multiplier, MULTIPLIER
+    if adder > multiplier:
+        busiest, limit = function + adder, ADDER
     if memory > busiest:
         busiest, limit = memory, MEMORY
     if recurrence > busiest:
         busiest, limit = recurrence, RECURRENCE
-    return serial + busiest, limit, at
+    return serial + busiest, limit, schedule, at
 
 
 @inlined
 def event_cycles(rates: Any, tallies: Any, event: Any) -> float:
-    """Of a COMPUTE or a CHARGE event. A charge is a guess about plain code, so it shares that code's doubt."""
+    """Of a COMPUTE or a CHARGE event."""
     if event["kind"] == CHARGE:
         return event["count"] * rates["core_untuned_factor"]
     total, at, stop = 0.0, event["offset"], event["offset"] + event["count"]
     while at < stop:
-        cycles, _, at = piece_cycles(rates, tallies, at, stop)
-        total += cycles
+        tuned, _, schedule, at = piece_cycles(rates, tallies, at, stop)
+        total += schedule if schedule > tuned else tuned
     return total

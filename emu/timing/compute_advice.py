@@ -37,7 +37,7 @@ def _saving(estimate: Estimate, tallies: NDArray[np.void]) -> int:
     return estimate.cycles - time_log(changed, rates_at(estimate.chip), estimate.background_gbps).cycles
 
 
-def _place(file: str, line: int) -> str:
+def _short_name(file: str, line: int) -> str:
     return f"{os.path.basename(file)}:{line}"
 
 
@@ -55,22 +55,25 @@ def stray_fp64(estimate: Estimate) -> Remedy:
     cure = "a Python float widens fp32. Wrapping constants and accumulators in np.float32"
     if site.file.endswith((".c", ".h")):
         cure = "a double widens fp32. Using float accumulators, constants such as 0.5f and functions such as expf"
-    words = f"{_place(*site)} computes in fp64, though no tensor is fp64: {cure}"
+    words = f"{_short_name(*site)} computes in fp64, though no tensor is fp64: {cure}"
     return Remedy(words, _saving(estimate, tallies), "")
 
 
-def costliest_line(estimate: Estimate) -> Remedy | None:
-    """What bounds it, and what the run would save if that cost nothing."""
-    lines = estimate.work.lines()
-    if not lines or lines[0].limit not in _REMEDIES:
+def costliest_loop(estimate: Estimate) -> Remedy | None:
+    """What bounds it when tuned, and what the run would save if that cost nothing on any of its lines."""
+    lines = estimate.work.lines
+    if not lines or (limit := lines[0].limit) not in _REMEDIES:
         return None
-    file, line, cycles, limit = lines[0]
+    site = sites.encode(lines[0].file, lines[0].line)
+    own_sites = ({run.graph.site, *(each.site for each in run.graph.operations)} for run in estimate.work.loops)
+    in_loop = next((each for each in own_sites if site in each), {site})
     tallies = estimate.log.tallies.copy()
-    there = (tallies["site"] == sites.encode(file, line)) & (RESOURCES[tallies["measure"]] == LIMITS.index(limit))
+    there = np.isin(tallies["site"], list(in_loop)) & (RESOURCES[tallies["measure"]] == LIMITS.index(limit))
     tallies["amount"][there] = 0
+    spent = sum(each.cycles for each in lines if sites.encode(each.file, each.line) in in_loop)
     cause, change = _REMEDIES[limit]
     words = (
-        f"The loop at {_place(file, line)} takes {cycles / sum(each.cycles for each in lines):.0%} of the compute, "
-        f"and is limited by {cause}: {change}"
+        f"The loop at {_short_name(*lines[0][:2])} takes {spent / sum(each.cycles for each in lines):.0%} of the "
+        f"compute, and is limited by {cause}: {change}"
     )
     return Remedy(words, _saving(estimate, tallies), "at most ")

@@ -12,11 +12,15 @@ from numpy.typing import NDArray
 
 from emu.chips import Chip
 from emu.log.events import Log
+from emu.log.loops import LoopGraph
 from emu.timing import compute
 from emu.timing.bank_conflicts import find_conflicts
+from emu.timing.compute import C_AS_WRITTEN, PYTHON_AS_WRITTEN
 from emu.timing.core_timeline import ACTUAL, ALONE, CONTIGUOUS, TIMES
 from emu.timing.profile import Work
-from emu.timing.rates import rates_at, rates_with, uncertain
+from emu.timing.rates import Rates, rates_at, rates_with, uncertain
+from emu.timing.schedule import with_schedules
+from emu.timing.scheduler import Change
 from emu.timing.timeline import Timings
 from emu.timing.totals import COUNTS, CYCLES, tally
 
@@ -27,10 +31,11 @@ class Estimate:
         self.log, self.chip, self.background_gbps = log, chip, background_gbps
         self._background_share = background_gbps / chip["ddr.peak_gbps"]
         self.conflicts = find_conflicts(log, rates := rates_at(chip))
-        ends = _single_ends(chip)[: 0 if is_brief else None]
+        ends = _single_ends(chip)[:0] if is_brief else _single_ends(chip)
         totals, reach, self.sync_cycles = tally(log, self.conflicts, rates, ends, self._background_share)
         """By count of cores, what launch and barriers would cost."""
         self.work = Work(log, chip)
+        self._spans: dict[str, tuple[int, int]] = {}
         timed = self._timings(rates[np.newaxis], np.array([ACTUAL], np.int64)) if is_brief else self._explain(reach)
         self.cycles = timed.cycles[0]
 
@@ -60,7 +65,8 @@ class Estimate:
         batch = _batch(chip, self._suspects[:1], whole_report=True)
         timed = self._timings(batch.rates, batch.modes)
         self.cycles, contiguous, alone = timed.cycles[0], min(timed.cycles[:2]), timed.cycles[-1]
-        self.low_and_high, *self._first_span = self._enclosing(timed, batch)
+        self.low_and_high, *spans = self._enclosing(timed, batch)
+        self._spans.update(zip(self._suspects, spans, strict=False))
         self.losses = self.cycles - contiguous, max(contiguous - alone, 0)
         """The cycles lost to inefficient access, and then those lost to sharing a memory."""
         return timed
@@ -73,12 +79,31 @@ class Estimate:
         rates = rates_with(self.chip, changes) if changes else rates_at(self.chip)
         return self.cycles - self._timings(rates[np.newaxis], np.array([mode], np.int64)).cycles[0]
 
+    def saved_by_changing(self, loop: LoopGraph, change: Change) -> int:
+        """The cycles that the run gains if a loop's source says something else."""
+        rates = with_schedules(self.log, rates_at(self.chip)[np.newaxis], {loop: change})
+        return self.cycles - self._timings(rates, np.array([ACTUAL], np.int64)).cycles[0]
+
+    @property
+    def cycles_as_written(self) -> int:
+        if "python_schedule" not in self.work.amounts or self.chip[PYTHON_AS_WRITTEN] == 1:
+            return self.cycles
+        if uncertain(self.chip).get(PYTHON_AS_WRITTEN) == (0, 1):  # the search for the least sure figure times that
+            return self.span(PYTHON_AS_WRITTEN)[1]
+        return self.cycles - self.saved_by({PYTHON_AS_WRITTEN: 1})
+
+    @property
+    def cycles_tuned(self) -> int:
+        figures = {"c_schedule": C_AS_WRITTEN, "python_schedule": PYTHON_AS_WRITTEN}
+        changes = {name: 0 for measure, name in figures.items() if measure in self.work.amounts and self.chip[name]}
+        return self.cycles - self.saved_by(changes) if changes else self.cycles
+
     @property
     def floor_cycles(self) -> int:
         chip = self.chip
         at_peak = self.ddr_bytes / chip["ddr.peak_gbps"] * chip["core.clock_ghz"]
         at_channels = sum(self.by_core["dma_bytes"]) / (len(self.log.cores) * chip["dma.bytes_per_cycle"])
-        return math.ceil(max(at_peak, at_channels) - 1e-6)
+        return math.ceil(max(at_peak, at_channels, self.work.arithmetic_cycles) - 1e-6)
 
     @property
     def bound(self) -> str:
@@ -86,8 +111,10 @@ class Estimate:
 
     def span(self, figure: str) -> tuple[int, int]:
         """The cycles with one figure at its best and at its worst."""
-        batch = _batch(self.chip, (figure,), whole_report=False)
-        return self._enclosing(self._timings(batch.rates, batch.modes), batch)[0]
+        if figure not in self._spans:
+            batch = _batch(self.chip, (figure,), whole_report=False)
+            self._spans[figure] = self._enclosing(self._timings(batch.rates, batch.modes), batch)[0]
+        return self._spans[figure]
 
     def most_uncertain(self) -> tuple[str, int, int] | None:
         """The figure whose own range moves the cycles most, with the cycles at its two ends.
@@ -96,7 +123,7 @@ class Estimate:
         """
         if self.low_and_high[0] == self.low_and_high[1]:
             return None
-        widest, (low, high) = self._suspects[0], self._first_span[0]
+        widest, (low, high) = self._suspects[0], self.span(self._suspects[0])
         for figure in self._suspects[1:]:
             if self.reach[figure] <= high - low:
                 break
@@ -125,12 +152,17 @@ def _batch(chip: Chip, figures: tuple[str, ...], whole_report: bool) -> _Batch:
     For a whole report, these follow the run itself, CONTIGUOUS and the ends of all figures together. ALONE comes last.
     """
     ranges, nominal = uncertain(chip), rates_at(chip)
-    cases, ends = [(nominal, ACTUAL), (nominal, CONTIGUOUS)] * whole_report, []
-    for group in [tuple(ranges)] * whole_report + [(figure,) for figure in figures]:
+    cases: list[tuple[Rates, int]] = []
+    groups, ends = [(figure,) for figure in figures], list[slice]()
+    if whole_report:
+        cases += [(nominal, ACTUAL), (nominal, CONTIGUOUS)]
+    for group in [tuple(ranges), *groups] if whole_report else groups:
         moved = [worst for worst in (False, True) if any(ranges[name][worst] != chip[name] for name in group)]
         ends.append(slice(len(cases), len(cases) + len(moved)))
         cases += [(rates_at(chip, group, worst), ACTUAL) for worst in moved]
-    rates, modes = zip(*cases, *[(nominal, ALONE)] * whole_report, strict=True)
+    if whole_report:
+        cases.append((nominal, ALONE))
+    rates, modes = zip(*cases, strict=True)
     return _Batch(np.array(rates), np.array(modes, np.int64), ends)
 
 

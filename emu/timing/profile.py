@@ -1,8 +1,10 @@
-"""A log's compute, added up: by source line, by operation, and by the figure that prices it."""
+"""A log's compute, added up: by source line, by loop, by operation, and by the figure that prices it."""
 
 from __future__ import annotations
 
-from functools import lru_cache
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,22 +13,27 @@ from emu.chips import Chip
 from emu.compiler.decorators import compiled, inlined, routine
 from emu.compiler.pointers import address_of, view
 from emu.log import sites
-from emu.log.counts import CHARGED_WORK, FLOATS, MEASURES, OPERATIONS, PRIMITIVE_WORK
-from emu.log.events import CHARGE, COMPUTE, Log
-from emu.timing import compute
-from emu.timing.compute import ADDER, CHARGED, FUNCTION, LIMITS, MULTIPLIER, NO_DMA, RESOURCES, UNTUNED
+from emu.log.counts import CHARGED_WORK, FLOATS, INTEGERS, MEASURES, OPERATIONS
+from emu.log.events import CHARGE, COMPUTE, PRIMITIVE, Log
+from emu.timing import compute, loops
+from emu.timing.compute import ADDER, CHARGED, FUNCTION, LIMITS, MULTIPLIER, NO_DMA, RESOURCES, SCHEDULE, UNTUNED
+from emu.timing.loops import COUNTER_SUMS, LoopRun
 from emu.timing.rates import RATES, rates_at, uncertain
+from emu.timing.schedule import with_schedules
 
 _TABLE_SIZES = 2**7, 2**11, 2**15
 """Of the hash table of lines. Clearing a large one takes longer than most logs do."""
-_MEASURES = len(MEASURES)
+_MEASURES, _PLAIN_CODE, _C_SCHEDULE = len(MEASURES), PRIMITIVE.code, MEASURES.index("c_schedule")
 _LINE = np.dtype([("site", np.int64), ("used", np.int64), ("cycles", np.float64, len(LIMITS))])
 _SUMS = np.dtype(
-    [(name, np.float64, _MEASURES) for name in ("amounts", "on_a_core", "in_a_phase", "on_busiest_cores")]
-    + [(name, np.float64) for name in ("charged", "counted_for_charge", "doubted")]
+    [(name, np.float64, _MEASURES) for name in ("amounts", "priced", "on_a_core", "in_a_phase", "on_busiest_cores")]
+    + [(name, np.float64) for name in ("declared", "charged", "charged_on_busiest_cores", "counted_for_charge")]
 )
+"""The amounts of each measure, and then cycles. `on_busiest_cores` adds up each phase's most on one core."""
 _OPERATION = {name: name.removesuffix("_call") for name in MEASURES if name.removesuffix("_call") in OPERATIONS}
-_NO_FLOPS = ("compare", "convert")
+_NO_ARITHMETIC = ("compare", "convert")
+_LOOPS_IN_REACH = 10
+"""A figure's reach comes from scheduling so many of the costliest loops again."""
 
 
 class Line(NamedTuple):
@@ -38,21 +45,21 @@ class Line(NamedTuple):
 
 
 class Work:
-    """What the cores computed in a run, or in a range of its phases."""
+    """What the cores computed in a run."""
 
-    def __init__(self, log: Log, chip: Chip, phases: range | None = None) -> None:
-        self._chip, self._cores = chip, len(log.cores)
-        bounds = log.bounds if phases is None else log.bounds[phases.start : phases.stop + 1]
-        spans = log.tally_bounds if phases is None else log.tally_bounds[phases.start : phases.stop + 1]
-        for places in _TABLE_SIZES:
-            self._lines, sums = np.zeros(places, _LINE), np.zeros(1, _SUMS)
-            _add_up(rates_at(chip), log.events, bounds, log.tallies, spans, self._lines, sums)
+    def __init__(self, log: Log, chip: Chip) -> None:
+        self._log, self._chip = log, chip
+        rates = with_schedules(log, rates_at(chip)[np.newaxis])[0]
+        for size in _TABLE_SIZES:
+            self._lines, sums = np.zeros(size, _LINE), np.zeros(1, _SUMS)
+            self._counters = np.zeros(len(log.loop_counters), COUNTER_SUMS)
+            _add_up(rates, log.events, log.bounds, log.tallies, log.tally_bounds, self._lines, self._counters, sums)
             if not self._lines["used"].all():
                 break
         self._sums = sums = sums[0]
         self._used = sums["amounts"].nonzero()[0].tolist()
         self.amounts: dict[str, float] = {MEASURES[measure]: float(sums["amounts"][measure]) for measure in self._used}
-        self.charged_cycles = round(sums["charged"])
+        self.declared_cycles, self.charged_cycles = round(sums["declared"]), round(sums["charged"])
         self.counted_for_charge_cycles = float(sums["counted_for_charge"])
         """What the plain code of the kernels that call `charge` would have cost by its counts."""
 
@@ -60,42 +67,90 @@ class Work:
         for measure, amount in self.amounts.items():
             if name := _OPERATION.get(measure):
                 self.operations[name] = self.operations.get(name, 0) + round(amount)
-        self.flops = {
-            name: n for name, n in self.operations.items() if name.startswith(FLOATS) and not name.endswith(_NO_FLOPS)
+        self.flops = self._of_dtypes(FLOATS, _NO_ARITHMETIC)
+        self._integer_operations = self._of_dtypes(INTEGERS, ())
+
+    def _of_dtypes(self, dtypes: tuple[str, ...], left_out: tuple[str, ...]) -> dict[str, int]:
+        return {
+            name: n for name, n in self.operations.items() if name.startswith(dtypes) and not name.endswith(left_out)
         }
 
     def gflops(self, cycles: int) -> float | None:
-        return sum(self.flops.values()) * self._chip["core.clock_ghz"] / cycles if self.flops and cycles else None
+        return self._billions_a_second(self.flops, cycles)
+
+    def gops(self, cycles: int) -> float | None:
+        return self._billions_a_second(self._integer_operations, cycles)
+
+    def _billions_a_second(self, operations: dict[str, int], cycles: int) -> float | None:
+        return sum(operations.values()) * self._chip["core.clock_ghz"] / cycles if operations and cycles else None
 
     @property
     def peak_gflops(self) -> float | None:
-        """With both units busy in every cycle, in the quickest of the dtypes that occur."""
-        chip, dtypes = self._chip, {name.partition("_")[0] for name in self.flops}
-        rates = [chip[f"{dtype}.multiply_per_cycle"] + chip[f"{dtype}.add_per_cycle"] for dtype in dtypes]
-        return max(rates) * self._cores * chip["core.clock_ghz"] if rates else None
+        return self._peak(self.flops)
 
+    @property
+    def peak_gops(self) -> float | None:
+        return self._peak(self._integer_operations)
+
+    def _peak(self, operations: dict[str, int]) -> float | None:
+        """With both units busy in every cycle, in the quickest of the dtypes that occur."""
+        chip, dtypes = self._chip, {name.partition("_")[0] for name in operations}
+        rates = [chip[f"{dtype}.multiply_per_cycle"] + chip[f"{dtype}.add_per_cycle"] for dtype in dtypes]
+        return max(rates) * len(self._log.cores) * chip["core.clock_ghz"] if rates else None
+
+    @property
+    def arithmetic_cycles(self) -> float:
+        """What the operations would take if the cores shared them evenly, and their units never waited."""
+        busy: defaultdict[int, float] = defaultdict(float)
+        for measure in self._used:
+            if name := _OPERATION.get(MEASURES[measure]):
+                cost = min(compute.cost(each, self._chip.values) for each in (name, MEASURES[measure]))
+                busy[compute.PRICES[name].resource] += float(self._sums["priced"][measure]) * cost
+        return (max(busy[MULTIPLIER], busy[ADDER]) + busy[FUNCTION]) / len(self._log.cores)
+
+    @cached_property
+    def loops(self) -> list[LoopRun]:
+        """The costliest first."""
+        used = self._lines[self._lines["cycles"][:, NO_DMA] > 0]
+        stalls = dict(zip(used["site"].tolist(), used["cycles"][:, NO_DMA].tolist(), strict=True))
+        return loops.runs_of(self._log, self._chip, self._counters, stalls)
+
+    @cached_property
     def lines(self) -> list[Line]:
         """The costliest first. Plain accesses outside L2 get an entry of their own where another limit hides them."""
-        found = []
+        spent: defaultdict[int, defaultdict[str, float]] = defaultdict(lambda: defaultdict(float))
         for site, _, cycles in self._lines[self._lines["used"].nonzero()].tolist():
-            spent = cycles.tolist()
-            if (total := round(sum(spent))) and (place := sites.decode(site)):
-                limit = spent.index(max(spent))
-                if limit != NO_DMA and (far := round(spent[NO_DMA])):
-                    found.append(Line(*place, far, LIMITS[NO_DMA]))
-                    total -= far
-                found.append(Line(*place, total, LIMITS[limit]))
+            spent[site].update(zip(LIMITS, cycles.tolist(), strict=True))
+        for loop in self.loops:
+            for site, limit, share in loop.blame():
+                spent[site][limit] += share
+        found = [line for site, by_limit in spent.items() for line in _entries(site, by_limit)]
         return sorted(found, key=lambda line: (-line.cycles, line))
 
     def reach(self) -> dict[str, float]:
         """By uncertain figure, how far its range would move the run if none of the work that it prices overlapped."""
-        reach: dict[str, float] = {}
+        chip, ends, reach = self._chip, uncertain(self._chip), defaultdict[str, float](float)
+        on_busiest_cores = self._sums["on_busiest_cores"]
         for measure in self._used:
-            for figure, cycles in _spreads(self._chip, measure):
-                reach[figure] = reach.get(figure, 0.0) + cycles * float(self._sums["on_busiest_cores"][measure])
-        if self._sums["doubted"] and (ends := uncertain(self._chip).get(UNTUNED)):
-            reach[UNTUNED] = float(self._sums["doubted"]) * (ends[1] - ends[0]) / self._chip[UNTUNED]
-        return reach
+            for figure, cycles in _spreads(chip, measure):
+                reach[figure] += cycles * float(on_busiest_cores[measure])
+        if (charged := float(self._sums["charged_on_busiest_cores"])) and UNTUNED in ends:
+            reach[UNTUNED] = charged * (ends[UNTUNED][1] - ends[UNTUNED][0]) / chip[UNTUNED]
+        if all_cores := self.amounts.get("c_schedule"):
+            busiest_share = float(on_busiest_cores[_C_SCHEDULE]) / all_cores
+            for loop in self.loops[:_LOOPS_IN_REACH]:
+                for figure, cycles in loop.spreads():
+                    reach[figure] += cycles * busiest_share
+        return dict(reach)
+
+
+def _entries(site: int, by_limit: dict[str, float]) -> Iterator[Line]:
+    if (total := round(sum(by_limit.values()))) and (where := sites.decode(site)):
+        limit = max(by_limit, key=by_limit.__getitem__)
+        if limit != LIMITS[NO_DMA] and (far := round(by_limit[LIMITS[NO_DMA]])):
+            yield Line(*where, far, LIMITS[NO_DMA])
+            total -= far
+        yield Line(*where, total, limit)
 
 
 @lru_cache(maxsize=4096)
@@ -108,31 +163,36 @@ def _spreads(chip: Chip, measure: int) -> list[tuple[str, float]]:
 
 
 @compiled
-def _add_up(figures: Any, events: Any, bounds: Any, tallies: Any, spans: Any, lines: Any, all_sums: Any) -> None:
+def _add_up(
+    figures: Any, events: Any, bounds: Any, tallies: Any, spans: Any, lines: Any, counters: Any, all_sums: Any
+) -> None:
     rates, sums = view(address_of(figures), 1, RATES)[0], all_sums[0]
     on_a_core, in_a_phase = sums["on_a_core"], sums["in_a_phase"]
     for phase in range(len(bounds) - 1):
-        most_doubted = 0.0
+        most_charged = 0.0
         for rank in range(bounds.shape[1]):
-            doubted = 0.0
+            charged = 0.0
             for at in range(bounds[phase, rank], bounds[phase + 1, rank]):
                 event = events[at]
                 if event["kind"] == CHARGE:
                     cycles = compute.event_cycles(rates, tallies, event)
                     _line(lines, event["site"])["cycles"][CHARGED] += cycles
-                    sums["charged"] += cycles
-                    doubted += cycles
+                    charged += cycles
                 elif event["kind"] == COMPUTE and event["count"]:
-                    cycles = _attribute(rates, tallies, event["offset"], event["offset"] + event["count"], lines)
-                    doubted += cycles if tallies[event["offset"]]["origin"] != PRIMITIVE_WORK else 0.0
-            most_doubted = doubted if doubted > most_doubted else most_doubted
+                    first = event["offset"]
+                    cycles = _attribute(rates, tallies, first, first + event["count"], lines, counters)
+                    if event["primitive"] != _PLAIN_CODE:
+                        sums["declared"] += cycles
+            sums["charged"] += charged
+            most_charged = charged if charged > most_charged else most_charged
             if len(tallies):
                 _count(rates, tallies, spans[phase, rank], spans[phase + 1, rank], sums)
             for measure in range(_MEASURES):
+                sums["priced"][measure] += on_a_core[measure]
                 if on_a_core[measure] > in_a_phase[measure]:
                     in_a_phase[measure] = on_a_core[measure]
                 on_a_core[measure] = 0.0
-        sums["doubted"] += most_doubted
+        sums["charged_on_busiest_cores"] += most_charged
         for measure in range(_MEASURES):
             sums["on_busiest_cores"][measure] += in_a_phase[measure]
             in_a_phase[measure] = 0.0
@@ -140,39 +200,57 @@ def _add_up(figures: Any, events: Any, bounds: Any, tallies: Any, spans: Any, li
 
 @inlined
 def _count(rates: Any, tallies: Any, start: int, stop: int, sums: Any) -> None:
+    """The amount of a schedule is its cycles."""
     priced = start
     for at in range(start, stop):
         tally = tallies[at]
-        sums["amounts"][tally["measure"]] += tally["amount"]
+        amount = tally["amount"]
+        if RESOURCES[tally["measure"]] == SCHEDULE:
+            amount *= compute.scheduled_cycles(rates, compute.counter_index(rates, tally["site"]))
+        sums["amounts"][tally["measure"]] += amount
         if tally["origin"] != CHARGED_WORK:
-            sums["on_a_core"][tally["measure"]] += tally["amount"]
+            sums["on_a_core"][tally["measure"]] += amount
         elif at >= priced:
-            cycles, _, priced = compute.piece_cycles(rates, tallies, at, stop)
+            cycles, _, _, priced = compute.piece_cycles(rates, tallies, at, stop)
             sums["counted_for_charge"] += cycles
 
 
 @routine
-def _attribute(rates: Any, tallies: Any, start: int, stop: int, lines: Any) -> float:
+def _attribute(rates: Any, tallies: Any, start: int, stop: int, lines: Any, counters: Any) -> float:
     """A piece's cycles go to the lines whose work bounds it. What hides behind that work costs nothing."""
     total = 0.0
     while start < stop:
-        cycles, limit, end = compute.piece_cycles(rates, tallies, start, stop)
+        tuned, limit, schedule, end = compute.piece_cycles(rates, tallies, start, stop)
+        is_first_counter = True
         for at in range(start, end):
-            resource = RESOURCES[tallies[at]["measure"]]
-            if resource == limit or resource > FUNCTION or (resource == FUNCTION and MULTIPLIER <= limit <= ADDER):
-                _line(lines, tallies[at]["site"])["cycles"][resource] += compute.tally_cycles(rates, tallies[at])
-        total, start = total + cycles, end
+            tally = tallies[at]
+            resource = RESOURCES[tally["measure"]]
+            bounds_it = resource == limit or (resource == FUNCTION and MULTIPLIER <= limit <= ADDER)
+            if resource == SCHEDULE:
+                counter = counters[compute.counter_index(rates, tally["site"])]
+                counter["count"] += tally["amount"]
+                if schedule > tuned:
+                    counter["billed_cycles"] += compute.tally_cycles(rates, tally)
+                if is_first_counter and tuned:
+                    counter["tuned_cycles"] += tuned
+                    counter["tuned_limit"] = limit
+                is_first_counter = False
+                counter["is_c"] = tally["measure"] == _C_SCHEDULE
+            elif schedule <= tuned and (bounds_it or resource > SCHEDULE):
+                _line(lines, tally["site"])["cycles"][resource] += compute.tally_cycles(rates, tally)
+        total += schedule if schedule > tuned else tuned
+        start = end
     return total
 
 
 @inlined
 def _line(lines: Any, site: int) -> Any:
     """A hash table. If it fills, a new site joins the one that it would have displaced."""
-    place = (site ^ site >> 18) & (len(lines) - 1)
+    index = (site ^ site >> 18) & (len(lines) - 1)
     for _ in range(len(lines)):
-        if not lines[place]["used"]:
-            lines[place]["used"], lines[place]["site"] = 1, site
-        if lines[place]["site"] == site:
+        if not lines[index]["used"]:
+            lines[index]["used"], lines[index]["site"] = 1, site
+        if lines[index]["site"] == site:
             break
-        place = (place + 1) & (len(lines) - 1)
-    return lines[place]
+        index = (index + 1) & (len(lines) - 1)
+    return lines[index]

@@ -18,9 +18,15 @@ from emu.timing import compute
 Rates = NDArray[np.float64]
 """The values of one record of RATES."""
 
-_READ_BY_NAME = [name for name in SPECS if name not in compute.FIGURES or name == compute.UNTUNED]
+_READ_BY_NAME = [name for name in SPECS if name not in compute.FIGURES or name in (compute.UNTUNED, *compute.RULES)]
 RATES = np.dtype(
-    [(name.replace(".", "_"), np.float64) for name in _READ_BY_NAME] + [("costs", np.float64, len(MEASURES))]
+    [(name.replace(".", "_"), np.float64) for name in _READ_BY_NAME]
+    + [
+        ("plain_code_factor", np.float64),  # the value of core.untuned_factor. Only a charge has its range
+        ("schedule_table", np.float64),  # the address of the keys of a log's loops, which their cycles follow
+        ("schedule_counters", np.float64),  # how many keys there are
+        ("costs", np.float64, len(MEASURES)),
+    ]
 )
 
 
@@ -28,7 +34,7 @@ def rates_with(chip: Chip, changes: Mapping[str, float]) -> Rates:
     """An absent figure belongs to a memory that the chip lacks, so no event asks for it."""
     values = {**chip.values, **changes}
     costs = _own_costs(chip) if compute.FIGURES.isdisjoint(changes) else compute.costs(values)
-    return np.concatenate([[values.get(name, np.nan) for name in _READ_BY_NAME], costs])
+    return np.concatenate([[values.get(name, np.nan) for name in _READ_BY_NAME], [chip[compute.UNTUNED], 0, 0], costs])
 
 
 @lru_cache(maxsize=64)

@@ -13,6 +13,7 @@ from emu.timing import engine
 from emu.timing.bank_conflicts import find_conflicts
 from emu.timing.core_timeline import ACTUAL, CORE_TIMELINE
 from emu.timing.rates import RATES, Rates
+from emu.timing.schedule import with_schedules
 
 _NO_CURVE = np.empty((0, 2))
 _WORTH_THREADS_EVENTS = 500
@@ -55,7 +56,7 @@ class Timings:
         self.edges = np.empty((workers, len(log.phases), cores, 3), np.int64)
         cycles, busy = np.empty(cases, np.int64), np.empty(cases)
         run = events, log.tallies, conflicts, log.bounds, log.launched, 1 - background_share
-        engine.replay(rates, modes, *run, self._state, self.times, self.edges, curve, cycles, busy)
+        engine.replay(with_schedules(log, rates), modes, *run, self._state, self.times, self.edges, curve, cycles, busy)
         self.cycles: list[int] = cycles.tolist()
         self.ddr_busy_cycles: list[float] = busy.tolist()
 

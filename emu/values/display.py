@@ -27,8 +27,8 @@ def printable(name: str, ascii_only: bool = False) -> str:
     return "".join(c if c.isprintable() and (c.isascii() or not ascii_only) else ascii(c)[1:-1] for c in name)
 
 
-def render(kind: str, result: Any) -> Any:
-    return pkgutil.resolve_name(RENDERERS[kind])(result)
+def render(kind: str, *results: Any) -> Any:
+    return pkgutil.resolve_name(RENDERERS[kind])(*results)
 
 
 class Printable:

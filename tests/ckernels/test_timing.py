@@ -87,8 +87,8 @@ def test_c_and_python_give_the_same_dmas_and_nearly_the_same_cycles(dev, c, twin
     in_python = dev.launch(twin, x, theirs, taps, core_mask=0x35)
     np.testing.assert_allclose(ours, theirs, atol=1e-4)
     assert dma_events(in_c) == dma_events(in_python) != []
-    assert in_c.report.cycles == pytest.approx(in_python.report.cycles, rel=0.1)
-    assert sum(line.cycles for line in in_c.profile) == pytest.approx(sum(n.cycles for n in in_python.profile), rel=0.1)
+    assert in_c.report.cycles_tuned == pytest.approx(in_python.report.cycles, rel=0.1)
+    assert in_c.report.cycles == pytest.approx(in_python.report.cycles_as_written, rel=0.1)
     assert in_c.report.operations["fp32_multiply"] == in_python.report.operations["fp32_multiply"]
 
 
@@ -188,4 +188,5 @@ def test_double_buffers_hide_the_examples_dma(dev):
 
 def test_the_maths_library_costs_its_scalar_routine(dev):
     run = softmax(dev, "softmax.c", (16, 512, 1), EXP="expf")
-    assert run.profile[0].cycles == pytest.approx(16 * 512 * dev.chip["fp32.exp_call_cycles"], rel=0.05)
+    beside_the_call = run.profile[0].cycles / (16 * 512) - dev.chip["fp32.exp_call_cycles"]
+    assert beside_the_call == pytest.approx(5 + 3 + 3, abs=0.1)  # its line loads, subtracts and adds

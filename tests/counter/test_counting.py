@@ -167,8 +167,8 @@ def test_a_compute_bound_run_says_so_and_names_its_loop():
     report, line = run.report, run.report.profile[0]["line"]
     assert report.bound == "compute"
     assert f"test_counting.py:{line}" in report.advice
-    assert report.cycles_high > 8 * report.cores[0].compute_cycles
-    assert report.most_uncertain["figure"] == "core.untuned_factor"
+    assert report.cycles == report.cycles_tuned < 3 * 200**3 < report.cycles_as_written < report.cycles_high
+    assert report.most_uncertain["figure"] == "compiler.python_as_written"
     assert "total += x[i * n + k] * x[k * n + j]" in " ".join(str(run.profile).split())
 
 

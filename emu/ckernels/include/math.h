@@ -29,7 +29,8 @@ EMU_UNARY(sin) EMU_UNARY(cos) EMU_UNARY(tan) EMU_UNARY(asin) EMU_UNARY(acos) EMU
 EMU_UNARY(sinh) EMU_UNARY(cosh) EMU_UNARY(tanh) EMU_UNARY(asinh) EMU_UNARY(acosh) EMU_UNARY(atanh)
 EMU_UNARY(erf) EMU_UNARY(erfc) EMU_UNARY(tgamma) EMU_UNARY(lgamma)
 EMU_UNARY(fabs) EMU_UNARY(floor) EMU_UNARY(ceil) EMU_UNARY(trunc) EMU_UNARY(round) EMU_UNARY(rint) EMU_UNARY(nearbyint)
-EMU_BINARY(pow) EMU_BINARY(atan2) EMU_BINARY(hypot) EMU_BINARY(fmod) EMU_BINARY(remainder)
+double pow(double, double) __attribute__((const)); float powf(float, float) __attribute__((const));
+EMU_BINARY(atan2) EMU_BINARY(hypot) EMU_BINARY(fmod) EMU_BINARY(remainder)
 EMU_BINARY(fmin) EMU_BINARY(fmax) EMU_BINARY(fdim) EMU_BINARY(copysign)
 double fma(double, double, double); float fmaf(float, float, float);
 double ldexp(double, int); float ldexpf(float, int);

@@ -1,0 +1,81 @@
+"""Which of a loop's loads must wait for which of its stores, as far as TI's compiler can tell."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from emu.compiler.ir import Instruction
+from emu.counter.addresses import Polynomial, constant, plus, size_of
+from emu.log.loops import Dependence
+
+
+class Access(NamedTuple):
+    index: int  # type: ignore[assignment]
+    """Of its operation in the graph."""
+    instruction: Instruction
+    address: Polynomial
+    stride: Polynomial | None
+    """None if it varies."""
+    restricted: set[str]
+    roots: set[str]
+    """The pointers that its address is worked out from."""
+    is_variable: bool
+    """Whether those are all variables, and not pointers to who knows what."""
+    is_unshared: bool
+    """Whether they are all constants or on the function's own stack, where no other pointer is taken to lead."""
+
+
+def dependences(accesses: Sequence[Access]) -> Iterator[Dependence]:
+    stores = [each for each in accesses if each.instruction.opcode == "store"]
+    is_lone_store = len(stores) == 1 and not _stands_for_several(stores[0].instruction)
+    for store in stores:
+        for load in (each for each in accesses if each.instruction.opcode == "load"):
+            if not (_are_apart(store, load) or _keeps_its_value(load, store, is_lone_store)):
+                yield from _between(store, load)
+
+
+def _are_apart(store: Access, load: Access) -> bool:
+    if store.restricted != load.restricted:
+        return True
+    named = (store.is_variable and load.is_variable) or store.is_unshared or load.is_unshared
+    return named and store.roots.isdisjoint(load.roots)
+
+
+def _keeps_its_value(load: Access, store: Access, is_lone_store: bool) -> bool:
+    """A size or a pitch is read once if what the loop stores is of another type.
+
+    C lets a store of bytes change anything. The published loops reload their pitches only beside two such stores.
+    """
+    if load.stride != {} or load.instruction.type == store.instruction.type or load.roots == store.roots:
+        return False
+    return size_of(store.instruction) > 1 or is_lone_store
+
+
+def _stands_for_several(store: Instruction) -> bool:
+    """LLVM makes one store, with no line, of those in the two arms of an `if`."""
+    return bool(store.location) and store.block.function.module.position_of(str(store.location))[0] == 0
+
+
+def _between(store: Access, load: Access) -> Iterator[Dependence]:
+    is_earlier, distance = store.index < load.index, plus(store.address, load.address, -1)
+    next_load = 0 if is_earlier else 1
+    if (gap := constant(distance)) is None:
+        if distance == store.stride == load.stride:
+            yield Dependence(store.index, load.index, 1, "memory")
+        else:
+            is_one_array = store.roots == load.roots and (store.is_variable or store.restricted)
+            yield Dependence(store.index, load.index, next_load, "index" if is_one_array else "alias")
+        return
+
+    def overlaps(offset: int) -> bool:
+        return -size_of(store.instruction) < offset < size_of(load.instruction)
+
+    if load.instruction.is_volatile and overlaps(gap) and store.stride == {}:
+        yield Dependence(store.index, load.index, next_load, "volatile")
+    elif overlaps(gap) and (is_earlier or store.stride == {}):
+        yield Dependence(store.index, load.index, next_load, "memory")
+    elif store.stride is None:
+        yield Dependence(store.index, load.index, 1, "index")
+    elif (step := constant(store.stride)) and (trips := round(gap / step)) > 0 and overlaps(gap - trips * step):
+        yield Dependence(store.index, load.index, trips, "memory")
