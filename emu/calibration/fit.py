@@ -17,11 +17,11 @@ Vector = NDArray[np.float64]
 _MAIN = ("dma.bytes_per_cycle", "ddr.peak_gbps", "dma.setup_cycles")
 """A board's own may be anything. Where two figures explain the same rows, these get the credit."""
 _IN_A_TRANSFER = ("dma.", "ddr.")
-_PINNED = 0.1
+_DETERMINED_ERROR = 0.1
 """The largest standard error, as a share of its value, of a figure that counts as determined."""
-_PROMISING = 0.3
+_PROMISING_ERROR = 0.3
 """The same, for a figure to be worth trying."""
-_BEYOND_CHANCE = 3.5
+_SIGNIFICANT_SIGMAS = 3.5
 """By how many standard errors the rows must reject a lesser figure before it is fitted."""
 _LEAST_NOISE = 0.01
 """No row is trusted further, however well it fits."""
@@ -32,8 +32,8 @@ _OUTLIER = 0.1
 _TIE_BREAK = 0.3
 """The cost of moving a figure by a factor of e, beside about 1 for a row that is off by `_OUTLIER`."""
 _STEP = 0.02
-"""Of the slopes. Cycles are whole numbers, so a much smaller step would see none."""
-_REACH = 100.0
+"""Of the sensitivities. Cycles are whole numbers, so a much smaller step would see none."""
+_LARGEST_FACTOR = 100.0
 """The factor by which a figure may move."""
 
 
@@ -60,10 +60,10 @@ class Fit:
 
         names = [name for name in candidates(chip) if name.startswith(_IN_A_TRANSFER)]
         self._search([name for name in names if name in _MAIN])
-        self._keep_pinned()
-        while (extra := self._best_extra([name for name in names if name not in self._values])) is not None:
-            names.remove(extra)
-            self._try(extra)
+        self._drop_undetermined()
+        while (figure := self._next_figure([name for name in names if name not in self._values])) is not None:
+            names.remove(figure)
+            self._add_if_determined(figure)
 
         errors = self._standard_errors(list(self._values))
         self.figures = {
@@ -87,7 +87,7 @@ class Fit:
     def _allowed(name: str, value: float) -> float:
         return float(min(max(value, SPECS[name].least), SPECS[name].most))
 
-    def _slopes(self, values: dict[str, float], name: str) -> Vector:
+    def _sensitivities(self, values: dict[str, float], name: str) -> Vector:
         value = values.get(name) or self._start(name)
         up, down = (self._residuals(values | {name: value * np.exp(step)}) for step in (_STEP, -_STEP))
         return (up - down) / (2 * _STEP)
@@ -104,8 +104,8 @@ class Fit:
         solution = _least_squares()(
             lambda logs: self._residuals(values(logs)),
             np.zeros(len(start)),
-            lambda logs: np.column_stack([self._slopes(values(logs), name) for name in start]),
-            bounds=(-np.log(_REACH), np.log(_REACH)),
+            lambda logs: np.column_stack([self._sensitivities(values(logs), name) for name in start]),
+            bounds=(-np.log(_LARGEST_FACTOR), np.log(_LARGEST_FACTOR)),
             loss="cauchy",
             f_scale=_OUTLIER,
             xtol=1e-3,
@@ -115,7 +115,7 @@ class Fit:
         return values(solution.x)
 
     def _search(self, names: list[str]) -> None:
-        """A rate that limits no row has no slope, so each is also tried from far below and far above."""
+        """A rate that limits no row has no effect nearby, so each is also tried from far below and far above."""
         first = {name: self._start(name) for name in names}
         starts = [first] + [first | {name: first[name] * factor} for name in names for factor in (0.4, 2.5)]
         self._values = min(map(self._solve, starts), key=self._cost)
@@ -130,46 +130,51 @@ class Fit:
         seen = len(spare) * (_SIGMAS_PER_MEDIAN * np.median(spare)) ** 2 if len(spare) else 0.0
         return max(float(np.sqrt((seen + _PRIOR_NOISE**2) / (len(spare) + 1))), _LEAST_NOISE)
 
-    def _standard_errors(self, names: list[str], slopes: list[Vector] | None = None) -> Vector:
+    def _standard_errors(self, names: list[str], sensitivities: list[Vector] | None = None) -> Vector:
         if not names:
             return np.empty(0)
-        matrix = np.column_stack(slopes or [self._slopes(self._values, name) for name in names])
+        matrix = np.column_stack(sensitivities or [self._sensitivities(self._values, name) for name in names])
         covariance = np.linalg.inv(matrix.T @ matrix + 1e-9 * np.eye(len(names)))
         return self._noise(self._residuals(self._values), len(names)) * np.sqrt(np.abs(np.diag(covariance)))
 
-    def _keep_pinned(self) -> None:
-        """Gives up the loosest figure until all are pinned. One that the rows plainly reject as it was may stay."""
+    def _drop_undetermined(self) -> None:
+        """Drops the least certain figure until all are determined. One whose old value the rows reject may stay."""
         while self._values:
             errors = dict(zip(self._values, self._standard_errors(list(self._values)), strict=True))
-            loose = [name for name, error in errors.items() if not self._pinned(name, error)]
-            if not loose:
+            undetermined = [name for name, error in errors.items() if not self._is_determined(name, error)]
+            if not undetermined:
                 return
-            loosest = max(loose, key=errors.__getitem__)
-            self._values = self._solve({name: value for name, value in self._values.items() if name != loosest})
+            worst = max(undetermined, key=errors.__getitem__)
+            self._values = self._solve({name: value for name, value in self._values.items() if name != worst})
 
-    def _pinned(self, name: str, error: float) -> bool:
+    def _is_determined(self, name: str, error: float) -> bool:
         moved = abs(np.log(self._values[name] / self._chip[name])) if self._chip[name] else np.inf
-        return bool(error < _PINNED or error < min(moved / 3, 1))
+        return bool(error < _DETERMINED_ERROR or error < min(moved / 3, 1))
 
-    def _best_extra(self, names: list[str]) -> str | None:
-        """The figure whose slopes best explain the errors that are left, if that is beyond chance."""
-        residuals, known = self._residuals(self._values), [self._slopes(self._values, name) for name in self._values]
+    def _next_figure(self, names: list[str]) -> str | None:
+        """The figure whose sensitivities best explain the errors that are left, if that is beyond chance."""
+        residuals, known = (
+            self._residuals(self._values),
+            [self._sensitivities(self._values, name) for name in self._values],
+        )
         scores = {}
         for name in names:
-            slopes = self._slopes(self._values, name)
-            error = self._standard_errors([*self._values, name], [*known, slopes])[-1]
-            if error < _PROMISING:
-                step = np.linalg.lstsq(np.column_stack([*known, slopes]), -np.clip(residuals, -_OUTLIER, _OUTLIER))[0]
+            sensitivities = self._sensitivities(self._values, name)
+            error = self._standard_errors([*self._values, name], [*known, sensitivities])[-1]
+            if error < _PROMISING_ERROR:
+                step = np.linalg.lstsq(
+                    np.column_stack([*known, sensitivities]), -np.clip(residuals, -_OUTLIER, _OUTLIER)
+                )[0]
                 scores[name] = abs(step[-1]) / error
         best = max(scores, key=scores.__getitem__, default=None)
-        return best if best is not None and scores[best] > _BEYOND_CHANCE else None
+        return best if best is not None and scores[best] > _SIGNIFICANT_SIGMAS else None
 
-    def _try(self, name: str) -> None:
-        """Adds a figure, unless that leaves it or any other loose."""
+    def _add_if_determined(self, name: str) -> None:
+        """Adds a figure, unless that leaves it or any other undetermined."""
         earlier = self._values
         self._values = self._solve(earlier | {name: self._start(name)})
         errors = self._standard_errors(list(self._values))
-        if not all(map(self._pinned, self._values, errors)):
+        if not all(map(self._is_determined, self._values, errors)):
             self._values = earlier
 
     def why_not(self, name: str) -> str:
@@ -178,9 +183,9 @@ class Fit:
             return "no DDR transfer depends on it"
         if name == "dma.setup_cycles" and not any(transfer.includes_setup for transfer in self._transfers):
             return "no row has includes_setup = 1"
-        if np.abs(self._slopes(self._values, name)).max() < _STEP:
+        if np.abs(self._sensitivities(self._values, name)).max() < _STEP:
             return "no row depends on it enough"
-        if self._standard_errors([*self._values, name])[-1] < _PINNED:
+        if self._standard_errors([*self._values, name])[-1] < _DETERMINED_ERROR:
             return "the rows give no ground to change it"
         return "the rows cannot tell it from the other figures and from noise"
 

@@ -1,4 +1,4 @@
-"""Holds a run's cycles against those of an earlier `--json` result."""
+"""Compares a run's cycles with those of an earlier `--json` result."""
 
 from __future__ import annotations
 

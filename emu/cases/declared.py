@@ -1,4 +1,4 @@
-"""Holds a case to what it declares, so that it cannot pass while it tests something else."""
+"""Checks a case's params and outputs against its operator, so that it cannot pass while it tests something else."""
 
 from __future__ import annotations
 
@@ -46,7 +46,8 @@ def unused_params(operator: Operator, case: Case) -> dict[str, str | None]:
     absent = {key.lower(): key for key in known - params.keys() - inputs_of(case).keys()}
     absent |= {key: f"tiling.{key}" for key in vars(Tiling())}
     absent |= {operator.flag(key)[2:]: key for key in operator.parameters if key not in params}
-    absent |= {} if "core_mask" in params else {"mask": "core_mask"}
+    if "core_mask" not in params:
+        absent["mask"] = "core_mask"
     return {
         key: next((absent[near] for near in get_close_matches(key.lower(), absent, cutoff=0.75)), None)
         for key in unused
@@ -66,9 +67,11 @@ def _read_by_hooks(hooks: CaseHooks, case: Case) -> set[str]:
     with suppress(Exception):
         params.asked.update(hooks.restated(input_shapes(case)) if hooks.restated else ())
     with suppress(Exception):
-        _ = hooks.parameters and hooks.parameters(case | {"params": params})
+        if hooks.parameters:
+            hooks.parameters(case | {"params": params})
     with suppress(Exception):
-        _ = hooks.output_shapes and hooks.output_shapes(input_shapes(case), params)
+        if hooks.output_shapes:
+            hooks.output_shapes(input_shapes(case), params)
     for name, draw in hooks.normal.items():
         with suppress(Exception):
             tensor = members(inputs_of(case)[name])[0]

@@ -68,16 +68,16 @@ def _expansions(case: Case, counts: Counter[str]) -> Iterator[Case]:
     labelled = {
         label: {name: marked(entry, _data_range=label) for name, entry in inputs.items()} for label in (NORMAL, *LABELS)
     }
-    bars = {
+    barred_by_input = {
         name: set().union(*(barred(tensor.get("_value_domain")) for tensor in members(entry)))
         for name, entry in inputs.items()
         if entry is not None
     }
-    for label in (NORMAL, *sorted(set(LABELS).difference(*bars.values()))):
+    for label in (NORMAL, *sorted(set(LABELS).difference(*barred_by_input.values()))):
         yield with_inputs(case, labelled[label], id=f"{case['id']}_all_{label}")
-    for name, bar in bars.items():
-        counts["barred"] += len(bar)
+    for name, barred_labels in barred_by_input.items():
+        counts["barred"] += len(barred_labels)
         for label in LABELS:
-            if label not in bar:
+            if label not in barred_labels:
                 one = labelled[NORMAL] | {name: labelled[label][name]}
                 yield with_inputs(case, one, id=f"{case['id']}_{name}_{label}")

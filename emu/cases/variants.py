@@ -11,7 +11,7 @@ from emu.cases.model import Model
 from emu.operators.hooks import Case, CaseHooks
 
 
-class _Cut(NamedTuple):
+class _Emptying(NamedTuple):
     """What one variant sets to 0."""
 
     name: str
@@ -28,18 +28,18 @@ def empty_variants(template: Case, model: Model, hooks: CaseHooks, number: int) 
     variants: list[Case] = []
     warnings: list[str] = []
     seen: set[str] = set()
-    for cut in _cuts(template, model):
+    for emptying in _emptyings(template, model):
         case = copy.deepcopy(template)
-        _apply(cut, inputs_of(case), model)
-        if (shapes := repr(input_shapes(case))) in seen and not cut.catch_all:
+        _apply(emptying, inputs_of(case), model)
+        if (shapes := repr(input_shapes(case))) in seen and not emptying.catch_all:
             continue
         seen.add(shapes)
-        case["id"] = f"case{number + len(variants):05d}_{cut.name}{EMPTY_ENDING}"
-        if cut.group:
-            case["params"]["_group"] = cut.group
+        case["id"] = f"case{number + len(variants):05d}_{emptying.name}{EMPTY_ENDING}"
+        if emptying.group:
+            case["params"]["_group"] = emptying.group
         changed = {name for name, entry in inputs_of(case).items() if entry != inputs_of(template)[name]}
-        _restate(case, template, changed, hooks)
-        warnings += _follow_outputs(case, changed, model, hooks)
+        _update_shape_params(case, template, changed, hooks)
+        warnings += _update_output_shapes(case, changed, model, hooks)
         variants.append(case)
     if not variants:
         warnings.append(
@@ -48,47 +48,47 @@ def empty_variants(template: Case, model: Model, hooks: CaseHooks, number: int) 
     return variants, list(dict.fromkeys(warnings))
 
 
-def _cuts(template: Case, model: Model) -> Iterator[_Cut]:
+def _emptyings(template: Case, model: Model) -> Iterator[_Emptying]:
     singles = []
     for name, entry in inputs_of(template).items():
         if entry is None or name in model.constants or name in model.leaders:
             continue
         if isinstance(entry, list):
-            yield from _list_cuts(name, [tensor["shape"] for tensor in entry])
+            yield from _emptyings_of_list(name, [tensor["shape"] for tensor in entry])
         elif entry["shape"]:
             singles.append(name)
             for dimension in range(len(entry["shape"])):
-                yield _Cut(f"{name}_dim{dimension}", [name], dimension=dimension, group=name + EMPTY_ENDING)
+                yield _Emptying(f"{name}_dim{dimension}", [name], dimension=dimension, group=name + EMPTY_ENDING)
     if singles:
-        yield _Cut("all_dims", singles, group="all" + EMPTY_ENDING, catch_all=True)
+        yield _Emptying("all_dims", singles, group="all" + EMPTY_ENDING, catch_all=True)
 
 
-def _list_cuts(name: str, shapes: list[list[int]]) -> Iterator[_Cut]:
+def _emptyings_of_list(name: str, shapes: list[list[int]]) -> Iterator[_Emptying]:
     """A member that is taken twice repeats its shapes, and so is dropped later."""
     if indices := [index for index, shape in enumerate(shapes) if shape]:
         for which, index in (("first", indices[0]), ("middle", indices[len(indices) // 2]), ("last", indices[-1])):
-            yield _Cut(f"{name}_{which}", [name], index)
+            yield _Emptying(f"{name}_{which}", [name], index)
         highest = max(indices, key=lambda index: len(shapes[index]))
         if len(shape := shapes[highest]) >= 2:
-            yield _Cut(f"{name}_partial", [name], highest, shape.index(max(shape)))
-    yield _Cut(f"{name}_all", [name], catch_all=True)
+            yield _Emptying(f"{name}_partial", [name], highest, shape.index(max(shape)))
+    yield _Emptying(f"{name}_all", [name], catch_all=True)
 
 
-def _apply(cut: _Cut, inputs: dict[str, Entry], model: Model) -> None:
-    for name in cut.inputs:
-        _zero(inputs[name], cut)
+def _apply(emptying: _Emptying, inputs: dict[str, Entry], model: Model) -> None:
+    for name in emptying.inputs:
+        _zero(inputs[name], emptying)
     for name, entry in inputs.items():
-        if (leader := model.leaders.get(name)) in cut.inputs:
+        if (leader := model.leaders.get(name)) in emptying.inputs:
             if isinstance(inputs[leader], list):
-                _zero(entry, cut)
+                _zero(entry, emptying)
             else:
                 reshape(entry, members(inputs[leader])[0]["shape"])
 
 
-def _zero(entry: Entry, cut: _Cut) -> None:
+def _zero(entry: Entry, emptying: _Emptying) -> None:
     for index, tensor in enumerate(members(entry)):
-        if cut.member in (None, index):
-            tensor["shape"] = [0 if cut.dimension in (None, d) else size for d, size in enumerate(tensor["shape"])]
+        if emptying.member in (None, index):
+            tensor["shape"] = [0 if emptying.dimension in (None, d) else size for d, size in enumerate(tensor["shape"])]
 
 
 def reshape(entry: Entry, shapes: list[Any]) -> None:
@@ -99,7 +99,7 @@ def reshape(entry: Entry, shapes: list[Any]) -> None:
         tensor["shape"] = [int(size) for size in shape]
 
 
-def _restate(case: Case, template: Case, changed: set[str], hooks: CaseHooks) -> None:
+def _update_shape_params(case: Case, template: Case, changed: set[str], hooks: CaseHooks) -> None:
     params, before, after = case["params"], input_shapes(template), input_shapes(case)
     restated = {
         f"{name}_shape": after[name]
@@ -111,7 +111,7 @@ def _restate(case: Case, template: Case, changed: set[str], hooks: CaseHooks) ->
     params.update({key: value for key, value in restated.items() if key in params})
 
 
-def _follow_outputs(case: Case, changed: set[str], model: Model, hooks: CaseHooks) -> list[str]:
+def _update_output_shapes(case: Case, changed: set[str], model: Model, hooks: CaseHooks) -> list[str]:
     """Returns a warning for each derived output that is left as it was."""
     shapes, warnings = input_shapes(case), []
     derived, cause = {}, "emu knows no operator that works it out. Name one with --op, or give the model a rule"

@@ -56,19 +56,14 @@ def ranking(sweep: Sweep) -> Group:
     records = sweep.records()
     ran = [record for record in records if record["error"] is None]
     failures = {row.error for row in sweep if row.failed}
-    return Group(
-        *([_Table(ran, sweep.knobs)] if ran else ()),
-        *([Text(f"The best: {sweep.flags}")] if ran else ()),
-        *(
-            Text.assemble(
-                ("FAILED ", "bold red") if record["error"] in failures else ("refused ", "yellow"),
-                f"{_described(record, [*_SETTINGS, *sweep.knobs])}: {record['error']}",
-            )
-            for record in records[len(ran) :]
-        ),
-        *warning_lines(sweep.warnings),
-        *([Text(f"{len(sweep)} of {sweep.planned} candidates finished.", "bold")] if sweep.stopped else ()),
-    )
+    parts: list[Any] = [_Table(ran, sweep.knobs), Text(f"The best: {sweep.flags}")] if ran else []
+    for record in records[len(ran) :]:
+        verdict = ("FAILED ", "bold red") if record["error"] in failures else ("refused ", "yellow")
+        parts.append(Text.assemble(verdict, f"{_described(record, [*_SETTINGS, *sweep.knobs])}: {record['error']}"))
+    parts += warning_lines(sweep.warnings)
+    if sweep.stopped:
+        parts.append(Text(f"{len(sweep)} of {sweep.planned} candidates finished.", "bold"))
+    return Group(*parts)
 
 
 class _Table:
@@ -83,7 +78,8 @@ class _Table:
         results = [key for key in _RESULTS if any(record[key] is not None for record in records)]
         shared = _described(first, [key for key in self._settings if key not in varied])
         load = f", {first['background_gbps']:g} GB/s of background load" if first["background_gbps"] else ""
-        yield Text.assemble((first["op"], "bold"), f": {shared}{', ' * bool(shared)}{first['memory']} memory{load}")
+        memory = f"{first['memory']} memory{load}"
+        yield Text.assemble((first["op"], "bold"), f": {shared}, {memory}" if shared else f": {memory}")
 
         columns = {">#": [str(record["rank"]) for record in records]}
         columns |= {_format(key)[0]: [_cell(record, key) for record in records] for key in varied + results}
