@@ -243,7 +243,7 @@ def test_several_sources_with_crlf_and_gbk_comments(dev, tmp_path):
         ('void k(void) { __asm__(" NOP 5"); }', "Assembly is not supported"),
         ('void k(void) { asm(" NOP 5"); }', "Assembly is not supported"),
         ("typedef int v __attribute__((vector_size(16))); void k(v *y) { *y += *y; }", "Vector types"),
-        ("void k(float *y) { __float2_t pair; }", "no vector types"),
+        ("void k(float *y) { float4 quad; }", "no vector types"),
         ("extern volatile unsigned CSR; void k(void) { CSR = 1; }", "CSR is defined nowhere"),
         ("int system(char *); void k(char *y) { system(y); }", "system is defined nowhere"),
         ("void k(int *y) { __sync_fetch_and_add(y, 1); }", "Atomics"),
