@@ -51,6 +51,7 @@ def toy():
         "dma.setup_cycles": 50.0,
         "sync.launch_cycles": 0.0,
         "sync.barrier_cycles": 0.0,
+        "sync.signal_cycles": 0.0,
         "ddr.peak_gbps": 20.0,
         "ddr.burst_bytes": 10,
         "ddr.page_bytes": 1000,

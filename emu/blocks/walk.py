@@ -11,17 +11,18 @@ import numpy as np
 
 from emu.blocks.space import ABSENT, INPUT, MOST_TERMS, OUTPUT
 from emu.blocks.table import AXIS, DIMENSION, HEADER, OPERAND
-from emu.check.shadow import touch
 from emu.compiler.decorators import inlined, routine
 from emu.compiler.pointers import address_of, copy_bytes, end_of, stack_words, view
 from emu.compiler.prebuilt import Prebuilt
 from emu.core.blocks import FIRST, LAST
 from emu.core.counting import record
-from emu.core.dma import reserve, wait_for
+from emu.core.dma import reserve
 from emu.core.tensor import tensor_at
 from emu.core.tiles import KernelTiling, share_of
 from emu.core.transfer import MOST_AXES, move_box
 from emu.log.events import LOAD, PRIMITIVE, STORE
+from emu.machine.buffers import keep_input, touch
+from emu.machine.dma import wait_for
 from emu.machine.state import CORE, State
 
 _HEADER_BYTES = HEADER.itemsize
@@ -50,7 +51,7 @@ def _advance(core: State, address: int, turn: int) -> int:
         if operand["role"] == OUTPUT and operand["fresh"] and turn:
             _move(core, STORE, operand, own, operand["slot"], core._tile)
     if not more:
-        wait_for(core, core._issued)
+        wait_for(core, core._issued, 0)
         core._tile = -1
         return 0
 
@@ -72,7 +73,7 @@ def _advance(core: State, address: int, turn: int) -> int:
                 _hold(core, operand, own, (operand["slot"] + 1) % operand["slots"], ahead)
         _locate(header, axes, box, turn)
     header["loaded"] = core._issued
-    wait_for(core, awaited)
+    wait_for(core, awaited, 0)
 
     for operand in operands:
         _show(core, operand, dimensions[operand["first"] : operand["stop"]], box, views[operand["view"] :])
@@ -169,6 +170,8 @@ def _show(core: State, operand: Any, own: Any, box: Any, shown: Any) -> None:
         if stale:
             _log_write(core, PRIMITIVE.copy, shown[0], count * operand["itemsize"], held * operand["itemsize"])
             _broadcast(shown[0], buffer, held, operand["itemsize"], own, slot)
+    if core._shadow and operand["role"] == INPUT and not (stale if count > held else operand["fresh"]):
+        keep_input(core, shown[0], count * operand["itemsize"])
 
 
 @routine

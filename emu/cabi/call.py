@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from emu.chips import masks
 from emu.chips.chip import Window
 from emu.errors import EmuError
-from emu.runtime.memory import span_of, tensor_bytes
+from emu.machine.memory import span_of
+from emu.runtime.memory import tensor_bytes
 from emu.runtime.options import Options, Request
 from emu.values import dtypes
 from emu.values.units import whole

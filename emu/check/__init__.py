@@ -1,1 +1,1 @@
-"""The checker behind `check=True`: it finds the bugs that give right answers here and wrong ones on a board."""
+"""Puts checks into a kernel's code. What they call, the shadow memory and the faults, is in emu.machine."""

@@ -7,11 +7,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from emu.check.shadow import check_index, touch
 from emu.compiler.ir import Function, Instruction
 from emu.compiler.marks import INDEX, TOUCH
 from emu.compiler.program import Program, is_symbol_of
 from emu.counter import calls
+from emu.machine.buffers import check_index, touch
 from emu.machine.state import UNCHECKED
 
 

@@ -3,26 +3,27 @@
 from __future__ import annotations
 
 import inspect
+import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from emu.check import shadow
 from emu.core import METHODS, Core
 from emu.core.blocks import Steps
+from emu.machine.buffers import touch
 from emu.machine.state import FAULT, fail
 
 _READ, _WRITE = range(2)
-_running: list[WatchedCore] = []
-"""The running core, last. Checked cores run one at a time."""
+_running = threading.local()
+"""Its `core` is the one that runs on this thread."""
 
 
 def _touch(addresses: Any, itemsize: int, how: int) -> None:
     places = np.ravel(addresses)
     for run in np.split(places, np.flatnonzero(np.diff(places) != itemsize) + 1) if places.size else ():
-        shadow.touch(_running[-1], int(run[0]), run.size * itemsize, how, 0)
+        touch(_running.core, int(run[0]), run.size * itemsize, how, 0)
 
 
 def _addresses(array: NDArray[Any]) -> NDArray[np.int64]:
@@ -96,7 +97,7 @@ class _Flat:
 def _require_inside(index: Any, extent: int) -> None:
     for each in np.ravel(index).tolist():
         if not -extent <= each < extent:
-            fail(_running[-1], FAULT.outside_buffer, each, extent, 0)
+            fail(_running.core, FAULT.outside_buffer, each, extent, 0)
 
 
 class WatchedBuffer(np.ndarray[Any, Any]):
@@ -164,7 +165,7 @@ for _name in ("copy", "astype", "argmax", "argmin", "argsort", "nonzero", "flatt
 class WatchedCore(Core):
     def __init__(self, address: int) -> None:
         super().__init__(address)
-        _running[:] = [self]
+        _running.core = self
 
 
 def _core_method(method: Callable[..., Any]) -> Callable[..., Any]:

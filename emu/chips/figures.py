@@ -67,6 +67,7 @@ SPECS = {
     "dma.setup_cycles": _cycles("DMA set-up"),
     "sync.launch_cycles": _cycles("starting and joining, a core"),
     "sync.barrier_cycles": _cycles("a barrier"),
+    "sync.signal_cycles": _cycles("from a signal or a flag to the core that waits", optional=True),
     "ddr.address": _address("DDR"),
     "ddr.bytes": Spec("DDR", "bytes", 1024, 2**40, "count"),
     "ddr.peak_gbps": Spec("DDR peak", "GB/s", 1e-3, 1e6, "rate"),

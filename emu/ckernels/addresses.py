@@ -7,12 +7,8 @@ from typing import NamedTuple
 
 from emu.chips import Chip
 
-STACK_BYTES = 2**20
-HEAP_BYTES = 2**26
 PRIVATE_BYTES = 2**28
-"""Each core has a window of its own outside the chip's map: its stack, then its globals, then its heap."""
-FUNCTION_BYTES = 16
-"""A pointer to a function is its number times this, from the end of that window."""
+"""Each core has a window of its own outside the chip's map, of at most this size."""
 
 
 class Map(NamedTuple):
@@ -35,10 +31,6 @@ class Map(NamedTuple):
         local = chip["l2.address"]
         shared = chip.values.get("l2.global_address", local), chip.values.get("l2.global_stride", 0)
         return cls(chip.cores, local, *shared, chip["l2.bytes"], chip["l2.reserved_bytes"], private)
-
-    @property
-    def functions(self) -> int:
-        return self.private + PRIVATE_BYTES
 
     def macros(self) -> dict[str, object]:
         return {

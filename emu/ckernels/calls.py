@@ -2,30 +2,29 @@
 
 from __future__ import annotations
 
-from enum import IntEnum
+from enum import IntEnum, auto
+
+from emu.machine import services
 
 DMA, WAIT, HOST, CORE_ID = "emu.dma", "emu.wait", "emu.host", "emu.core_id"
+SYNC = "emu.sync"
+"""Does nothing, but has the work so far logged: it comes before an access to a flag."""
 PRINTS = ("printf", "fprintf")
-INTO_THE_CORE = (DMA, WAIT, HOST, *PRINTS)
+INTO_THE_CORE = (DMA, WAIT, HOST, SYNC, *PRINTS)
 
 PACKED = 2**40
 """As a pitch: each line follows the last."""
 
 
 class Service(IntEnum):
-    """What is rare enough for Python to do. Those from DIVIDED on are faults."""
+    """What is rare enough for Python to do: the first argument of HOST."""
 
-    BARRIER = 0
-    CLOCK = 1
-    OPEN_HANDLE = 2
-    CLOSE_HANDLE = 3
-    ALLOCATE = 4
-    RELEASE = 5
-    EXIT = 6
-    PRINT = 7
-    DIVIDED = 8
-    ABORTED = 9
-    UNDEFINED = 10
-    STACK_FULL = 11
-    SPINS = 12
-    NO_FUNCTION = 13
+    BARRIER = services.BARRIER
+    RETURN = services.FIRST_OF_A_LANGUAGE
+    EXIT = auto()
+    CLOCK = auto()
+    OPEN_HANDLE = auto()
+    CLOSE_HANDLE = auto()
+    ALLOCATE = auto()
+    RELEASE = auto()
+    PRINT = auto()

@@ -1,112 +1,129 @@
-"""The dialect's DMA, between any two memories."""
+"""The dialect's DMA, between any two memories: `dma_trans` and EdmaMgr."""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
-from emu.ckernels.access import find, log_far_bytes, window_at
 from emu.ckernels.calls import PACKED
-from emu.ckernels.context import FAULT, HANDLES, NEAR, context_of
-from emu.ckernels.stamps import new_act, settle, stamp
+from emu.ckernels.context import HANDLES, context_of
 from emu.compiler.decorators import inlined, routine
-from emu.compiler.pointers import copy_bytes
-from emu.core.dma import wait_for
-from emu.core.transfer import log_dma
+from emu.compiler.prebuilt import Prebuilt
 from emu.log.events import LOAD, STORE
-from emu.machine.state import State, fail
+from emu.machine import services
+from emu.machine.access import device_address, find, log_counts
+from emu.machine.dma import log_dma, move, wait_for
+from emu.machine.faults import FAULT
+from emu.machine.objects import require_no_object
+from emu.machine.port import FIXED, NEAR, READ_ONLY, port_of, window_at
+from emu.machine.shadow import forget
+from emu.machine.state import CORE, State, fail
 
-MOST_PITCH = 2**15 - 1
+_MOST_PITCH, _MOST_COUNT = 2**15 - 1, 2**16 - 1
+_MOST_FLAG_BYTES = 64
+"""In a kernel that polls, a DMA no longer than this may be what sets a flag."""
+
+
+class _End(NamedTuple):
+    window: int
+    address: int
+    host: int
+    pitch: int
 
 
 @inlined
 def _handle(core: State, number: int) -> Any:
     if not (0 <= number < HANDLES and context_of(core)["handles"][number]["open"]):
-        fail(core, FAULT.no_handle, 0, 0, 0)
+        fail(core, FAULT.no_handle, HANDLES - 1, 0, 0)
     return context_of(core)["handles"][number]
 
 
 @inlined
 def _pitch(core: State, pitch: int, nbytes: int) -> int:
-    if pitch != PACKED and not -MOST_PITCH - 1 <= pitch <= MOST_PITCH:
-        fail(core, FAULT.pitch, pitch, 0, 0)
+    if pitch != PACKED and not -_MOST_PITCH - 1 <= pitch <= _MOST_PITCH:
+        fail(core, FAULT.wide_pitch, pitch, 0, 0)
     return nbytes if pitch == PACKED else pitch
 
 
-@inlined
-def _end(core: State, address: int, nbytes: int, lines: int, pitch: int, write: int, root: int, extent: int) -> Any:
-    reach = (lines - 1) * pitch
-    return window_at(core, find(core, address + min(reach, 0), abs(reach) + nbytes, write, root, extent, 1))
+@routine
+def _end(core: State, pointer: int, nbytes: int, lines: int, pitch: int, write: int, root: int, extent: int) -> _End:
+    address, reach = device_address(pointer), (lines - 1) * pitch
+    lowest, span = address + min(reach, 0), abs(reach) + nbytes
+    index = find(core, lowest, span, write, device_address(root), extent, 1)[0]
+    shift = window_at(core, index)["host"] - window_at(core, index)["start"]
+    if write and extent == FIXED:
+        require_no_object(core, lowest + shift, lowest + shift + span)
+    return _End(index, address, address + shift, pitch)
 
 
 @routine
-def _log(core: State, kind: int, nbytes: int, lines: int, far: Any, near: Any) -> None:
-    """Each end is a window, an address and a pitch."""
-    window, address, pitch = far
-    event = log_dma(core, kind, window["tensor"], window["region"], address - window["origin"], lines, nbytes, pitch)
-    window, address, pitch = near
-    event["l2_offset"], event["l2_gap"] = -1, 0
-    if window["l2"] and address >= window["l2"]:
-        event["l2_offset"], event["l2_gap"] = address - window["l2"], pitch - nbytes
-        context = context_of(core)
-        context["l2_reach"] = max(context["l2_reach"], address - window["l2"] + max((lines - 1) * pitch, 0) + nbytes)
+def _log(core: State, kind: int, nbytes: int, lines: int, far: _End, near: _End) -> None:
+    window = window_at(core, far.window)
+    offset = far.address - window["origin"]
+    event = log_dma(core, kind, window["tensor"], window["region"], offset, lines, nbytes, far.pitch)
+    free_l2, context = window_at(core, near.window)["l2"], context_of(core)
+    event["l2_offset"] = -1
+    if free_l2 and near.address >= free_l2:
+        event["l2_offset"], event["l2_gap"] = near.address - free_l2, near.pitch - nbytes
+        reach = near.address - free_l2 + max((lines - 1) * near.pitch, 0) + nbytes
+        context["l2_reach"] = max(context["l2_reach"], reach)
 
 
 @routine
-def _wait(core: State, number: int) -> None:
+def _wait_on(core: State, number: int) -> None:
     handle = _handle(core, number)
-    log_far_bytes(core)
-    wait_for(core, handle["ticket"])
-    settle(core, handle["act"])
-    handle["ticket"] = handle["act"] = 0
+    log_counts(core)
+    wait_for(core, handle["ticket"], number)
+    handle["ticket"] = 0
 
 
-def wait(core: State, handle: int) -> int:
-    _wait(core, handle)
+def _wait(core: State, handle: int) -> int:
+    _wait_on(core, handle)
     return 0
 
 
-def dma(
-    core: State,
-    number: int,
-    source: int,
-    target: int,
-    nbytes: int,
-    lines: int,
-    source_pitch: int,
-    target_pitch: int,
-    source_root: int,
-    source_extent: int,
-    target_root: int,
-    target_extent: int,
-) -> int:
-    """The bytes move at once, as a Python kernel's do. `number` is the handle."""
-    handle = _handle(core, number)
+def _dma(
+    core: State, number: int, source_at: int, target_at: int, nbytes: int, lines: int, source_pitch: int,
+    target_pitch: int, source_root: int, source_extent: int, target_root: int, target_extent: int, is_polled: int,
+) -> int:  # fmt: skip
+    """`number` is the handle. If it `is_polled`, a loop repeats this DMA until what it brings has changed."""
+    handle, port = _handle(core, number), port_of(core)
     source_pitch, target_pitch = _pitch(core, source_pitch, nbytes), _pitch(core, target_pitch, nbytes)
     if min(nbytes, lines) < 0:
         fail(core, FAULT.negative, min(nbytes, lines), 0, 0)
+    if core._shadow and handle["ticket"]:
+        fail(core, FAULT.busy_handle, handle["site"], 0, 0)
+    if core._shadow and lines > 1 and max(nbytes, lines) > _MOST_COUNT:  # EdmaMgr splits only a copy of one line
+        fail(core, FAULT.wide_count, lines, nbytes, 0)
     if not (nbytes and lines):
         return 0
     if lines == 1 or (source_pitch == target_pitch == nbytes and nbytes * lines < 2**31):
         nbytes = source_pitch = target_pitch = nbytes * lines
         lines = 1
-    read = _end(core, source, nbytes, lines, source_pitch, 0, source_root, source_extent)
-    written = _end(core, target, nbytes, lines, target_pitch, 1, target_root, target_extent)
-    if context_of(core)["acts"]:
-        handle["act"] = new_act(core, 1, handle["act"])
-    for line in range(lines):
-        start, place = source + line * source_pitch, target + line * target_pitch
-        if handle["act"]:
-            stamp(core, read, start, nbytes, 0, handle["act"])
-            stamp(core, written, place, nbytes, 1, handle["act"])
-        copy_bytes(written["host"] + place - written["start"], read["host"] + start - read["start"], nbytes)
+    source = _end(core, source_at, nbytes, lines, source_pitch, 0, source_root, source_extent)
+    target = _end(core, target_at, nbytes, lines, target_pitch, 1, target_root, target_extent)
+    source_flags, target_flags = window_at(core, source.window)["flags"], window_at(core, target.window)["flags"]
+    log_counts(core)
 
-    log_far_bytes(core)
-    ends = (read, source, source_pitch), (written, target, target_pitch)
-    if written["flags"] & NEAR or not read["flags"] & NEAR:
-        _log(core, LOAD, nbytes, lines, ends[0], ends[1])
-    if not written["flags"] & NEAR:
-        _log(core, STORE, nbytes, lines, ends[1], ends[0])
-    handle["ticket"] = core._issued
+    may_be_flag = port["polls"] != 0 and lines == 1 and nbytes <= _MOST_FLAG_BYTES
+    reads_flag = may_be_flag and is_polled != 0
+    while reads_flag and services.receive(core, services.READ_FLAG, source.host, nbytes):
+        pass
+    if reads_flag and core._shadow:
+        forget(core, source.host, nbytes, 0)
+    if target_flags & NEAR or not source_flags & NEAR:
+        _log(core, LOAD, nbytes, lines, source, target)
+    if not target_flags & NEAR:
+        _log(core, STORE, nbytes, lines, target, source)
+    may_change = 0 if reads_flag or source_flags & READ_ONLY else 1
+    for line in range(lines):
+        from_host, to_host = source.host + line * source_pitch, target.host + line * target_pitch
+        move(core, number, to_host, from_host, nbytes, may_change, port["padding_bytes"])
+    if may_be_flag and not target_flags & NEAR:
+        services.ask(core, services.SET_FLAG, target.host, nbytes)
+    handle["ticket"], handle["site"] = core._issued, core._site
     if not number:
-        _wait(core, 0)
+        _wait_on(core, 0)
     return 0
+
+
+DMA, WAIT = Prebuilt(_dma, CORE), Prebuilt(_wait, CORE)

@@ -1,36 +1,51 @@
-"""`malloc` and `free`: first fit, in a core's private window."""
+"""`malloc` and `free`."""
 
 from __future__ import annotations
 
+_HEADER_BYTES = 8
+"""Before each block, as on a board. It lets the checker tell one block's end from the next one's start."""
+
 
 class Heap:
-    def __init__(self, start: int, stop: int) -> None:
-        self._start, self._stop = start, stop
-        self._blocks: dict[int, int] = {}
-        """By address, where each ends."""
-        self._top = start
+    """A freed block is not given out again while there is plenty of room, so that a use after free can be told."""
+
+    def __init__(self, addresses: range, alignment: int) -> None:
+        self.addresses, self._alignment = addresses, alignment
+        self.blocks: dict[int, int] = {}
+        """By address, the bytes of each that is in use."""
+        self._top = addresses.start
         self.peak_bytes = self._used_bytes = 0
 
     def allocate(self, nbytes: int, alignment: int) -> int:
         """0 if there is no room."""
-        nbytes, alignment = nbytes or 1, max(alignment, 16)
         if nbytes < 0:
             return 0
-        if (address := self._top + -self._top % alignment) + nbytes > self._stop:
-            address = self._start + -self._start % alignment
-            for start, stop in sorted(self._blocks.items()):
-                if address + nbytes > start:
-                    address = max(address, stop + -stop % alignment)
-            if address + nbytes > self._stop:
-                return 0
-        self._blocks[address], self._top = address + nbytes, max(self._top, address + nbytes)
-        self._used_bytes += nbytes
+        alignment, start = max(alignment, self._alignment), self.addresses.start
+        address = self._after(self._top, alignment)
+        has_plenty = address + nbytes <= start + len(self.addresses) // 4
+        if not has_plenty and self._top - start - self._used_bytes >= nbytes:
+            address = self._after(start, alignment)
+            for other, size in sorted(self.blocks.items()):
+                if address + nbytes + _HEADER_BYTES > other:
+                    address = max(address, self._after(other + size, alignment))
+        if address + nbytes > self.addresses.stop:
+            return 0
+        self.blocks[address], self._top = nbytes, max(self._top, address + nbytes)
+        self._used_bytes += self._taken(nbytes)
         self.peak_bytes = max(self.peak_bytes, self._used_bytes)
         return address
 
-    def release(self, address: int) -> bool:
-        """Whether that was a block's address."""
-        if (stop := self._blocks.pop(address, None)) is not None:
-            self._used_bytes -= stop - address
-            self._top = address if stop == self._top else self._top
-        return stop is not None
+    def release(self, address: int) -> int | None:
+        """Gives the block's bytes, or None if that was no block's address."""
+        if (nbytes := self.blocks.pop(address, None)) is not None:
+            self._used_bytes -= self._taken(nbytes)
+            if address + nbytes == self._top > self.addresses.start + len(self.addresses) // 4:
+                self._top = max((start + size for start, size in self.blocks.items()), default=self.addresses.start)
+        return nbytes
+
+    def _taken(self, nbytes: int) -> int:
+        return self._after(nbytes, self._alignment)
+
+    @staticmethod
+    def _after(address: int, alignment: int) -> int:
+        return address + _HEADER_BYTES + -(address + _HEADER_BYTES) % alignment

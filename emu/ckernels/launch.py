@@ -1,104 +1,141 @@
-"""Runs a C function on the masked cores, in turn from barrier to barrier, so that no result depends on luck."""
+"""Loads a C function, and has the scheduler run it on the masked cores."""
 
 from __future__ import annotations
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from emu.ckernels.access import end_stretch
-from emu.ckernels.board import Board
-from emu.ckernels.context import STRETCH
 from emu.ckernels.core import CCore
-from emu.ckernels.findings import Findings
+from emu.ckernels.loader import Image, Loader
+from emu.ckernels.services import SERVICES
 from emu.ckernels.unit import Unit
-from emu.ckernels.windows import Windows
-from emu.compiler import threads
-from emu.machine.state import Stop
+from emu.compiler.pointers import host_address, plain_view
+from emu.log.events import STORE
+from emu.machine import faults
+from emu.machine.memory import Allocation, Placed
+from emu.machine.scheduler import Scheduler, Service
+from emu.machine.windows import Argument, Windows
 from emu.runtime.foreign import Launch
+from emu.runtime.launcher import run_in_turns
+from emu.values.units import exact_bytes
 
 
-class Returned(NamedTuple):
-    warnings: list[str]
-    results: list[int]
-    """What each core returned, if the function returns an int."""
+class Executable(NamedTuple):
+    """A function as machine code."""
+
+    entry: int
+    values: Sequence[tuple[int, NDArray[np.uint8]]]
+    """The first values of variables, by their addresses."""
+    polls: bool
+
+    @classmethod
+    def at(cls, entry: int, table: int) -> Executable:
+        """From the table that emu.ckernels.rewrite leaves beside the entry."""
+        polls, count = plain_view(table, 2, np.int64).tolist()
+        rows = plain_view(table + 16, (count, 3), np.int64).tolist()
+        return cls(
+            entry, [(address, plain_view(data, nbytes, np.uint8)) for address, data, nbytes in rows], bool(polls)
+        )
 
 
-def run(launch: Launch, unit: Unit, entry: int, argv: Sequence[bytes] | None = None) -> Returned:
-    """With `argv`, the function's first two arguments are those of `main`."""
-    group = launch.group
-    board = group.foreign = group.foreign or Board(launch.chip, launch.memory, len(group.cores), group.checked)
-    windows, first_phase = Windows(launch, board, unit), len(group.ends)
-    places = [place for place, core in enumerate(group.cores) if launch.core_mask >> core & 1]
-    cores = [CCore(group, board, unit, windows, place) for place in places]
-    for core in cores:
-        block = _block(launch, windows)
-        if argv is not None:
-            block[:2] = len(argv), _put_strings(core, unit, argv)
-        core.prepare(entry, block)
-    findings = Findings(launch, board, unit, windows, cores)
-    with threads.exclusive():  # another thread's kernel would work in the same L2
-        try:
-            _take_turns(launch, cores, findings)
-        finally:
-            board.contexts["stop"] = 1
-            for core in cores:
-                core.turn.end()
-                del core.turn  # it refers to the core, and so to the arguments
-    windows.name_memories(group.last_phase_events(len(group.ends) - first_phase))
-    warnings = list(findings.warnings())
-    for core in cores:
-        _finish(launch, board, core)
-    return Returned(warnings, [int(core.result[0]) for core in cores])
+def run(
+    launch: Launch, unit: Unit, executable: Executable, argv: Sequence[bytes] | None = None
+) -> tuple[list[str], list[CCore]]:
+    """Gives the warnings, and the cores as they ended. With `argv`, the function is `main`."""
+    machine, first_phase = launch.machine, launch.machine.phases
+    machine.use_addresses(launch.operands.lie_in_the_devices_l2)
+    loader = machine.programs = machine.programs or Loader(machine)
+    if unit.digest not in loader.images:
+        loader.images[unit.digest] = Image(machine, unit, loader.objects)
+    image = loader.images[unit.digest]
+    image.load(executable.values)
+    loader.contexts["port"]["polls"] = executable.polls
+
+    arguments = _arguments(launch, loader, unit)
+    windows = Windows(machine, arguments)
+    cores = {index: CCore(machine, unit, image, windows, index) for index in launch.active}
+    blocks = {index: _block(launch, arguments, core, argv) for index, core in cores.items()}
+    scheduler = Scheduler(machine, launch.active)
+    scheduler.services |= {service: _bound(serve, cores) for service, serve in SERVICES.items()}
+    run_in_turns(launch, scheduler, executable.entry, lambda index: host_address(blocks[index]))
+
+    _name_memories(launch, loader, windows, first_phase)
+    verdict = launch.verdict(faults.C)
+    verdict.enforce({})
+    for core in cores.values():
+        reach = min(core.context["l2_reach"] + launch.operands.l2_bytes, launch.chip.l2_free_bytes)
+        core.state["_l2_peak"] = max(core.state["_l2_peak"], reach)
+    ended = list(cores.values())
+    return [*verdict.warnings(), *_outgrown(launch, unit, ended)], ended
 
 
-def _block(launch: Launch, windows: Windows) -> NDArray[np.int64]:
-    addresses, words = iter(windows.addresses), []
+def _bound(serve: Callable[[CCore, int, int], int], cores: dict[int, CCore]) -> Service:
+    return lambda index, a, b: serve(cores[index], a, b)
+
+
+def _arguments(launch: Launch, loader: Loader, unit: Unit) -> list[Argument]:
+    """The arrays, in order. The job's tensors learn the addresses that they get."""
+    tensors, layout = launch.arguments.tensors, unit.layout
+    arrays = [value for value in launch.arguments.values if isinstance(value, np.ndarray)]
+    placed = loader.addresses_of(tensors, [layout.stack, layout.heap, *layout.variables.values()])
+    for tensor, (address, _) in zip(tensors, placed, strict=True):
+        launch.operands.tensors[tensor.index] = tensor._replace(placement=tensor.placement._replace(address=address))
+    return [
+        Argument(address, address + array.nbytes, guard, tensor, array.flags.writeable)
+        for (address, guard), tensor, array in zip(placed, tensors, arrays, strict=True)
+    ]
+
+
+def _block(launch: Launch, arrays: list[Argument], core: CCore, argv: Sequence[bytes] | None) -> NDArray[np.int64]:
+    addresses, words = (array.start for array in arrays), []
     for value in launch.arguments.values:
         if isinstance(value, float):
             (value,) = struct.unpack("q", struct.pack("d", value))
         words.append(next(addresses) if isinstance(value, np.ndarray) else value)
-    return np.array([*words, 0, 0], np.int64)
+    if argv is not None and words:
+        words[:2] = len(argv), _put_strings(core, argv)
+    return np.array([*words, 0], np.int64)
 
 
-def _put_strings(core: CCore, unit: Unit, strings: Sequence[bytes]) -> int:
+def _put_strings(core: CCore, strings: Sequence[bytes]) -> int:
     def put(data: bytes) -> int:
-        address = core.private.heap.allocate(len(data), 0)
-        core.private.pages[address - unit.map.private :][: len(data)] = np.frombuffer(data, np.uint8)
+        if address := core.allocate(len(data)):
+            core.write(address, data)
         return address
 
-    return put(np.array([*(put(each + b"\0") for each in strings), 0], np.int64).tobytes())
+    pointers = [*(put(each + b"\0") for each in strings), 0]
+    return put(np.array(pointers, f"u{core.unit.pointer_bytes}").tobytes())
 
 
-def _take_turns(launch: Launch, cores: list[CCore], findings: Findings) -> None:
-    group, states, running = launch.group, launch.group.states, cores
-    while running:
-        states["_phase"], states["_tile"], states["_phase_tallied"] = len(group.ends) - 1, -1, states["_tallied"]
-        states["_waited"] = states["_issued"]  # the timing of a phase's end waits for all DMA
-        for core in running:
-            core.barrier = None
-            core.context["stretch"] += STRETCH
-            core.turn.take()
-            findings.enforce(core)
-            if core.context["far_count"]:
-                try:
-                    end_stretch(core.address)
-                except Stop:
-                    findings.enforce(core)
-        group.end_phase()
-        running = [core for core in cores if not core.turn.done]
-        findings.at_barrier(running)
+def _name_memories(launch: Launch, loader: Loader, windows: Windows, first_phase: int) -> None:
+    """Each memory that a DMA has reached outside any argument becomes a tensor of the job."""
+    tensors = launch.operands.tensors
+    for index in launch.active:
+        events = launch.machine.events(index, first_phase)
+        is_unnamed = (events["kind"] <= STORE) & (events["tensor"] < 0)
+        for number in np.unique(events["tensor"][is_unnamed]).tolist():
+            name, region, address, nbytes, *_ = placement = windows.memories[~number]
+            if name not in loader.memories:
+                loader.memories[name] = len(tensors)
+                allocation = Allocation(name, region, address, nbytes, 0, False)
+                tensors.append(Placed(len(tensors), placement, allocation, 0, (), (0, 0)))
+            events["tensor"][is_unnamed & (events["tensor"] == number)] = loader.memories[name]
 
 
-def _finish(launch: Launch, board: Board, core: CCore) -> None:
-    """As with a Python kernel, the end of the call waits for all DMA."""
-    handles = core.context["handles"]
-    for act in handles["act"][handles["act"] != 0].tolist():
-        while act and board.acts is not None:
-            board.acts[act]["pending"], act = 0, board.acts[act]["earlier"]
-    handles["act"] = handles["ticket"] = 0
-    reach = min(core.context["l2_reach"] + launch.operands.l2_bytes, launch.chip.l2_free_bytes)
-    core.state["_l2_peak"] = max(core.state["_l2_peak"], reach)
+def _outgrown(launch: Launch, unit: Unit, cores: Sequence[CCore]) -> Iterator[str]:
+    """What lies outside the chip's map is priced as L2, where a board keeps only so much for it."""
+    layout, kept = unit.layout, launch.chip["l2.reserved_bytes"]
+    nbytes = sum(len(each) for each in layout.variables.values() if each.start in layout.private)
+    if layout.stack.start in layout.private:
+        nbytes += max(layout.stack.stop - int(core.context["stack_low"]) for core in cores)
+    if layout.heap.start in layout.private:
+        nbytes += max(core.heap.peak_bytes for core in cores)
+    if nbytes > kept:
+        yield (
+            f"In phase {launch.phase!r}, globals, stack and heap take {exact_bytes(nbytes)} on a core, and L2 keeps "
+            f"{exact_bytes(kept)} for them. They are priced as L2 all the same: on a board, leave them room there."
+        )

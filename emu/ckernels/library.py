@@ -12,19 +12,19 @@ from typing import Any
 import numpy as np
 
 from emu.chips import load_chip
-from emu.ckernels import clang, symbols
+from emu.ckernels import clang
 from emu.ckernels.addresses import Map
 from emu.ckernels.intrinsics import caveats
-from emu.ckernels.launch import Returned, run
+from emu.ckernels.launch import Executable, run
 from emu.ckernels.libraries import CORE_MACROS, Libraries, twin_warnings
-from emu.ckernels.pointees import ElementType, pointees
+from emu.ckernels.pointees import ElementType, pointees, with_unsigned_results
 from emu.ckernels.prototype import Prototype
 from emu.ckernels.unit import Unit
 from emu.compiler.decorators import DISABLED
 from emu.compiler.foreign import ForeignEntry
 from emu.errors import EmuError
 from emu.machine.state import CORE
-from emu.runtime.foreign import ForeignKernel, Launch
+from emu.runtime.foreign import ForeignKernel, Launch, Outcome
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 Macros = tuple[tuple[str, str], ...]
@@ -52,9 +52,12 @@ class CLibrary:
         return self._units[addresses]
 
     @cached_property
+    def _typed(self) -> list[str]:
+        return [clang.with_types(text, self._default.map.macros() | dict(self._macros)) for text in self._texts]
+
+    @cached_property
     def _pointees(self) -> dict[str, list[ElementType | None]]:
-        macros = self._default.map.macros() | dict(self._macros)
-        return {name: each for text in self._texts for name, each in pointees(clang.with_types(text, macros)).items()}
+        return {name: each for text in self._typed for name, each in pointees(text).items()}
 
     def __reduce__(self) -> Any:
         return _library, (self._texts, self._macros)
@@ -105,17 +108,25 @@ class CKernel(ForeignKernel):
     def bind(self, args: tuple[Any, ...]) -> tuple[tuple[str, ...], tuple[Any, ...]]:
         return self.parameters, self._prototype.converted(args)
 
-    def run(self, launch: Launch) -> list[str]:
-        return self._run(launch).warnings
+    def run(self, launch: Launch) -> Outcome:
+        return self._run(launch)[0]
 
-    def _run(self, launch: Launch, argv: list[bytes] | None = None) -> Returned:
+    def _run(self, launch: Launch, argv: list[bytes] | None = None) -> tuple[Outcome, list[int]]:
+        """With each core's status: the integer that it returned, or gave to `exit`."""
         if DISABLED:
             raise EmuError("A C kernel needs Numba's compiler. Unset NUMBA_DISABLE_JIT.")
         unit = self._library._unit(Map.of(launch.chip))
-        outcome = run(launch, unit, _entry(unit, self.name, launch.group.checked), argv)
+        warnings, cores = run(launch, unit, _executable(unit, self.name, launch.machine.checker is not None), argv)
         of_intrinsics = caveats.warnings(unit.module, self.name, launch.chip)
         of_the_sources = [*self._library._warnings, *of_intrinsics, *self._misread(launch)]
-        return outcome._replace(warnings=[*of_the_sources, *outcome.warnings])
+        words = {core.id: core.result for core in cores if core.result is not None and self._prototype.returns_number}
+        # Signed and unsigned differ only if the sign bit is set, and it takes another run of Clang to tell them apart.
+        is_unsigned = any(word < 0 for word in words.values()) and any(
+            self.name in with_unsigned_results(text) for text in self._library._typed
+        )
+        returned = {core: self._prototype.returned(word, is_unsigned) for core, word in words.items()}
+        statuses = [core.exit_status or words.get(core.id, 0) for core in cores]
+        return Outcome([*of_the_sources, *warnings], returned), statuses
 
     def _misread(self, launch: Launch) -> Iterator[str]:
         """NumPy's default dtypes are twice as wide as C's usual types, and the bytes are passed as they are."""
@@ -141,26 +152,26 @@ class Main(CKernel):
     def bind(self, args: tuple[Any, ...]) -> tuple[tuple[str, ...], tuple[Any, ...]]:
         return super().bind((0,) * len(self.parameters))
 
-    def run(self, launch: Launch) -> list[str]:
-        warnings, results = self._run(launch, self._argv)
-        self.status = next(filter(None, results), 0)
-        return warnings
+    def run(self, launch: Launch) -> Outcome:
+        outcome, statuses = self._run(launch, self._argv)
+        self.status = next(filter(None, statuses), 0)
+        return outcome
 
 
-_entries: dict[str, ForeignEntry] = {}
+_executables: dict[str, tuple[Executable, ForeignEntry]] = {}
 """Machine code cannot be unloaded, so neither are these."""
 
 
-def _entry(unit: Unit, name: str, checked: bool) -> int:
+def _executable(unit: Unit, name: str, checked: bool) -> Executable:
     def build(*stub: Any) -> Any:
         from emu.ckernels import rewrite  # a run from the cache needs none of this
 
         return rewrite.build(unit, name, checked, *stub)
 
-    if (identity := f"{name}_{unit.digest}{'_checked' * checked}") not in _entries:
-        symbols.define_all()
-        _entries[identity] = ForeignEntry(identity, CORE, build)
-    return _entries[identity].address
+    if (identity := f"{name}_{unit.digest}{'_checked' * checked}") not in _executables:
+        entry = ForeignEntry(identity, CORE, build)
+        _executables[identity] = Executable.at(entry.address, entry.table), entry
+    return _executables[identity][0]
 
 
 @lru_cache(maxsize=256)

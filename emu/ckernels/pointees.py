@@ -47,3 +47,15 @@ def pointees(text: str) -> dict[str, list[ElementType | None]]:
         _, *parameters = nodes[re.findall(r"!\d+", nodes[signature])[0]][2:-1].split(", ")
         found[name] = list(map(pointee, parameters))
     return found
+
+
+def with_unsigned_results(text: str) -> set[str]:
+    """The functions that return an unsigned integer."""
+    nodes, found = dict(_NODE.findall(text)), set()
+    for name, signature in _EXPORTED.findall(text):
+        node = nodes[re.findall(r"!\d+", nodes[signature])[0]][2:-1].split(", ")[0]
+        while derived := _DERIVED.search(nodes.get(node, "")):
+            node = derived[2]
+        if "DW_ATE_unsigned" in nodes.get(node, ""):
+            found.add(name)
+    return found

@@ -5,10 +5,12 @@ from __future__ import annotations
 import math
 import numbers
 import re
+import struct
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from emu.ckernels.calls import HOST, Service
 from emu.compiler import ir
 from emu.errors import EmuError
 
@@ -73,21 +75,42 @@ class Prototype:
         raise EmuError(f"{subject} is too narrow for {value}. Pass a smaller number, or widen the parameter.")
 
     def entry(self, name: str) -> str:
-        """The IR of the function that has Numba's calling convention."""
+        """The IR of the function that has Numba's calling convention. Volatile, its loads stay apart from the C's."""
         lines, passed = [], []
         for place, (_, kind) in enumerate(self.parameters):
             word = "double" if kind in _FLOATS else "ptr" if kind == "ptr" else "i64"
             cast = "bitcast" if kind == word else "fptrunc" if kind in _FLOATS else "trunc"
             lines += [
                 f"%at{place} = getelementptr i64, ptr %block, i64 {place}",
-                f"%word{place} = load {word}, ptr %at{place}",
+                f"%word{place} = load volatile {word}, ptr %at{place}",
                 f"%argument{place} = {cast} {word} %word{place} to {kind}",
             ]
             passed.append(f"{kind} %argument{place}")
         call = f'call {self._result} @"{self._name}"({", ".join(passed)})'
-        lines += [f"%status = {call}", "store i32 %status, ptr %result"] if self._result == "i32" else [call]
+        lines += self._as_word(call)
+        lines.append(f"call i64 @{HOST}(i64 {Service.RETURN.value}, i64 %word, i64 0)")
         header = f'define i32 @"{name}"(ptr %result, ptr %raised, ptr %core, ptr %block) {self._attributes} {{'
         return "\n".join([header, *lines, "ret i32 0", "}\n"])
+
+    def _as_word(self, call: str) -> list[str]:
+        """The lines that give the call's result as `%word`. A float is there as a double."""
+        kind = self._result
+        if kind == "void":
+            return [call, "%word = add i64 0, 0"]
+        if kind in _FLOATS:
+            widened = f"%wide = {'bitcast' if kind == 'double' else 'fpext'} {kind} %value to double"
+            return [f"%value = {call}", widened, "%word = bitcast double %wide to i64"]
+        cast = {"ptr": "ptrtoint", "i64": "bitcast", "i1": "zext"}.get(kind, "sext")
+        return [f"%value = {call}", f"%word = {cast} {kind} %value to i64"]
+
+    @property
+    def returns_number(self) -> bool:
+        return self._result not in ("void", "ptr")
+
+    def returned(self, word: int, is_unsigned: bool) -> int | float:
+        if self._result in _FLOATS:
+            return struct.unpack("d", struct.pack("q", word))[0]
+        return word % 2 ** int(self._result[1:]) if is_unsigned else word
 
 
 def _named(value: Any) -> str:

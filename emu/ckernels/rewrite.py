@@ -3,98 +3,91 @@
 from __future__ import annotations
 
 import itertools
-import re
-from collections.abc import Iterator
 from typing import Any
 
-from emu.ckernels import calls, clang, pragmas, prelude, spins
-from emu.ckernels.addresses import FUNCTION_BYTES
-from emu.ckernels.guards import Guards, plain_header, poll_in_loops
-from emu.ckernels.hoist import FastCopy
+from emu.check.endless import stop_endless_loops
+from emu.ckernels import calls, clang, pragmas, undefined
+from emu.ckernels.frames import Frame
+from emu.ckernels.guards import Guards
 from emu.ckernels.intrinsics.source import meanings
-from emu.ckernels.lines import METADATA, Lines
+from emu.ckernels.layout import FUNCTION_BYTES, packed
+from emu.ckernels.lines import Relocation
+from emu.ckernels.polling import Polls
 from emu.ckernels.prototype import Prototype
 from emu.ckernels.translate import Translator
-from emu.ckernels.unit import SYMBOL, Global, Unit, placed
-from emu.compiler.flow import Flow
+from emu.ckernels.unit import FUNCTION_TABLE, Unit
+from emu.compiler import ir
 from emu.compiler.foreign import ForeignProgram, linked
-from emu.compiler.ir import Function
 from emu.compiler.program import Program
 from emu.counter.instrument import AddCounters
 from emu.machine.state import CORE
 
 
 def build(unit: Unit, name: str, checked: bool, stub: Any, entry: str) -> Program:
-    source = unit.source(Prototype(unit.functions[name]).entry(entry))
-    program = ForeignProgram(stub, entry, CORE, source, calls.INTO_THE_CORE)
-    variables = placed(program.kernel, unit.globals_end, unit.globals)
+    source = ir.Module(unit.source(Prototype(unit.functions[name]).entry(entry)))
+    source.declare("i64", calls.HOST, "i64, i64, i64", "nomerge")
+    undefined.mark_locals(source)
+    program = ForeignProgram(stub, entry, CORE, str(source), calls.INTO_THE_CORE)
+    module = program.kernel
+    defined = module.variables
+    for function in module.functions:
+        undefined.drop_marks_in_memory(function)
+    polls = Polls(program)
     AddCounters(language_is_c=True)(program)
     pragmas.lower(program, checked)
-    extents, numbers = {f"@{each.name}": str(each.nbytes) for each in variables.values()}, itertools.count()
-    for function in program.kernel.functions:
-        _rewrite(program, function, extents, numbers, checked)
-    _relocate(program, unit, variables)
-    prelude.add_to(program, unit)
-    program.kernel.append(spins.WATCHER)
-    program.bodies += meanings(program.kernel.rest, lambda source: linked([clang.to_ir(source, {})]))
+
+    layout = unit.layout
+    variables = packed((each for each in defined if each.name not in layout.variables), layout.tables.start)
+    variables |= layout.variables
+    addresses = {name: each.start for name, each in variables.items()}
+    addresses |= {name: layout.functions + FUNCTION_BYTES * number for number, name in enumerate(unit.pointed_to)}
+    relocate = Relocation(program, addresses)
+    extents, numbers = {f"@{name}": str(len(each)) for name, each in variables.items()}, itertools.count()
+    stop_endless_loops(program, _may_end_the_core, spared=polls.loops)
+    polls.insert(relocate)
+    for function in module.functions:
+        undefined.lower(relocate, function, checked)
+        (frame := Frame(relocate, function, checked)).insert()
+        Guards(relocate, unit, function).insert()
+        Translator(relocate, layout, function, extents | frame.extents, polls.flags, numbers, checked).translate()
+        _relocate_code(function, relocate)
+    _relocate_data(program, defined, relocate, addresses, bool(polls.flags))
+    program.bodies += meanings(module.rest, lambda source: linked([clang.to_ir(source, {})]))
     return program
 
 
-def _rewrite(
-    program: Program, function: Function, extents: dict[str, str], numbers: Iterator[int], checked: bool
-) -> None:
-    flow, guards = Flow(function), Guards(program, function)
-    for loop in flow.loops:
-        spins.watch(program, flow, loop)
-    function.header = plain_header(function)
-    function.prologue += prelude.prologue(program)
-    guards.insert()
-    translator = Translator(program, function, extents | guards.extents, numbers, checked)
-    for loop in flow.loops:
-        translator.note_parameter_reads(loop)
-    copies = [FastCopy(program, translator, flow, loop) for loop in flow.loops if not checked]
-    streams = {access: None for copy in copies for access in copy.streams}
+def _may_end_the_core(call: ir.Instruction) -> bool:
+    if call.callee == calls.HOST:
+        return call.args[0].value == str(calls.Service.EXIT.value)
+    module = call.block.function.module
+    own = next((function for function in module.functions if function.name == call.callee), None)
+    return any(each.callee for each in own) if own else (call.callee or "").startswith("%")
+
+
+def _relocate_code(function: ir.Function, relocate: Relocation) -> None:
+    """The optimiser inferred the attributes and the metadata from code that had no counters and no checks."""
+    header = function.plain_header()
+    is_entry = function.name == relocate.program.entry
+    function.header = header if is_entry else ir.with_pointer_type(header, relocate.pointer)
     for instruction in function:
-        if instruction not in streams:
-            translator.translate(instruction)
-    for copy in copies:
-        copy.insert()
-    for access in streams:
-        translator.translate(access)
-    poll_in_loops(flow)
+        if instruction.replacement is None:
+            instruction.replacement = relocate(instruction.text)
+        instruction.replacement = ir.without_metadata(instruction.replacement)
 
 
-def _relocate(program: Program, unit: Unit, variables: dict[str, Global]) -> None:
-    """Puts device addresses in the place of symbols. What a global was becomes the image that the entry copies."""
-    addresses = {name: each.address for name, each in variables.items()}
-    addresses |= {name: unit.map.functions + FUNCTION_BYTES * place for place, name in enumerate(unit.pointed_to)}
+def _relocate_data(
+    program: ForeignProgram, variables: list[ir.Variable], relocate: Relocation, addresses: dict[str, int], polls: bool
+) -> None:
+    """What a variable was becomes its first value, which the loader finds through the entry's table.
 
-    def address(symbol: re.Match[str]) -> str:
-        is_called = symbol.string.startswith("(", symbol.end())
-        return (
-            f"inttoptr (i64 {addresses[symbol[1]]} to ptr)" if symbol[1] in addresses and not is_called else symbol[0]
-        )
-
-    def relocated(line: str) -> str:
-        return SYMBOL.sub(address, METADATA.sub("", line))
-
-    module, lines = program.kernel, Lines(program)
-    module.rest = module.rest.replace("@emu.functions = ", "@emu.functions = internal ").replace(
-        "internal dso_local", "internal"
-    )
-    fresh = lines.let(f"load i64, ptr {lines.let(prelude.field('fresh'))}")
-    for name, each in variables.items():
-        module.rest = module.rest.replace(each.definition, f"@{name} = private constant {relocated(each.value)}", 1)
-        if not each.value.endswith((" zeroinitializer", " undef")):
-            nbytes = lines.let(f"mul i64 {each.nbytes}, {fresh if name in unit.globals else 1}")
-            host = lines.let(f"getelementptr i8, ptr %emu.private_host, i64 {each.address - unit.map.private}")
-            lines.append(f"call void @llvm.memcpy.p0.p0.i64(ptr {host}, ptr @{name}, i64 {nbytes}, i1 0)")
-    for function in module.functions:
-        for instruction in function:
-            instruction.text = relocated(instruction.text)
-            instruction.before, instruction.after = (
-                [*map(relocated, instruction.before)],
-                [*map(relocated, instruction.after)],
-            )
-        if function.name == program.entry:
-            function.prologue += lines
+    The table has whether the kernel polls and the number of values, and then each one's address, data and bytes.
+    """
+    module, rows = program.kernel, []
+    for variable in variables:
+        module.redefine(variable, f"private constant {relocate(variable.value)}")
+        if variable.nbytes and not variable.value.endswith((" zeroinitializer", " undef")):
+            data = f"ptrtoint (ptr @{variable.name} to i64)"
+            rows.append(f"i64 {addresses[variable.name]}, i64 {data}, i64 {variable.nbytes}")
+    words = ", ".join([f"i64 {int(polls)}, i64 {len(rows)}", *rows])
+    module.to_the_host(relocate.pointer, program.host_layout, hidden=[FUNCTION_TABLE])
+    module.append(f'@"{program.entry}.table" = constant [{2 + 3 * len(rows)} x i64] [{words}]')

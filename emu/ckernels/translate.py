@@ -1,99 +1,144 @@
-"""Makes each load, store and DMA of a kernel go from a device address to the host's, or fault."""
+"""Makes each load, store and DMA of a kernel go from the chip's address to the host's, or fault."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
-from emu.ckernels import calls
-from emu.ckernels.lines import Lines, words
-from emu.ckernels.prelude import ENTER, FOUND, NEAR
-from emu.ckernels.roots import root_of
+from emu.ckernels import calls, support
+from emu.ckernels.layout import Layout
+from emu.ckernels.lines import Lines, Relocation
 from emu.compiler import ir
-from emu.compiler.flow import Loop
 from emu.compiler.ir import Function, Instruction
-from emu.compiler.program import Program
 from emu.counter.calls import block_move
+from emu.machine import port
 
-
-def pointer_of(access: Instruction) -> str:
-    return ir.split(access.text)[1].removeprefix("ptr ")
-
-
-def redirected(access: Instruction, pointer: str) -> str:
-    """The host's array may be less aligned than the device's, and nothing else runs while a core does."""
-    start = ir.split(access.text)[0].replace(f"{access.opcode} volatile ", f"{access.opcode} ")
-    return f"{start}, ptr {pointer}, align 1"
+_OF_THE_FAST_PATH = ("l2_host", "l2_global", "l2_local", "l2_bytes", "private_host")
 
 
 class Translator:
     def __init__(
-        self, program: Program, function: Function, extents: Mapping[str, str], numbers: Iterator[int], checked: bool
+        self,
+        relocate: Relocation,
+        layout: Layout,
+        function: Function,
+        extents: Mapping[str, str],
+        flags: Collection[Instruction],
+        numbers: Iterator[int],
+        checked: bool,
     ) -> None:
         """`extents` has the bytes of each global and local variable, by its name. `numbers` are for the accesses."""
-        self._numbers = numbers
-        self._parameter_reads: set[Instruction] = set()
-        """The loads that an innermost loop repeats from one address, which is likely to be in DDR."""
-        self._program, self._function, self._extents, self._checked = program, function, extents, checked
+        self._relocate, self._program, self._layout, self._function = relocate, relocate.program, layout, function
+        self._extents, self._flags, self._numbers, self._checked = extents, flags, numbers, checked
+        self._own = {each.name for each in function.module.functions}
+        self._kept = {name: self._program.fresh() for name in _OF_THE_FAST_PATH}
+        """Copies of the port's fields, which the optimiser keeps in registers."""
 
-    def is_access(self, instruction: Instruction) -> bool:
-        """The entry reads its arguments and writes its result at the host's addresses."""
-        if instruction.opcode not in ("load", "store"):
-            return False
-        is_entry = self._function.name == self._program.entry
-        return not (is_entry and root_of(self._function, pointer_of(instruction)) in self._function.parameters)
-
-    def note_parameter_reads(self, loop: Loop) -> None:
-        for load in (each for block in loop.blocks for each in block.instructions if each.opcode == "load"):
-            if not (loop.children or any(each.block in loop.blocks for each in load.operands)):
-                self._parameter_reads.add(load)
-
-    def root(self, pointer: str) -> tuple[str, str]:
-        """With the bytes of the variable there, or 0."""
-        root = root_of(self._function, pointer)
-        return root, self._extents.get(root, "0")
-
-    def origin(self, lines: Lines, pointer: str) -> tuple[str, str]:
-        root, extent = self.root(pointer)
-        return lines.word("ptr", root), extent
-
-    def near(self, lines: Lines, address: str, nbytes: object, origin: tuple[str, str]) -> str:
-        """The host's address, and whether the fast path covers it."""
-        way = "near" if origin[1] == "0" else "inside"
-        return lines.let(f"call {FOUND} @emu.c.{way}({NEAR}, {words(address, nbytes, *origin)})")
-
-    def _host(self, instruction: Instruction, pointer: str, nbytes: object, write: bool) -> str:
-        lines = Lines(self._program)
-        address, origin = lines.word("ptr", pointer), self.origin(lines, pointer)
-        near = "zeroinitializer" if self._checked else self.near(lines, address, nbytes, origin)
-        facts = words(address, nbytes, *origin, next(self._numbers), int(write), instruction.site)
-        likely = int(not self._checked and instruction in self._parameter_reads)
-        host = lines.let(f"call ptr @emu.c.or_far({ENTER}, {FOUND} {near}, {facts}, i1 {likely})")
-        instruction.before += lines
-        return host
-
-    def translate(self, instruction: Instruction) -> None:
-        if self.is_access(instruction):
-            nbytes, write = self._function.module.size_of(instruction.type), instruction.opcode == "store"
-            instruction.text = redirected(instruction, self._host(instruction, pointer_of(instruction), nbytes, write))
-        elif moved := block_move(instruction):
-            self._move(instruction, reads=moved[0])
-        elif instruction.callee == calls.DMA:
-            lines, pointers = Lines(self._program), [value for kind, value in instruction.args if kind == "ptr"]
-            given = [lines.word(*argument) for argument in instruction.args]
-            origins = [word for pointer in pointers for word in self.origin(lines, pointer)]
+    def translate(self) -> None:
+        self._function.prologue += [f"{copy} = alloca i64" for copy in self._kept.values()]
+        self._function.prologue += self._read_port()
+        for instruction in self._function:
+            lines, callee = Lines(self._relocate), instruction.callee or ""
+            if self._is_of_the_host(instruction):
+                instruction.replacement = self._reading_argument(instruction)
+            elif instruction.opcode in ("load", "store"):
+                instruction.replacement = self._access(instruction, lines)
+            elif moved := block_move(instruction):
+                instruction.replacement = self._move(instruction, lines, reads=moved[0])
+            elif callee == calls.DMA:
+                instruction.replacement = self._dma(instruction, lines)
+            elif callee == calls.HOST or callee in self._own or callee.startswith("%"):
+                instruction.after += self._read_port()  # it may have made part of L2 a cache
             instruction.before += lines
-            instruction.text = f"call i64 @emu.c.dma({ENTER}, {words(*given, *origins)})"
 
-    def _move(self, call: Instruction, reads: bool) -> None:
-        lines, (target, source, length, *_) = Lines(self._program), call.args
-        nbytes = lines.word(*length, signed=False)
-        call.before += lines
-        module = self._function.module
+    def _read_port(self) -> Lines:
+        assert port.PORT.fields
+        lines = Lines(self._relocate)
+        start = lines.let(f"load ptr, ptr {lines.let(self._program.field('_port'))}")
+        for name, copy in () if self._checked else self._kept.items():
+            field = lines.let(f"getelementptr i8, ptr {start}, i64 {port.PORT.fields[name][1]}")
+            lines.append(f"store i64 {lines.let(f'load i64, ptr {field}')}, ptr {copy}")
+        return lines
+
+    def _is_of_the_host(self, instruction: Instruction) -> bool:
+        """The entry reads its arguments at the host's addresses."""
+        if self._function.name != self._program.entry or instruction.opcode not in ("load", "getelementptr"):
+            return False
+        return self._function.root_of(instruction.args[0].value) in self._function.parameters
+
+    def _reading_argument(self, instruction: Instruction) -> str:
+        if instruction.opcode == "getelementptr":
+            return instruction.text
+        return f"{instruction.result} = load {self._relocate(instruction.type)}, ptr {instruction.pointer}"
+
+    def _origin(self, pointer: str, lines: Lines) -> tuple[str, str]:
+        """The pointer that it was worked out from, and the bytes of the variable there or 0."""
+        root = self._function.root_of(pointer)
+        return lines.word("ptr", root), self._extents.get(root, "0")
+
+    def _host(self, access: Instruction, pointer: str, nbytes: int | str, how: int, value: str, lines: Lines) -> str:
+        how |= next(self._numbers) << port.NUMBER_SHIFT
+        facts = lines.word("ptr", pointer), nbytes, *self._origin(pointer, lines), how, access.site, value
+        if self._checked or how & port.FLAG:
+            return lines.call(support.hook, *facts)
+        kept = (lines.let(f"load i64, ptr {copy}") for copy in self._kept.values())
+        return lines.call(support.fast_path, *facts, *kept, self._layout.private.start, len(self._layout.private))
+
+    def _access(self, access: Instruction, lines: Lines) -> str:
+        """The host's array may be less aligned than the chip's, and nothing else runs while a core does."""
+        nbytes, kind = self._function.module.size_of(access.type), self._relocate(access.type)
+        alignment = min(access.alignment, nbytes, 4 if access.type == "ptr" else 8)
+        how = (alignment.bit_length() - 1) << port.ALIGNMENT_SHIFT
+        how |= (port.VOLATILE if access.is_volatile else 0) | (port.FLAG if access in self._flags else 0)
+        if access.opcode == "load":
+            host = self._host(access, access.pointer, nbytes, how | self._use_of(access), "0", lines)
+            return f"{access.result} = load {kind}, ptr {lines.let(f'inttoptr i64 {host} to ptr')}, align 1"
+        word = lines.word(*access.args[0]) if access.is_volatile and access.type == "i32" else "0"
+        host = self._host(access, access.pointer, nbytes, how | port.WRITE, word, lines)
+        value = self._relocate(access.args[0].value)
+        return f"store {kind} {value}, ptr {lines.let(f'inttoptr i64 {host} to ptr')}, align 1"
+
+    def _use_of(self, load: Instruction) -> int:
+        """By Clang's and LLVM's names for the bits beside a bit-field, and for the parts of a struct that is copied."""
+        name, users = str(load.result), self._function.users[load]
+        is_only_stored = all(user.opcode == "store" and user.args[0].value == name for user in users)
+        if "bf.load" in name or ("copyload" in name and is_only_stored):
+            return port.MAY_BE_PADDING
+        is_copy = is_only_stored or "copyload" in name or "coerce" in name
+        return port.ONLY_MOVED if is_copy and load.type not in ir.FLOAT_BITS else 0
+
+    def _move(self, call: Instruction, lines: Lines, reads: bool) -> str:
+        target, source, length, *_ = call.args
+        nbytes, source_host = lines.word(*length, signed=False), "0"
         if reads:
-            name, given = "llvm.memmove.p0.p0.i64", f"ptr {self._host(call, source.value, nbytes, False)}"
+            source_host = self._host(call, source.value, nbytes, port.BLOCK_MOVE, "0", lines)
+            name, kind, given = "llvm.memmove.p0.p0.i64", "ptr", lines.let(f"inttoptr i64 {source_host} to ptr")
         else:
-            name, given = "llvm.memset.p0.i64", f"i8 {source.value}"
-        module.declare("void", name, f"ptr, {given.split()[0]}, i64, i1")
-        call.text = (
-            f"call void @{name}(ptr {self._host(call, target.value, nbytes, True)}, {given}, i64 {nbytes}, i1 0)"
-        )
+            name, kind, given = "llvm.memset.p0.i64", "i8", self._relocate(source.value)
+        self._function.module.declare("void", name, f"ptr, {kind}, i64, i1")
+        host = self._host(call, target.value, nbytes, port.BLOCK_MOVE | port.WRITE, source_host, lines)
+        return f"call void @{name}(ptr {lines.let(f'inttoptr i64 {host} to ptr')}, {kind} {given}, i64 {nbytes}, i1 0)"
+
+    def _dma(self, call: Instruction, lines: Lines) -> str:
+        source, target = (value for kind, value in call.args if kind == "ptr")
+        given = [lines.word(*argument) for argument in call.args]
+        root, extent = self._origin(target, lines)
+        if self._is_fixed(self._function.root_of(target)):
+            extent = str(port.FIXED)
+        lines.call(support.dma, *given, *self._origin(source, lines), root, extent, int(call in self._flags))
+        return ""
+
+    def _is_fixed(self, value: str) -> bool:
+        """Whether it is worked out from numbers and the core's own number alone."""
+        seen, pending = set[str](), [value]
+        while pending:
+            if (value := pending.pop()) in seen:
+                continue
+            seen.add(value)
+            made = self._function.defs.get(value)
+            if ir.symbols_in(value) or value in self._function.parameters:
+                return False
+            if made and made.callee != calls.CORE_ID:
+                if made.opcode in ("load", "alloca", "call"):
+                    return False
+                pending += [each.value for each in made.args]
+        return True

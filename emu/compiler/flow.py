@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from emu.compiler.ir import Block, Function
+from emu.compiler.ir import Block, Function, Instruction
 
 
 @dataclass(eq=False, repr=False)
@@ -54,6 +54,9 @@ class Flow:
     def preheader(self, loop: Loop) -> Block:
         """The clean-up leaves each loop one way in."""
         return next(block for block in self.predecessors[loop.header] if block not in loop.blocks)
+
+    def instructions_of(self, loop: Loop) -> list[Instruction]:
+        return [instruction for block in self.order if block in loop.blocks for instruction in block.instructions]
 
     def _find_dominators(self) -> dict[Block, int]:
         found, changed = dict.fromkeys(self.order, -1) | {self.order[0]: 1}, True

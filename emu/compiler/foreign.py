@@ -13,10 +13,11 @@ from numba.core import types
 from emu.compiler import ir
 from emu.compiler.decorators import INTERNAL, dispatcher
 from emu.compiler.libraries import Pipeline, compiling
-from emu.compiler.program import Program, cleaned, parsed_beside
+from emu.compiler.program import Program, cleaned
 from emu.compiler.structs import StructType
 
 _OF_THE_TARGET = re.compile(r'^target .*| "(?:target-cpu|target-features|tune-cpu|frame-pointer)"="[^"]*"', re.M)
+_NARROW_LAYOUT = 'target datalayout = "e-p:32:32-i64:64-n8:16:32"\n'
 
 
 class LinkError(Exception):
@@ -24,20 +25,17 @@ class LinkError(Exception):
 
 
 def linked(texts: Sequence[str]) -> str:
-    """One module for the host, without the weak functions that nothing uses."""
+    """One module for no target, without the weak functions that nothing uses. Its pointers keep their width."""
+    layout = _NARROW_LAYOUT if any(map(ir.has_narrow_pointers, texts)) else ""
     with compiling():
         context = llvm.create_context()
         try:
-            module, *others = (llvm.parse_assembly(_OF_THE_TARGET.sub("", text), context) for text in texts)
+            module, *others = (llvm.parse_assembly(layout + _OF_THE_TARGET.sub("", text), context) for text in texts)
             for other in others:
                 module.link_in(other)
         except RuntimeError as error:
             raise LinkError(str(error).strip()) from None
         return str(module)
-
-
-def define_symbol(name: str, address: int) -> None:
-    llvm.add_symbol(name, address)
 
 
 def has_symbol(name: str) -> bool:
@@ -49,13 +47,13 @@ def has_symbol(name: str) -> bool:
 
 
 class ForeignProgram(Program):
-    """A value that leaves one of its loops does so through a phi, so that a loop can be copied."""
-
     def __init__(self, stub: llvm.ModuleRef, entry: str, core: StructType, text: str, opaque: Collection[str]) -> None:
         """`text` defines `entry` anew. `opaque` names the calls that enter the core."""
         super().__init__(stub, entry, core)
         self.opaque = set(opaque)
-        own = parsed_beside(stub, text)
+        self.host_layout: str = stub.data_layout
+        own = llvm.parse_assembly(text)
+        own.triple, own.data_layout = stub.triple, own.data_layout or stub.data_layout
         self.kernel = ir.Module(str(cleaned(own, {entry}, speed_level=2, closed_loops=True)))
 
 
@@ -75,3 +73,6 @@ class ForeignEntry:
         pipeline = type("Entry", (Pipeline,), {"finish": staticmethod(lambda stub, name: build(stub, name).link())})
         self._dispatcher = dispatcher(entry, identity, pipeline, **INTERNAL)
         self.address: int = self._dispatcher.address((core, types.voidptr))
+        compiled = self._dispatcher.overloads[core, types.voidptr]
+        self.table: int = compiled.library.get_pointer_to_function(f"{compiled.fndesc.llvm_func_name}.table")
+        """The address of a global that the program has named after its entry."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
@@ -24,12 +24,31 @@ _FLAGS = re.compile(
     r"|atomic|fastcc|noundef|noalias|nonnull|zeroext|signext|align \d+|(?:range|nofpclass|deref\w+)\([^)]*\)) )*"
 )
 _TOKEN = re.compile(r'"[^"]*"|[()\[\]{}<>,]')
-_SIZES = {"half": 2, "float": 4, "double": 8, "ptr": 8, "x86_fp80": 16, "fp128": 16}
+_SIZES = {"half": 2, "float": 4, "double": 8, "x86_fp80": 16, "fp128": 16}
+FLOAT_BITS = {"half": "i16", "float": "i32", "double": "i64"}
+_STRING = r'c"[^"]*"'
+_SYMBOL = re.compile(rf"{_STRING}|@({NAME})(?![-\w$.(])")
+"""Its group is the name of a variable, or of a function that is not called there. It is empty in a string."""
+_VARIABLE = re.compile(rf"^@({NAME}) = [\w() ]*?\b(global|constant) (.*)", re.MULTILINE)
+_DATA_LAYOUT = re.compile(r"^target datalayout = .*", re.MULTILINE)
 
 
 class Argument(NamedTuple):
     type: str
     value: str
+
+
+class Variable(NamedTuple):
+    """A global."""
+
+    name: str
+    constant: bool
+    value: str
+    """With its type before it."""
+    nbytes: int
+    alignment: int
+    definition: str
+    """The whole line."""
 
 
 def split(text: str) -> list[str]:
@@ -67,10 +86,13 @@ def _argument(text: str) -> Argument:
 
 
 class Instruction:
+    """Its text is as it was parsed. A rewrite leaves lines `before` and `after` it, and may give a `replacement`."""
+
     def __init__(self, text: str, block: Block) -> None:
-        self.text, self.block = text, block
+        self._text, self.block = text, block
         self.before: list[str] = []
         self.after: list[str] = []
+        self.replacement: str | None = None
         match = _INSTRUCTION.fullmatch(text)
         assert match, text
         self.result: str | None = match[1]
@@ -79,6 +101,15 @@ class Instruction:
 
     def __repr__(self) -> str:
         return self.text
+
+    @property
+    def text(self) -> str:
+        return self._text
+
+    @property
+    def pointer(self) -> str:
+        """Of a load or a store."""
+        return split(self._rest)[1].removeprefix("ptr ")
 
     @cached_property
     def _parsed(self) -> tuple[str, str | None, list[Argument]]:
@@ -167,6 +198,7 @@ class Instruction:
         neighbours = self.block.instructions
         index = neighbours.index(self)
         del neighbours[index]
+        vars(self.block.function).pop("users", None)
         neighbours[index].before[:0] = [*self.before, *lines, *self.after]
 
 
@@ -187,6 +219,11 @@ class Block:
     def first(self) -> Instruction:
         """The first before which a line may go."""
         return next(instruction for instruction in self.instructions if instruction.opcode != "phi")
+
+    def insert(self, before: Instruction, text: str) -> None:
+        """An instruction without a result, which later analyses see."""
+        self.instructions.insert(self.instructions.index(before), Instruction(text, self))
+        vars(self.function).pop("users", None)
 
 
 class Function:
@@ -214,6 +251,32 @@ class Function:
                 found[operand].append(instruction)
         return found
 
+    def root_of(self, pointer: str) -> str:
+        """The pointer that it was worked out from. Where ways from different roots meet, it is the pointer there."""
+        pointer, found, seen, pending = self._base_of(pointer), set(), set(), [pointer]
+        while pending:
+            if (value := self._base_of(pending.pop())) not in seen:
+                seen.add(value)
+                if (made := self.defs.get(value)) and made.opcode in ("phi", "select"):
+                    pending += [each.value for each in made.args[1 if made.opcode == "select" else 0 :]]
+                else:
+                    found.add(value)
+        return found.pop() if len(found) == 1 else pointer
+
+    def _base_of(self, pointer: str) -> str:
+        while (made := self.defs.get(pointer)) and made.opcode == "getelementptr":
+            pointer = made.args[0].value
+        return match[1] if (match := re.match(rf"getelementptr [^@]*ptr (@{NAME})", pointer)) else pointer
+
+    def plain_header(self) -> str:
+        """Without attributes."""
+        found = re.match(rf"define (.*?)(\S+|[\[{{].*[\]}}]) (@{NAME})\((.*)", self.header)
+        assert found
+        kinds = [leading_type(part) for part in split(found[4]) if part != "..."]
+        parameters = ", ".join(map(" ".join, zip(kinds, self.parameters, strict=True)))
+        kept = "".join(word for word in ("internal ", "fastcc ") if word in found[1])
+        return f"define {kept}{found[2]} {found[3]}({parameters}) {{"
+
     def global_arrays(self) -> dict[str, int]:
         """The global arrays and structs that it names, with their alignments."""
         named = (name for each in self for name in re.findall(f"@{NAME}", each.text))
@@ -227,7 +290,8 @@ class Function:
         for block in self.blocks.values():
             lines += [f"{block.label[1:]}:", *(self.prologue if block is self.entry else ())]
             for instruction in block.instructions:
-                lines += [*instruction.before, instruction.text, *instruction.after]
+                text = instruction.text if instruction.replacement is None else instruction.replacement
+                lines += [*instruction.before, text, *instruction.after]
         return "\n".join([*lines, "}\n"])
 
 
@@ -239,6 +303,7 @@ class Module:
         self._nodes = dict(re.findall(r"^(!\d+) = (?:distinct )?!DI(.*)", self.rest, re.MULTILINE))
         self._types = dict(re.findall(rf"^(%{NAME}) = type (.*)", self.rest, re.MULTILINE))
         self._sites: dict[str, int] = {}
+        self._pointer_bytes = 4 if has_narrow_pointers(self.rest) else 8
 
     def __str__(self) -> str:
         return "\n".join([self.rest, *map(str, self.functions)])
@@ -246,9 +311,30 @@ class Module:
     def append(self, text: str) -> None:
         self.rest += f"\n{text}\n"
 
-    def declare(self, result: str, name: str, parameters: str) -> None:
+    def declare(self, result: str, name: str, parameters: str, attributes: str = "") -> None:
         if not re.search(rf'^(?:declare|define) [^\n]*@"?{re.escape(name)}"?\(', self.rest, re.MULTILINE):
-            self.append(f'declare {result} @"{name}"({parameters})')
+            self.append(f'declare {result} @"{name}"({parameters}) {attributes}')
+
+    @property
+    def variables(self) -> list[Variable]:
+        """Those that the source defines, and the optimiser's tables."""
+        found = []
+        for line in _VARIABLE.finditer(self.rest):
+            if not line[1].lstrip('"').startswith(("llvm.", "emu.")):
+                value = split(line[3])[0]
+                nbytes, alignment = self.size_of(leading_type(value)), _alignment(line[3][len(value) :])
+                found.append(Variable(line[1], line[2] == "constant", value, nbytes, alignment, line[0]))
+        return found
+
+    def redefine(self, variable: Variable, definition: str) -> None:
+        self.rest = self.rest.replace(variable.definition, f"@{variable.name} = {definition}", 1)
+
+    def to_the_host(self, pointer: str, data_layout: str, hidden: Iterable[str]) -> None:
+        """Gives its structs' pointers that type and itself that layout, and keeps those globals to itself."""
+        self.rest = re.sub(r"^%.*", lambda line: with_pointer_type(line[0], pointer), self.rest, flags=re.MULTILINE)
+        self.rest = f'target datalayout = "{data_layout}"\n{_DATA_LAYOUT.sub("", self.rest)}'
+        for name in hidden:
+            self.rest = re.sub(rf"^@{re.escape(name)} = (dso_local )?", f"@{name} = internal ", self.rest, flags=re.M)
 
     @cached_property
     def alignments(self) -> dict[str, int]:
@@ -268,7 +354,7 @@ class Module:
 
         for function in (each for each in self.functions if each.name == owner):
             if (local := function.defs.get(f"%{name}")) and local.opcode == "alloca":
-                local.text, local._rest = raised(local.text), raised(local._rest)
+                local.replacement = raised(local.text)
                 return
         for symbol in (f"{owner}.{name}", name):
             self.rest, count = re.subn(rf"^@{re.escape(symbol)} = .*", lambda m: raised(m[0]), self.rest, flags=re.M)
@@ -311,6 +397,20 @@ class Module:
             return array[1], index * self.size_of(array[1])
         return self._layout(kind)[2][index]
 
+    def members(self, kind: str) -> Iterator[tuple[str, int]]:
+        """Of an array or a struct: each one's type and offset."""
+        array = re.match(r"\[(\d+) x ", kind)
+        return (self.member(kind, i) for i in range(int(array[1]))) if array else iter(self._layout(kind)[2])
+
+    def longest_padding(self) -> int:
+        """In bytes, of all its structs."""
+        gaps = [0]
+        for kind in (name for name, body in self._types.items() if body != "opaque"):
+            nbytes, _, members = self._layout(kind)
+            ends = [0, *(offset + self.size_of(member) for member, offset in members)]
+            gaps += [start - end for end, start in zip(ends, [*(at for _, at in members), nbytes], strict=True)]
+        return max(gaps)
+
     def is_struct(self, kind: str) -> bool:
         return self._types.get(kind, kind).startswith(("{", "<{"))
 
@@ -324,6 +424,7 @@ class Module:
             return int(array[1]) * size, alignment, []
         if not self.is_struct(kind):
             size = _SIZES.get(kind) or (-(-int(kind[1:]) // 8) if kind[1:].isdigit() else 1)
+            size = self._pointer_bytes if kind == "ptr" else size
             return size, size, []
         size, most, members = 0, 1, []
         for member in split(kind.partition("{")[2]):
@@ -349,6 +450,30 @@ def restricted_variables(text: str) -> dict[str, set[str]]:
         declared = re.findall(rf"#dbg_declare\(ptr (%{NAME}), (!\d+)", definition[4])
         found[definition[2].strip('"')] = {name for name, variable in declared if is_restricted(variable)}
     return found
+
+
+def has_narrow_pointers(text: str) -> bool:
+    """Whether a module's pointers have 32 bits."""
+    return bool((layout := _DATA_LAYOUT.search(text)) and "-p:32:32" in layout[0])
+
+
+def symbols_in(text: str) -> list[str]:
+    """The variables that it names, and the functions whose addresses it takes."""
+    return list(filter(None, _SYMBOL.findall(text)))
+
+
+def with_symbols(text: str, constants: Mapping[str, str]) -> str:
+    """With those constants in the place of the symbols that have one."""
+    return _SYMBOL.sub(lambda symbol: constants.get(symbol[1], symbol[0]), text)
+
+
+def with_pointer_type(text: str, pointer: str) -> str:
+    plain = rf"{_STRING}|[%@]{NAME}|\b(ptr)\b(?! addrspace)"
+    return re.sub(plain, lambda found: pointer if found[1] else found[0], text)
+
+
+def without_metadata(text: str) -> str:
+    return re.sub(r", ![\w.]+ !\d+", "", text)
 
 
 def _alignment(text: str) -> int:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import itertools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,9 @@ from emu.compiler.decorators import Misuse, inlined, twin_of
 
 HALF = numpy_support.from_dtype(np.dtype([("fp16_bits", np.uint16)], align=True))
 """What compiled code sees of fp16, which Numba lacks. It is a record, so that arithmetic on it does not compile."""
+
+wide: Callable[[Any], int] = np.int64  # type: ignore[assignment]
+"""Numba's `int` keeps a narrow or unsigned type as it is."""
 
 _SCATTERED = "A buffer given to a DMA or a vector primitive must be contiguous."
 

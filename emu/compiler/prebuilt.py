@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import ctypes
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
-from numba.core import types
+from llvmlite import ir
+from numba.core import cgutils, types
 
 from emu.compiler.decorators import DISABLED, compiled, twin_of
 
@@ -43,3 +45,30 @@ def call_at(typingctx: Any, address: Any, core: Any, numbers: Any) -> Any:
         return result
 
     return types.int64(types.int64, core, types.UniTuple(types.int64, len(numbers))), lower
+
+
+def _plain_call(address: int, numbers: tuple[int, ...]) -> int:
+    return ctypes.CFUNCTYPE(*[ctypes.c_int64] * (1 + len(numbers)))(address)(*map(int, numbers))
+
+
+@twin_of(_plain_call)
+def call_function_at(typingctx: Any, address: Any, numbers: Any) -> Any:
+    """Calls a function of integers that has C's calling convention."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = ir.FunctionType(cgutils.intp_t, [cgutils.intp_t] * len(numbers))
+        return builder.call(builder.inttoptr(args[0], kind.as_pointer()), cgutils.unpack_tuple(builder, args[1]))
+
+    return types.int64(types.int64, types.UniTuple(types.int64, len(numbers))), lower
+
+
+@twin_of(bool)
+def likely(typingctx: Any, condition: Any) -> Any:
+    """Tells the optimiser to lay the code out for the case that it holds."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = ir.FunctionType(cgutils.bool_t, [cgutils.bool_t] * 2)
+        expect = cgutils.get_or_insert_function(builder.module, kind, "llvm.expect.i1")
+        return builder.call(expect, [args[0], cgutils.true_bit])
+
+    return types.boolean(types.boolean), lower

@@ -15,11 +15,22 @@ from emu.core.counting import Counting
 from emu.core.dma import Dma
 from emu.core.indexing import Indexing
 from emu.core.product import Product
+from emu.core.synchronising import Synchronising
 from emu.core.tiles import Scheduling
 from emu.machine.state import CoreType
 
 
-class Core(Dma, Scheduling, Pipelining, Arithmetic, Product, Indexing, Counting, plugin_primitives.PluginPrimitives):
+class Core(
+    Dma,
+    Synchronising,
+    Scheduling,
+    Pipelining,
+    Arithmetic,
+    Product,
+    Indexing,
+    Counting,
+    plugin_primitives.PluginPrimitives,
+):
     """A kernel's first argument: one virtual core, with its L2, its DMA queue and its vector unit."""
 
 

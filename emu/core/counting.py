@@ -8,13 +8,13 @@ import numpy as np
 from numba import types
 from numba.extending import overload
 
-from emu.compiler.decorators import INTERNAL, Misuse, inlined, routine
-from emu.compiler.pointers import HALF, reallocate, view
+from emu.compiler.decorators import INTERNAL, Misuse, routine
+from emu.compiler.pointers import HALF, view
 from emu.log.counts import CHARGED_WORK, DTYPES, MEASURE, MEASURES, OP, PRIMITIVE_WORK, TALLY
-from emu.log.events import COMPUTE, EVENT, PRIMITIVE
-from emu.machine.state import FAULT, State, append, fail, unchecked
+from emu.log.events import PRIMITIVE
+from emu.machine.state import FAULT, State, fail, unchecked
+from emu.machine.tallies import is_open, last_event, new_tally, open_event
 
-_TALLY_BYTES = TALLY.itemsize
 _CALL, _STEP, _READ, _WRITTEN = MEASURE.call, MEASURE.step, MEASURE.read_bytes, MEASURE.written_bytes
 _ADD, _MULTIPLY, _CONVERT, _DIVIDE, _OPS = OP.add, OP.multiply, OP.convert, OP.divide, len(OP)
 _MEASURE_OF = np.array(
@@ -58,60 +58,19 @@ def _dtype_code(dtype: Any) -> Any:
 
 @unchecked
 @routine
-def _grow(core: State) -> None:
-    capacity = core._tallied + min(max(core._tallied, 512), 2**22)
-    tallies = reallocate(core._tallies, capacity * _TALLY_BYTES)
-    if not tallies:
-        fail(core, FAULT.host_memory, 0, 0, 0)
-    core._tallies, core._tally_capacity = tallies, capacity
-
-
-@inlined
-def _tally(core: State, measure: int, amount: float, origin: int, piece: int, site: int) -> None:
-    if core._tallied == core._tally_capacity:
-        _grow(core)
-    tally = view(core._tallies + core._tallied * _TALLY_BYTES, 1, TALLY)[0]
-    tally["measure"], tally["origin"], tally["piece"], tally["site"] = measure, origin, piece, site
-    tally["amount"] = amount
-    core._tallied += 1
-
-
-@inlined
-def _last_event(core: State) -> Any:
-    return view(core._log, core._logged, EVENT)[core._logged - 1]
-
-
-@inlined
-def _is_open(core: State) -> bool:
-    """Whether the last event is compute of this phase and tile, whose tallies are the last."""
-    if not core._logged:
-        return False
-    last = _last_event(core)
-    same_place = last["phase"] == core._phase and last["tile"] == core._tile
-    return last["kind"] == COMPUTE and same_place and last["offset"] + last["count"] == core._tallied
-
-
-@inlined
-def _open(core: State, primitive: int) -> None:
-    event = append(core, COMPUTE)
-    event["primitive"], event["offset"] = primitive, core._tallied
-
-
-@unchecked
-@routine
 def add_tally(core: State, measure: int, amount: int) -> None:
     if amount < 0:
         fail(core, FAULT.negative, amount, 0, 0)
     if amount:
-        _tally(core, measure, amount, PRIMITIVE_WORK, 0, core._site)
-        _last_event(core)["count"] += 1
+        new_tally(core, measure, amount, PRIMITIVE_WORK, 0, core._site)
+        last_event(core)["count"] += 1
 
 
 @unchecked
 @routine
 def record(core: State, primitive: int, read_bytes: int, written_bytes: int, steps: int) -> None:
     """Logs a vector primitive. `steps` counts work on single elements, which no vector unit speeds up."""
-    _open(core, primitive)
+    open_event(core, primitive)
     add_tally(core, _CALL, 1)
     add_tally(core, _READ, read_bytes)
     add_tally(core, _WRITTEN, written_bytes)
@@ -123,7 +82,7 @@ def record(core: State, primitive: int, read_bytes: int, written_bytes: int, ste
 def count(core: State, operation: int, number: int, code: int) -> None:
     if not 0 <= operation < _OPS:
         fail(core, FAULT.outside_buffer, operation, _OPS, 0)
-    if not _is_open(core) or _last_event(core)["primitive"] == PRIMITIVE.code:
+    if not is_open(core) or last_event(core)["primitive"] == PRIMITIVE.code:
         record(core, PRIMITIVE.primitive, 0, 0, 0)
     dtype = code >> 1
     if not code & 1:
@@ -136,17 +95,6 @@ def count(core: State, operation: int, number: int, code: int) -> None:
         add_tally(core, _MEASURE_OF[dtype, operation], 2 * number * (operation >= _DIVIDE))
 
 
-@unchecked
-@routine
-def add_stall(core: State, measure: int, amount: int, site: int) -> None:
-    """Logs what holds plain code up by as much however well it is tuned."""
-    if not (_is_open(core) and _last_event(core)["primitive"] == PRIMITIVE.code):
-        _open(core, PRIMITIVE.code)
-        _last_event(core)["site"] = site
-    _tally(core, measure, amount, PRIMITIVE_WORK, 0, site)
-    _last_event(core)["count"] += 1
-
-
 @routine
 def flush(core: State, table: int, size: int, counters: int, piece: int, origin: int, site: int) -> None:
     """Logs a piece of plain code, from the addresses of its `size` ROWs and of its counters."""
@@ -156,10 +104,10 @@ def flush(core: State, table: int, size: int, counters: int, piece: int, origin:
     if not ran:
         return
     priced = origin != CHARGED_WORK
-    if priced and not (_is_open(core) and _last_event(core)["primitive"] == PRIMITIVE.code):
-        _open(core, PRIMITIVE.code)
-        _last_event(core)["site"] = site
-    first = _last_event(core)["offset"] if priced else core._phase_tallied
+    if priced and not (is_open(core) and last_event(core)["primitive"] == PRIMITIVE.code):
+        open_event(core, PRIMITIVE.code)
+        last_event(core)["site"] = site
+    first = last_event(core)["offset"] if priced else core._phase_tallied
     if core._tallied - first > _FEW_TALLIES:  # a recursion flushes at each call, and must not fill the host's memory
         logged = view(core._tallies, core._tallied, TALLY)
         for last in range(core._tallied - 1, first - 1, -1):
@@ -169,6 +117,6 @@ def flush(core: State, table: int, size: int, counters: int, piece: int, origin:
                 return
     for i in range(size):
         row = rows[i]
-        _tally(core, row["measure"], row["amount"] * counts[row["counter"]], origin, piece, row["site"])
+        new_tally(core, row["measure"], row["amount"] * counts[row["counter"]], origin, piece, row["site"])
     if priced:
-        _last_event(core)["count"] += size
+        last_event(core)["count"] += size

@@ -12,10 +12,10 @@ from emu.compiler.decorators import Misuse, routine, twin_of
 from emu.compiler.pointers import address_of, flat, integer_or_zero, measure, stack_words, view
 from emu.core.tensor import Tensor, extents_address, matching
 from emu.core.transfer import MOST_AXES, move_box, transfer
-from emu.log.events import EVENT, LOAD, STORE, WAIT
-from emu.machine.state import FAULT, State, append, fail
-
-ALIGN_BYTES = 64
+from emu.log.events import LOAD, STORE
+from emu.machine.dma import wait_for
+from emu.machine.memory import ALIGN_BYTES as ALIGN_BYTES
+from emu.machine.state import FAULT, State, fail
 
 
 class Dma(State):
@@ -65,11 +65,11 @@ class Dma(State):
 
     def wait(self, ticket: int | None) -> None:
         """Stalls until that DMA is done, and with it all earlier ones. None, 0 and -1 stand for no DMA."""
-        wait_for(self, integer_or_zero(ticket))
+        wait_for(self, integer_or_zero(ticket), 0)
 
     def wait_all(self) -> None:
         """Stalls until the queue is empty."""
-        wait_for(self, self._issued)
+        wait_for(self, self._issued, 0)
 
 
 def _plain_index(value: Any) -> int:
@@ -93,7 +93,7 @@ def reserve(core: State, nbytes: float, least_extent: int) -> int:
         fail(core, FAULT.negative, least_extent, 0, 0)
     start = -(-core._l2_used // ALIGN_BYTES) * ALIGN_BYTES if nbytes else core._l2_used
     if start + nbytes > core._l2_limit:
-        fail(core, FAULT.l2_overflow, int(min(nbytes, 2.0**62)), start, 0)
+        fail(core, FAULT.l2_overflow, int(min(nbytes, 2.0**62)) + start, core._l2_limit, 0)
     core._l2_used = start + int(nbytes)
     if core._heap_bytes:
         core._heap_peak = max(core._heap_peak, core._heap_bytes + core._l2_used)
@@ -113,13 +113,3 @@ def _block(core: State, kind: int, buffer: Any, tensor: Tensor, corner: tuple[in
         box[axis, 0], box[axis, 1], box[axis, 2] = stop - first, step // buffer.itemsize, stride
         l2, start, stride = l2 + (first - corner[axis]) * step, start + first * stride, stride * shape[axis]
     return move_box(core, kind, l2, tensor, start, box[:rank], tile)
-
-
-@routine
-def wait_for(core: State, ticket: int) -> None:
-    if ticket <= core._waited:
-        return
-    if ticket > core._issued or view(core._log, core._logged, EVENT)[ticket - 1]["kind"] > STORE:
-        fail(core, FAULT.unknown_ticket, ticket, 0, 0)
-    append(core, WAIT)["count"] = ticket
-    core._waited = ticket

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from emu.compiler.decorators import INTERNAL, Misuse, routine
 from emu.compiler.pointers import HALF, address_of, copy_bytes, reallocate, view
+from emu.compiler.pointers import wide as wide
 from emu.core import half
 from emu.core.tensor import type_name
 from emu.machine.state import FAULT, State, fail
@@ -23,8 +24,6 @@ _INLINE = {"jit_options": {**INTERNAL, "_nrt": False}, "strict": False}
 _MAKES_ARRAY = {"jit_options": {**INTERNAL, "_nrt": True}, "strict": False}
 _TOO_LARGE = "A scalar does not fit the dtype of the primitive's buffer. Use a wider buffer."
 
-wide: Callable[[Any], int] = np.int64  # type: ignore[assignment]
-"""Numba's `int` keeps a narrow or unsigned type as it is."""
 unsigned: Callable[[Any], int] = np.uint64  # type: ignore[assignment]
 """An unsigned index spares Numba the test for a negative one."""
 

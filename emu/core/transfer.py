@@ -1,4 +1,4 @@
-"""What a DMA does: it checks its ends, moves its bytes, and logs an event."""
+"""A Python kernel's DMA, between a buffer and a tensor: from elements to the bytes that the machine moves."""
 
 from __future__ import annotations
 
@@ -13,7 +13,8 @@ from emu.compiler.vector import LINE_BYTES, fence, stream_bytes
 from emu.core.tensor import Tensor, extents_address, host_run
 from emu.limits import MAX_RANK
 from emu.log.events import LOAD, STORE
-from emu.machine.state import FAULT, State, append, fail, unchecked
+from emu.machine.dma import log_dma, move
+from emu.machine.state import FAULT, State, fail, unchecked
 
 MOST_AXES = MAX_RANK
 _UNCACHED_BYTES = 2**25
@@ -39,7 +40,7 @@ def transfer(
     reach = (rows - 1) * max(-(2**34), min(stride, 2**34))  # clamped, so that it cannot wrap back inside
     first, stop = start + min(reach, 0), min(start, 2**62) + max(reach, 0) + row
     if start < 0 or first < 0 or stop > tensor.size:
-        fail(core, FAULT.outside_tensor, tensor._index, first, stop)
+        fail(core, FAULT.dma_outside_tensor, tensor._index, first, stop)
     if kind == STORE and not tensor._writable:
         fail(core, FAULT.read_only, tensor._index, first, stop)
     itemsize = tensor.itemsize
@@ -48,26 +49,26 @@ def transfer(
     if min(l2, last) < core._l2 or max(l2, last) + row_bytes > core._l2 + core._l2_used:
         fail(core, FAULT.outside_l2, tensor._index, first, stop)
 
-    is_large = kind == STORE and tensor.size * itemsize >= _UNCACHED_BYTES and not tensor._strided
+    event = log_dma(core, kind, tensor._index, tensor._region, start * itemsize, rows, row_bytes, stride * itemsize)
+    event["l2_offset"], event["l2_gap"] = l2 - core._l2, gap * itemsize
+    if tile >= 0:
+        event["tile"] = tile
+
+    is_large = kind == STORE and tensor.size * itemsize >= _UNCACHED_BYTES and not (tensor._strided or core._shadow)
     streaming = is_large and _is_scattered(core, tensor, start, rows, row) and row_bytes >= 4 * LINE_BYTES
     for i in range(rows):
         near, far = l2 + i * l2_step, tensor._host + (start + i * stride) * itemsize
         if tensor._strided:
-            _copy_strided(kind, near, tensor, start + i * stride, row)
+            _move_strided(core, kind, near, tensor, start + i * stride, row)
         elif streaming:
             head, tail = -far & (LINE_BYTES - 1), (far + row_bytes) & (LINE_BYTES - 1)
             copy_bytes(far, near, head)
             stream_bytes(far + head, near + head, row_bytes - head - tail)
             copy_bytes(far + row_bytes - tail, near + row_bytes - tail, tail)
         else:
-            copy_bytes(near if kind == LOAD else far, far if kind == LOAD else near, row_bytes)
+            _move(core, kind, near, far, row_bytes, tensor)
     if streaming:
         fence()
-
-    event = log_dma(core, kind, tensor._index, tensor._region, start * itemsize, rows, row_bytes, stride * itemsize)
-    event["l2_offset"], event["l2_gap"] = l2 - core._l2, gap * itemsize
-    if tile >= 0:
-        event["tile"] = tile
     return core._issued
 
 
@@ -87,18 +88,14 @@ def _is_scattered(core: State, tensor: Tensor, start: int, rows: int, row: int) 
 
 
 @inlined
-def log_dma(
-    core: State, kind: int, tensor: int, region: int, offset: int, rows: int, row_bytes: int, stride: int
-) -> Any:
-    event = append(core, kind)
-    event["tensor"], event["region"], event["offset"] = tensor, region, offset
-    event["rows"], event["row_bytes"], event["stride"] = rows, row_bytes, stride
-    core._issued = core._logged
-    return event
+def _move(core: State, kind: int, near: int, far: int, nbytes: int, tensor: Tensor) -> None:
+    """A load from a read-only tensor is not worth remembering."""
+    is_load = kind == LOAD
+    move(core, 0, near if is_load else far, far if is_load else near, nbytes, tensor._writable, 0)
 
 
 @inlined
-def _copy_strided(kind: int, near: int, tensor: Tensor, element: int, count: int) -> None:
+def _move_strided(core: State, kind: int, near: int, tensor: Tensor, element: int, count: int) -> None:
     """The device holds the array in row-major order and in its own byte order, wherever the host keeps it."""
     extents, itemsize = view(extents_address(tensor), 2 * tensor.ndim, np.int64), tensor.itemsize
     flip, far, left = max(tensor._swapped_bytes - 1, 0), 0, 0
@@ -106,12 +103,10 @@ def _copy_strided(kind: int, near: int, tensor: Tensor, element: int, count: int
         if not left:
             offset, left = host_run(extents, element + i)
             far = tensor._host + offset
-        ends = (near + i * itemsize, far) if kind == LOAD else (far, near + i * itemsize)
-        if flip:
-            for byte in range(itemsize):
-                copy_bytes(ends[0] + byte, ends[1] + (byte ^ flip), 1)
-        else:
-            copy_bytes(ends[0], ends[1], itemsize)
+        _move(core, kind, near + i * itemsize, far, itemsize, tensor)
+        target, source = (near + i * itemsize, far) if kind == LOAD else (far, near + i * itemsize)
+        for byte in range(itemsize if flip else 0):
+            copy_bytes(target + byte, source + (byte ^ flip), 1)
         far, left = far + (extents[len(extents) - 1] if len(extents) else 0), left - 1
 
 
@@ -141,7 +136,7 @@ def move_box(core: State, kind: int, l2: int, tensor: Tensor, start: int, box: A
         near, far, rest = l2, start, plane
         for axis in range(rank - 1, -1, -1):
             if axis != longest:
-                place, rest = rest % box[axis, 0], rest // box[axis, 0]
-                near, far = near + place * box[axis, 1] * tensor.itemsize, far + place * box[axis, 2]
+                index, rest = rest % box[axis, 0], rest // box[axis, 0]
+                near, far = near + index * box[axis, 1] * tensor.itemsize, far + index * box[axis, 2]
         ticket = transfer(core, kind, near, rows * row, tensor, far, rows, stride, gap, tile)
     return ticket

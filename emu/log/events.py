@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from emu.log.counts import MEASURE, MEASURES, TALLY
 from emu.log.loops import COUNTERS, LoopGraph
 
-LOAD, STORE, WAIT, COMPUTE, CHARGE = range(5)
-KINDS = ("load", "store", "wait", "compute", "charge")
+LOAD, STORE, WAIT, COMPUTE, CHARGE, SIGNAL, WAIT_SIGNAL = range(7)
+KINDS = ("load", "store", "wait", "compute", "charge", "signal", "wait_signal")
+"""A core that waits for a signal names an event of another core: a SIGNAL, or the DMA that sets a flag."""
 
 L2, DDR, SMC = range(3)
 REGIONS = ("l2", "ddr", "smc")
@@ -37,18 +38,18 @@ EVENT = np.dtype(
         ("phase", np.int32),
         ("tile", np.int32),  # -1 outside `core.tiles`
         ("site", np.uint32),  # the kernel's source line: see emu.log.sites
-        ("tensor", np.int32),  # DMA: a place in Log.tensors
+        ("tensor", np.int32),  # DMA: its index in Log.tensors. WAIT_SIGNAL: the other core's rank
         ("l2_offset", np.int32),  # DMA: where its buffer starts, in bytes; -1 if it lies outside the core's L2
         ("rows", np.int32),  # DMA
         ("row_bytes", np.int32),  # DMA
         ("l2_gap", np.int32),  # DMA: from one row's end to the next one's start in L2, in bytes
         ("offset", np.int64),  # DMA: where in the tensor the first row starts, in bytes. COMPUTE: its first tally
         ("stride", np.int64),  # DMA: from one row's start to the next, in bytes
-        ("count", np.int64),  # COMPUTE: its tallies. CHARGE: cycles. WAIT: the ticket
+        ("count", np.int64),  # COMPUTE: its tallies. CHARGE: cycles. WAIT, WAIT_SIGNAL: the ticket
     ],
     align=True,
 )
-"""A DMA's ticket is its place in its core's log, counted from 1."""
+"""An event's ticket is its position in its core's log, counted from 1."""
 
 
 class Placement(NamedTuple):
@@ -96,7 +97,10 @@ class Log:
             bounds[-1] - bounds[0],
         )  # or NumPy copies by field
         events = np.concatenate([records[start:end] for start, end in bounds[[0, -1]].T.tolist()]).view(EVENT)
-        events["count"] -= np.repeat(bounds[0] - self.bounds[0], lengths) * (events["kind"] == WAIT)
+        skipped = bounds[0] - self.bounds[0]
+        events["count"] -= np.repeat(skipped, lengths) * (events["kind"] == WAIT)
+        signals = np.flatnonzero(events["kind"] == WAIT_SIGNAL)
+        events["count"][signals] -= skipped[events["tensor"][signals]]
         starts = np.cumsum(lengths) - lengths
         return replace(
             self,

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numba.extending import register_model
 
-from emu.compiler.decorators import DISABLED, routine
+from emu.compiler.decorators import DISABLED, inlined, routine
 from emu.compiler.pointers import reallocate, view
 from emu.compiler.structs import Struct, StructModel, StructType, struct_at
 from emu.limits import MAX_EVENTS
 from emu.log import sites
 from emu.log.events import EVENT
+from emu.machine.faults import FAULT as FAULT
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -22,12 +23,12 @@ class State(Struct):
     id: int
     """The physical core."""
     rank: int
-    """Its place among the masked cores."""
+    """Its position among the masked cores."""
     group_size: int
     """How many cores the mask selects."""
 
     _vector_bytes: int
-    _l2: int  # host address
+    _l2: int  # host address of the part that is free for buffers
     _l2_free: int
     _l2_limit: int  # less the private operands
     _l2_used: int
@@ -44,9 +45,10 @@ class State(Struct):
     _heap_peak: int  # the most L2 in use as such an array was made, in this phase
     _heap_site: int
     _escape: int  # host address: how to leave the kernel from code that Numba did not write
-    _context: int  # host address, of what a core holds beside this while it runs C
+    _port: int  # host address of its PORT, for a kernel that uses device addresses
     _group: int  # host address of the job's first core's state
     _group_cores: int  # the job's, of which a stage may use fewer
+    _index: int  # its position among the job's cores, which is its rank in the log
     _issued: int  # the last ticket given
     _waited: int  # the last ticket waited for
     _stored_to: int  # host address of the end of its last store to a large tensor
@@ -63,11 +65,11 @@ class State(Struct):
     _fault_a: int
     _fault_b: int
     _fault_c: int
-    # The checker's.
-    _shadow: int  # host address
-    _seen: int  # how many events the shadow has followed
-    _seen_waited: int
-    _unwritten_sites: int
+    _serve: int  # host address of the function by which it asks the scheduler for a service
+    _turns: int  # how often the scheduler has let it run
+    _stop: int  # whether the scheduler has told it to leave its kernel
+    _shadow: int  # host address of the job's SHADOW, in a checked run
+    _watch: int  # host address of its own WATCH, in a checked run
 
 
 if DISABLED:
@@ -86,36 +88,16 @@ register_model(CoreType)(StructModel)
 CORE = CoreType("Core", State.FIELDS)
 core_at = struct_at(State, CORE)
 
-
-class Faults(NamedTuple):
-    """Why a core stopped, and what `fail`'s three numbers then are. emu.runtime.verdict puts them into words."""
-
-    log_full: int = 1
-    host_memory: int = 2
-    l2_overflow: int = 3  # bytes asked for, bytes in use
-    outside_tensor: int = 4  # tensor, first element, one past the last
-    read_only: int = 5  # the same
-    outside_l2: int = 6  # the same
-    uneven_rows: int = 7  # tensor, elements, rows
-    unknown_ticket: int = 8  # the ticket
-    sizes_differ: int = 9  # elements needed, elements there
-    outside_buffer: int = 10  # index, extent
-    negative: int = 11  # the number
-    read_in_flight: int = 12  # ticket, first byte of L2, one past the last
-    written_in_flight: int = 13  # the same
-    outside_buffers: int = 14  # byte of L2, bytes in use
-    bad_charge: int = 15
-    wrong_rank: int = 16  # tensor, the corner's, the buffer's
-    shapes_differ: int = 17  # of the two factors and of the sums, each as rows << 32 | columns
-    overlap: int = 18
-
-
-FAULT = Faults()
 _EVENT_BYTES = EVENT.itemsize
 
 
+def words(*names: str) -> list[tuple[str, Any]]:
+    """Fields of 64 bits, for a record's dtype."""
+    return [(name, np.int64) for name in names]
+
+
 class Stop(Exception):
-    """Unwinds a core that has faulted."""
+    """Unwinds a core that has faulted, or has been told to stop."""
 
 
 def writes(*names: str) -> Callable[[F], F]:
@@ -143,10 +125,18 @@ def fail(core: State, fault: int, a: int, b: int, c: int) -> None:
     """The first fault is kept in the core's state, where no `except` in the kernel can swallow it."""
     if not core._fault:
         core._fault = fault
-        if not core._fault_site:  # the checker knows better
+        if not core._fault_site:
             core._fault_site = core._site
         core._fault_a, core._fault_b, core._fault_c = a, b, c
     raise Stop
+
+
+@inlined
+def fail_at(core: State, site: int, fault: int, a: int, b: int, c: int) -> None:
+    """For a check in plain code, whose line is not that of the last call into the core."""
+    if not core._fault:
+        core._fault_site = site
+    fail(core, fault, a, b, c)
 
 
 @unchecked
@@ -174,9 +164,9 @@ def append(core: State, kind: int) -> Any:
         _grow_log(core)
     address = core._log + core._logged * _EVENT_BYTES
     core._logged += 1
-    words = view(address, _EVENT_BYTES // 8, np.int64)
+    cleared = view(address, _EVENT_BYTES // 8, np.int64)
     for i in range(_EVENT_BYTES // 8):
-        words[i] = 0
+        cleared[i] = 0
     event = view(address, 1, EVENT)[0]
     event["kind"], event["phase"], event["tile"], event["site"] = kind, core._phase, core._tile, core._site
     return event

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from emu.log.counts import MEASURE
-from emu.log.events import CHARGE, COMPUTE, KINDS, LOAD, PRIMITIVES, SMC, STORE, WAIT
+from emu.log.events import CHARGE, COMPUTE, KINDS, LOAD, PRIMITIVES, SMC, STORE, WAIT, WAIT_SIGNAL
 from emu.render.text import has_stages
 from emu.timing.rates import rates_at
 from emu.timing.timeline import time_log
@@ -76,10 +76,11 @@ class Activity:
             return times[at, 0], times[at, 1], at + first
 
         draining = ran_out, done, np.full(done.size, UNLOGGED)
+        at_barriers = done[:-1], started[1:], draining[2][1:]
         return {
             "compute": Spans(*logged((kinds == COMPUTE) | (kinds == CHARGE))),
             "dma_wait": Spans(*map(np.concatenate, zip(logged(kinds == WAIT), draining, strict=True))),
-            "barrier": Spans(done[:-1], started[1:]),
+            "barrier": Spans(*map(np.concatenate, zip(logged(kinds == WAIT_SIGNAL), at_barriers, strict=True))),
             "idle": Spans(np.append(0, done[-1:]), np.append(started[:1], self.cycles)),
             "load": Spans(*logged(kinds == LOAD)),
             "store": Spans(*logged(kinds == STORE)),
@@ -119,6 +120,8 @@ class Activity:
         if state == "dma_wait":
             event = self.log.events[self.log.bounds[0, self.log.cores.index(core)] + event["count"] - 1]
             facts["tensor"] = self.log.tensors[event["tensor"]].name
+        elif state == "barrier":
+            name = f"signal from core {self.log.cores[event['tensor']]}"
         elif state in DMA_STATES:
             tensor, rows = self.log.tensors[event["tensor"]], int(event["rows"])
             ends = tensor.address + int(event["offset"]), self.chip["l2.address"] + int(event["l2_offset"])

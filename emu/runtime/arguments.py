@@ -17,7 +17,7 @@ from emu.core.tensor import Tensor, TensorType
 from emu.core.tiles import KernelTiling
 from emu.errors import EmuError
 from emu.log.events import REGIONS
-from emu.runtime.operands import Placed
+from emu.machine.memory import Placed
 from emu.runtime.pipelining import Blocks
 from emu.runtime.tiling import FALLBACK, Tiling
 from emu.values import dtypes
@@ -36,6 +36,8 @@ class Arguments:
         self.values = values
         self._kept: list[Any] = []
         self.tensors: list[Placed] = []
+        self.writable: list[bool] = []
+        """For each of those."""
         self._words: list[int] = []
         self.tensor_bytes = 0
         self.tiling: Tiling | None = None
@@ -82,6 +84,7 @@ class Arguments:
     def _describe(self, array: np.ndarray[Any, Any], position: int) -> list[int]:
         """The fields of its `Tensor`."""
         self.tensors.append(placed := self._place(array, position))
+        self.writable.append(array.flags.writeable)
         self.tensor_bytes += array.nbytes
         swapped = 0 if array.dtype.isnative else array.itemsize // (1 + (array.dtype.kind == "c"))
         where = placed.host, placed.index, REGIONS.index(placed.placement.region), array.flags.writeable

@@ -1,10 +1,9 @@
-"""A kernel that takes the process with it: how it is stopped before it spoils Python's heap, and what is said."""
+"""A kernel that takes the process with it: what is said as it does."""
 
 from __future__ import annotations
 
 import contextlib
 import ctypes
-import mmap
 import signal
 import sys
 from collections.abc import Iterator
@@ -32,18 +31,6 @@ _libc: Any = ctypes.PyDLL(None) if sys.platform == "linux" else None
 """Its calls keep the GIL, so that a second core's fault cannot cut the message off."""
 _earlier_action = ctypes.create_string_buffer(256)  # room for a struct sigaction
 _unsaid = [f"fault: {describe_crash(-signal.SIGSEGV)} From Python, pass check=True.\n".encode()] if _libc else []
-_FENCE_BYTES = 2**24
-
-
-def fenced_pages(nbytes: int) -> memoryview:
-    """Zeroed memory. An index that runs off either end crashes there, while Python can still say why."""
-    pages = mmap.mmap(-1, nbytes + -nbytes % mmap.PAGESIZE + 2 * _FENCE_BYTES, access=mmap.ACCESS_COPY)
-    if _libc:
-        start = ctypes.addressof(ctypes.c_char.from_buffer(pages))
-        _libc.madvise(ctypes.c_void_p(start), ctypes.c_size_t(len(pages)), mmap.MADV_HUGEPAGE)
-        for fence in (start, start + len(pages) - _FENCE_BYTES):
-            _libc.mprotect(ctypes.c_void_p(fence), ctypes.c_size_t(_FENCE_BYTES), 0)
-    return memoryview(pages)[_FENCE_BYTES : _FENCE_BYTES + nbytes]
 
 
 def leave_to_parent() -> None:

@@ -5,15 +5,15 @@ from __future__ import annotations
 import os
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from emu.chips import Chip, load_chip
 from emu.errors import EmuError
+from emu.machine.memory import DeviceMemory
 from emu.runtime.foreign import ForeignKernel
 from emu.runtime.job import Job
 from emu.runtime.kernel import Kernel
-from emu.runtime.memory import DeviceMemory, tensor_bytes
+from emu.runtime.memory import tensor_bytes
 from emu.runtime.options import Options
 from emu.runtime.run import Run
 from emu.values import dtypes
@@ -32,7 +32,6 @@ class Device:
         self.chip = load_chip(chip)
         self.poison = poison
         self.memory = DeviceMemory(self.chip)
-        self._idle_l2: list[NDArray[np.uint8]] = []
 
     def __repr__(self) -> str:
         return f"<Device {self.chip.name}: {self.chip.cores} cores>"

@@ -1,4 +1,4 @@
-"""What a job needs of a kernel that is not written in Python."""
+"""One call of a kernel, and what a job needs of a kernel that is not written in Python."""
 
 from __future__ import annotations
 
@@ -6,20 +6,30 @@ from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
 from emu.chips import Chip
+from emu.machine.faults import Dialect
+from emu.machine.machine import Machine
+from emu.machine.verdict import Verdict
 from emu.runtime.arguments import Arguments
-from emu.runtime.group import Group
-from emu.runtime.memory import DeviceMemory
 from emu.runtime.operands import Operands
 
 
 class Launch(NamedTuple):
     chip: Chip
-    memory: DeviceMemory
-    group: Group
+    machine: Machine
     operands: Operands
     arguments: Arguments
-    core_mask: int
+    active: list[int]
+    """The cores that run it, by their index among the job's."""
     phase: str
+
+    def verdict(self, dialect: Dialect) -> Verdict:
+        return Verdict(self.machine, self.phase, dialect, self.operands.tensors, self.arguments.tensors)
+
+
+class Outcome(NamedTuple):
+    warnings: list[str]
+    returned: dict[int, int | float]
+    """By core."""
 
 
 class ForeignKernel(ABC):
@@ -30,5 +40,5 @@ class ForeignKernel(ABC):
         """The names of its parameters, and the arguments as arrays and numbers."""
 
     @abstractmethod
-    def run(self, launch: Launch) -> list[str]:
-        """Raises for a fault, or gives warnings. It ends a phase of the group at each barrier, and at its own end."""
+    def run(self, launch: Launch) -> Outcome:
+        """Raises for a fault. It ends a phase of the machine at each barrier, and at its own end."""

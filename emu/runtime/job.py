@@ -13,13 +13,16 @@ from emu.blocks.plan import plan_for
 from emu.chips import Chip, masks
 from emu.compiler.pointers import host_address
 from emu.errors import EmuError
+from emu.machine.checker import POISON
+from emu.machine.machine import Machine
+from emu.machine.memory import DeviceMemory
 from emu.runtime import precompile
 from emu.runtime.arguments import Arguments
 from emu.runtime.fitting import Capacity, Needs, fit, too_large
 from emu.runtime.foreign import ForeignKernel, Launch
-from emu.runtime.group import Group, new_l2
 from emu.runtime.kernel import Kernel, as_kernel
-from emu.runtime.memory import DeviceMemory, tensor_bytes
+from emu.runtime.launcher import run_kernel
+from emu.runtime.memory import tensor_bytes
 from emu.runtime.operands import Operands
 from emu.runtime.options import Options, Request
 from emu.runtime.pipelining import Blocks, cut_of, default_tiling
@@ -27,8 +30,7 @@ from emu.runtime.report import Report
 from emu.runtime.run import Run, Subject
 from emu.runtime.stages import Guide, OperatorCall, Stage, Watched
 from emu.runtime.tiling import FALLBACK, Tiling
-from emu.runtime.unwritten import POISON, Unwritten
-from emu.runtime.verdict import Verdict
+from emu.runtime.unwritten import Unwritten
 from emu.timing.rates import background_rate
 from emu.values import dtypes
 from emu.values.units import as_shape
@@ -42,7 +44,6 @@ class Hardware(Protocol):
     chip: Chip
     poison: bool
     memory: DeviceMemory
-    _idle_l2: list[NDArray[np.uint8]]
 
 
 class Job:
@@ -56,26 +57,24 @@ class Job:
         self.subject = Subject(core_mask=mask, memory=self.memory, warnings=warnings)
         self._device, self._call = device, OperatorCall(None, Request(), mask)
         self._operands = Operands(self.chip, device.memory, self.cores[0] if self.memory == "private" else None)
-        self._unwritten = Unwritten() if self.check else None
+        self._machine = Machine(self.chip, device.memory, self.cores, self.check)
+        self._unwritten = Unwritten(self._machine.checker) if self._machine.checker else None
         self._phases: list[str] = []
         self._stage: Stage | None = None
         self._run: Run | None = None
-        try:  # a checked run starts from zeroed L2, so that its verdict cannot depend on earlier runs
-            self._l2 = new_l2(self.chip) if self.check else device._idle_l2.pop()
-        except IndexError:
-            self._l2 = new_l2(self.chip)
-        self._group: Group | None = Group(self.chip, self.cores, self._l2, self.check)
+        self._is_open = True
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, error: object, *_: object) -> None:
-        group, self._group = self._group, None
+        was_open, self._is_open = self._is_open, False
         self._operands.close()
-        if group is not None and error is None:
-            self._run = self._finish(group)
-        if group is not None and not self.check:
-            self._device._idle_l2.append(self._l2)
+        if was_open and error is None:
+            self._run = self._finish(self._machine)
+        if was_open:
+            self._machine.close()
+        self._unwritten = None
 
     @property
     def run(self) -> Run:
@@ -273,7 +272,7 @@ class Job:
 
     def phase(self, kernel: Kernel | ForeignKernel, *args: Any, name: str | None = None) -> None:
         """Runs `kernel(core, *args)` on each masked core. Its end is a barrier."""
-        if self._group is None:
+        if not self._is_open:
             raise EmuError("The job has ended, or one of its phases failed. Start another with dev.job().")
         if (found := kernel if isinstance(kernel, ForeignKernel) else as_kernel(kernel)) is None:
             raise EmuError(f"{getattr(kernel, '__name__', kernel)!r} is not a kernel. Decorate it with @emu.kernel.")
@@ -285,30 +284,20 @@ class Job:
         self._run_phase(found, arguments, found.name if name is None else str(name))
 
     def _run_phase(self, kernel: Kernel | ForeignKernel, arguments: Arguments, name: str) -> None:
-        group, self._group = self._group, None  # a phase that fails leaves the outputs undefined, and so ends the job
-        assert group
+        machine, self._is_open = self._machine, False  # a phase that fails leaves the outputs undefined
         self.subject.op = self.subject.op or kernel.name
-        self._phases.append(name)
         precompile.start()
         if self._unwritten:
-            self._unwritten.before_phase(arguments.tensors)
-        first = len(self._phases)
-        if isinstance(kernel, ForeignKernel):
-            launch = Launch(self.chip, self._device.memory, group, self._operands, arguments, self.core_mask, name)
-            self.subject.warnings += kernel.run(launch)
-            self._phases += [f"{name} {number}" for number in range(2, len(group.ends) - first + 1)]
-            if self._unwritten:  # its plain stores are in no event, so they are found as the host's are
-                self._unwritten.before_phase(arguments.tensors)
-        else:
-            raised = group.run(kernel, arguments, self._operands.l2_bytes, self.core_mask)
-            verdict = Verdict(group, kernel, name, self._operands.tensors)
-            verdict.enforce(raised)
-            self.subject.warnings += group.caveats(name)
-            self.subject.warnings += verdict.warnings() if self.check else ()
+            self._unwritten.before_phase(arguments.tensors, arguments.writable)
+        active = [index for index, core in enumerate(machine.cores) if self.core_mask >> core & 1]
+        launch = Launch(self.chip, machine, self._operands, arguments, active, name)
+        outcome = kernel.run(launch) if isinstance(kernel, ForeignKernel) else run_kernel(kernel, launch)
+        self._phases += [name, *(f"{name} {number}" for number in range(2, machine.phases - len(self._phases) + 1))]
+        self.subject.warnings += outcome.warnings
+        self.subject.returned = outcome.returned
         if self._unwritten:
-            events = group.last_phase_events(len(group.ends) - first)
-            self.subject.warnings += self._unwritten.after_phase(name, events, arguments.tensors)
-        self._group = group
+            self._unwritten.after_phase(arguments.tensors)
+        self._is_open = True
 
     @contextlib.contextmanager
     def stage(self, name: str) -> Iterator[Stage]:
@@ -345,17 +334,17 @@ class Job:
         finally:
             self._call = outer
 
-    def _finish(self, group: Group) -> Run:
+    def _finish(self, machine: Machine) -> Run:
         subject, operands = self.subject, self._operands
         subject.settle(len(self._phases), self._call.tiling)
         subject.warnings += self._unwritten.of_outputs() if self._unwritten else ()
-        subject.tiles = group.states["_tiles"].tolist()
+        subject.tiles = machine.states["_tiles"].tolist()
         least = operands.home.peak_bytes * (self.memory == "private")
-        subject.l2_peak_bytes = [max(peak, least) for peak in group.states["_l2_peak"].tolist()]
+        subject.l2_peak_bytes = [max(peak, least) for peak in machine.states["_l2_peak"].tolist()]
         subject.peak_bytes = {region: each.peak_bytes for region, each in operands.allocators.items()}
         if subject.useful_bytes is None:
             subject.useful_bytes = operands.total_bytes
         tensors = tuple(tensor.placement for tensor in operands.tensors)
-        log = group.gather(tuple(self._phases), tensors, launched=self.memory == "shared")
+        log = machine.gather(tuple(self._phases), tensors, launched=self.memory == "shared")
         precompile.wait()
         return Run(subject, log, self.chip, self.background_gbps)

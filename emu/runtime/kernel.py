@@ -69,6 +69,11 @@ class Kernel:
         return self._fingerprint
 
     @property
+    def attributes(self) -> set[str]:
+        """The names that its code and its helpers' used when it was last compiled."""
+        return (self._fingerprint or self.fingerprint).attributes
+
+    @property
     def dispatcher(self) -> Any:
         fingerprint = self.fingerprint
         if self._dispatcher is None:
@@ -136,11 +141,12 @@ def _methods(attributes: set[str]) -> tuple[Kernel, ...]:
 @functools.cache
 def _entry_pipeline(checked: bool) -> type:
     def finish(module: Any, entry: str) -> Any:
+        from emu.check.endless import stop_endless_loops
         from emu.check.instrument import check  # a run from the cache needs none of this
         from emu.compiler.program import rewritten
         from emu.counter.instrument import AddCounters
 
-        return rewritten(module, entry, CORE, [AddCounters(), *[check] * checked])
+        return rewritten(module, entry, CORE, [AddCounters(), stop_endless_loops, *[check] * checked])
 
     return type("Entry", (Pipeline,), {"finish": staticmethod(finish)})
 

@@ -7,8 +7,7 @@ from __future__ import annotations
 
 import bisect
 import weakref
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
@@ -18,36 +17,9 @@ from emu.chips import Chip
 from emu.compiler.pointers import host_address
 from emu.errors import EmuError, Unsupported
 from emu.log.events import Placement
-from emu.runtime.memory import Allocator, Bank, DeviceMemory, owner_of, require_tensor_limit, tensor_bytes
+from emu.machine.memory import Allocation, DeviceMemory, Placed, owner_of
+from emu.runtime.memory import Allocator, require_tensor_limit, tensor_bytes
 from emu.values import dtypes
-
-
-@dataclass(eq=False, slots=True)
-class Allocation:
-    """What an array takes of a region. Its views lie in it too."""
-
-    name: str
-    region: str
-    address: int
-    nbytes: int
-    host: int
-    made: bool
-    """Whether the job made the array."""
-    watch: Any = None
-    keys: list[Any] = field(default_factory=list)
-
-
-class Placed(NamedTuple):
-    """A tensor during a job."""
-
-    index: int  # type: ignore[assignment]
-    placement: Placement
-    allocation: Allocation
-    host: int
-    extents: tuple[int, ...]
-    """Its shape and then its strides, if the host does not hold it in row-major order."""
-    span: tuple[int, int]
-    """Of host addresses."""
 
 
 class Operands:
@@ -66,6 +38,10 @@ class Operands:
     @property
     def l2_bytes(self) -> int:
         return 0 if self._core is None else self.used_bytes
+
+    @property
+    def lie_in_the_devices_l2(self) -> bool:
+        return self._core is not None and any(self._memory.locate(each.host) for each in self._allocations)
 
     @property
     def used_bytes(self) -> int:
@@ -137,7 +113,7 @@ class Operands:
         if packed and (located := self._memory.locate(host)):
             bank, address = located
             if bank.core != self._core:
-                raise EmuError(f"{name} at {address:#x} lies in {_describe(bank)}, but {self._expected()}.")
+                raise EmuError(f"{name} at {address:#x} lies in {bank.label}, but {self._expected()}.")
             (allocator := self.allocator(bank.region)).claim(address, nbytes, name)
         else:
             if region is None and self._core is None:
@@ -181,7 +157,3 @@ class Operands:
         if self._core is None:
             return "the shared form takes operands in DDR or SMC. Move it, or use the private form"
         return f"the private form takes operands in core {self._core}'s L2. Move it, or use the shared form"
-
-
-def _describe(bank: Bank) -> str:
-    return bank.region.upper() if bank.core is None else f"core {bank.core}'s L2"

@@ -40,6 +40,7 @@ class Subject:
     l2_peak_bytes: list[int] = field(default_factory=list)
     useful_bytes: int | None = None
     output: Any = None
+    returned: dict[int, int | float] = field(default_factory=dict)
     ignored: dict[str, str | None] = field(default_factory=dict)
     stages: list[Stage] = field(default_factory=list)
     peak_bytes: dict[str, int] = field(default_factory=dict)
@@ -69,6 +70,8 @@ class Run:
         self._subject = subject
         self.output = subject.output
         """An operator's result, which later runs leave alone. None after a launch, whose arrays change in place."""
+        self.returned = subject.returned
+        """By core, the number that a C function returned. In a job, it is the last phase's."""
         self.ignored = subject.ignored
         """The fields of the tiling that were asked for and had no effect, with their warnings."""
         self.log, self.chip, self.background_gbps = log, chip, background_gbps

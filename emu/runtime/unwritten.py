@@ -1,4 +1,4 @@
-"""Under the checker: loads from the job's own tensors where nothing has written, and outputs left unwritten."""
+"""Under the checker: tells the shadow which bytes of a job's tensors have no value, and finds outputs left so."""
 
 from __future__ import annotations
 
@@ -9,63 +9,84 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from emu.check.layouts import Layouts
-from emu.check.written import POISON as POISON
-from emu.check.written import Written
 from emu.log import sites
-from emu.runtime.operands import Allocation, Placed
+from emu.machine.checker import POISON, Checker
+from emu.machine.memory import Allocation, Placed
 
 
-class _Watched(NamedTuple):
-    written: Written
+class _Made(NamedTuple):
     array: weakref.ref[NDArray[Any]]
+    itemsize: int
     site: int
     is_output: bool
+    gaps: tuple[int, int]
+    """When it was last looked at: how many elements had no value, and the first of them."""
 
 
 class Unwritten:
-    def __init__(self) -> None:
-        self._watched: dict[Allocation, _Watched] = {}
+    def __init__(self, checker: Checker) -> None:
+        self._checker = checker
+        self._made: dict[Allocation, _Made] = {}
+        self._known: set[Allocation] = set()
 
     def watch(self, allocation: Allocation, array: NDArray[Any], is_output: bool) -> None:
+        """For a tensor that the job has just made."""
+        self._checker.declare(allocation.host, allocation.host + array.nbytes, unset=True)
+        self._known.add(allocation)
         if array.size:
-            self._watched[allocation] = _Watched(Written(array), weakref.ref(array), sites.caller(), is_output)
+            self._made[allocation] = _Made(
+                weakref.ref(array), array.itemsize, sites.caller(), is_output, (array.size, 0)
+            )
 
-    def before_phase(self, tensors: Sequence[Placed]) -> None:
-        for allocation in {tensor.allocation for tensor in tensors} & self._watched.keys():
+    def before_phase(self, tensors: Sequence[Placed], writable: Sequence[bool]) -> None:
+        for tensor in tensors:
+            if tensor.allocation not in self._known:  # it may lie where a dead tensor of the job did
+                self._checker.declare(*tensor.span, unset=False)
+        for allocation in self._made.keys() & {tensor.allocation for tensor in tensors}:
             self._note_host_writes(allocation)
+        written = [tensor.span for tensor, is_writable in zip(tensors, writable, strict=True) if is_writable]
+        read = [tensor.span for tensor, is_writable in zip(tensors, writable, strict=True) if not is_writable]
+        self._checker.begin_call(any(one[0] < other[1] and other[0] < one[1] for one in written for other in read))
+
+    def after_phase(self, tensors: Sequence[Placed]) -> None:
+        for allocation in self._made.keys() & {tensor.allocation for tensor in tensors}:
+            self._count_gaps(allocation)
 
     def _note_host_writes(self, allocation: Allocation) -> None:
-        if (array := self._watched[allocation].array()) is not None:
-            self._watched[allocation].written.note_host_writes(array)
+        """An element with any byte that is no longer the poison has been written. So has a lone byte between two."""
+        made = self._made[allocation]
+        if (array := made.array()) is None or not any(self._checker.unset_bytes(*_span(allocation))):
+            return
+        data = array.reshape(-1).view(np.uint8)
+        if data.min() == data.max() == POISON:
+            return
+        is_poison = (data == POISON).reshape(-1, made.itemsize).all(axis=1)
+        if made.itemsize == 1:
+            is_poison[1:-1] &= is_poison[:-2] | is_poison[2:]
+        self._checker.keep_unset(allocation.host, np.repeat(is_poison, made.itemsize))
 
-    def after_phase(self, phase: str, logs: Sequence[NDArray[np.void]], tensors: Sequence[Placed]) -> Iterator[str]:
-        for allocation in dict.fromkeys(tensor.allocation for tensor in tensors if tensor.allocation in self._watched):
-            written, told = self._watched[allocation].written, False
-            layouts = Layouts(
-                {
-                    t.index: (t.host - allocation.host, t.placement.itemsize, t.extents)
-                    for t in tensors
-                    if t.allocation is allocation
-                }
-            )
-            for events in logs:
-                at, element = written.follow(events, layouts)
-                if at >= 0 and not told:
-                    told = True
-                    yield (
-                        f"In phase {phase!r}, a load reads {allocation.name}[{element}], which nothing has written "
-                        f"(uninitialised); store to it, or fill it, first ({sites.decode(events[at]['site'])})."
-                    )
-            if not written.gaps()[0]:
-                del self._watched[allocation]
+    def _count_gaps(self, allocation: Allocation) -> None:
+        made, nbytes, first = self._made[allocation], 0, None
+        for start, unset in self._checker.unset_bytes(*_span(allocation)):
+            if count := int(np.count_nonzero(unset)):
+                nbytes += count
+                first = start + int(unset.argmax()) - allocation.host if first is None else first
+        if first is None:
+            del self._made[allocation]
+        else:
+            self._made[allocation] = made._replace(gaps=(-(-nbytes // made.itemsize), first // made.itemsize))
 
     def of_outputs(self) -> Iterator[str]:
-        for allocation, (written, _, site, is_output) in self._watched.items():
+        for allocation in [each for each, made in self._made.items() if made.is_output and made.array() is not None]:
             self._note_host_writes(allocation)
-            count, first = written.gaps()
-            if is_output and count:
+            self._count_gaps(allocation)
+        for allocation, (_, _, site, is_output, (count, first)) in self._made.items():
+            if is_output:
                 yield (
                     f"{count:,} of the elements of {allocation.name} are left unwritten, "
                     f"from {allocation.name}[{first}] on; store to all of it ({sites.decode(site)})."
                 )
+
+
+def _span(allocation: Allocation) -> tuple[int, int]:
+    return allocation.host, allocation.host + allocation.nbytes

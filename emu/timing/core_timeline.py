@@ -8,7 +8,7 @@ import numpy as np
 
 from emu.compiler.decorators import inlined
 from emu.core.elements import wide
-from emu.log.events import COMPUTE, DDR, L2, SMC, STORE, WAIT
+from emu.log.events import CHARGE, COMPUTE, DDR, L2, SMC, STORE, WAIT, WAIT_SIGNAL
 from emu.timing import ddr
 from emu.timing.compute import event_cycles
 from emu.timing.event_queue import NEVER
@@ -20,9 +20,12 @@ EPSILON = 1e-6
 LOADS = ("bus", "collision", "opening", "bank", "bank_spread", "bank_own", "clash", "rate")
 """What a flowing DMA asks of its memory, as shares of its time alone."""
 TIMES = ("compute_cycles", "dma_wait_cycles", "barrier_cycles")
+RUNNING, READY, AT_SIGNAL, AT_MISSES, MISSING = range(5)
+"""A core's `hold`. But for the first, the engine must let it go on: at once, or when the signal that it waits for has
+come, or when its accesses to DDR have been served. Those are a flow of their own, beside its DMA."""
 CORE_TIMELINE = np.dtype(
     # Indices. Unsigned, they spare each access Numba's test for a negative one.
-    [(name, np.uint32) for name in ("first", "next", "current", "stop", "memory", "store")]
+    [(name, np.uint32) for name in ("first", "next", "current", "stop", "memory", "store", "hold", "is_idle")]
     + [(name, np.int64) for name in ("clock", "queued")]
     + [(name, np.float64) for name in ("alone", *LOADS)]
     + [(name, np.int64) for name in TIMES]
@@ -55,10 +58,10 @@ def alone_cycles(rates: Any, nbytes: int, need: ddr.Demand) -> float:
 
 
 @inlined
-def _run_ahead(rates: Any, events: Any, tallies: Any, core: Any, times: Any) -> None:
-    """Runs the core until it waits for a DMA that is not done, or has no events left."""
+def run_ahead(rates: Any, events: Any, tallies: Any, core: Any, times: Any, mode: int) -> None:
+    """Runs the core until it waits for a DMA that is not done or for the engine, or has no events left."""
     clock, at = core["clock"], core["next"]
-    while at < core["stop"]:
+    while at < core["stop"] and core["hold"] == RUNNING:
         event = events[at]
         times[at, 0] = clock
         if event["kind"] == WAIT:
@@ -68,7 +71,10 @@ def _run_ahead(rates: Any, events: Any, tallies: Any, core: Any, times: Any) -> 
             stall = max(times[awaited, 1] - clock, 0)
             core["dma_wait_cycles"] += stall
             clock += stall
-        elif event["kind"] >= COMPUTE:
+        elif event["kind"] == WAIT_SIGNAL or (event["kind"] == COMPUTE and event["region"] == DDR and mode != ALONE):
+            core["hold"] = AT_SIGNAL if event["kind"] == WAIT_SIGNAL else AT_MISSES
+            break
+        elif event["kind"] == COMPUTE or event["kind"] == CHARGE:
             cycles = round_up(event_cycles(rates, tallies, event))
             core["compute_cycles"] += cycles
             clock += cycles
@@ -97,20 +103,30 @@ def _price(rates: Any, dram: ddr.Dram, event: Any, conflict: Any, core: Any, mod
 
 
 @inlined
+def price_misses(rates: Any, dram: ddr.Dram, tallies: Any, event: Any, flow: Any) -> None:
+    """A core's own accesses to DDR flow for as long as they would stall it if it were alone."""
+    bus = ddr.useful_cycles(dram, event["stride"])
+    flow["alone"] = alone = max(event_cycles(rates, tallies, event), bus, 1.0)
+    flow["memory"], flow["store"], flow["rate"], flow["bus"] = DDR, 0, event["stride"] / alone, bus / alone
+    flow["collision"] = flow["opening"] = flow["bank"] = flow["bank_spread"] = flow["bank_own"] = flow["clash"] = 0.0
+
+
+@inlined
 def advance(
     rates: Any, dram: ddr.Dram, events: Any, tallies: Any, conflicts: Any, core: Any, times: Any, mode: int
 ) -> float:
     """With the queue free from `core.queued` on, goes to the next DMA that shares a memory, and prices it.
 
-    Returns the cycle at which that DMA is set up, or NEVER if the phase has no more.
+    Returns the cycle at which that DMA is set up, or NEVER if the core has started no more.
     """
     at = core["current"]
     while True:
         while at < core["stop"] and events[at]["kind"] > STORE:
             at += 1
         core["current"] = at
-        _run_ahead(rates, events, tallies, core, times)
-        if at == core["stop"]:
+        run_ahead(rates, events, tallies, core, times, mode)
+        core["is_idle"] = at >= core["next"]
+        if core["is_idle"]:
             return NEVER
         _price(rates, dram, events[at], conflicts[at], core, mode)
         start = times[at, 0] = max(times[at, 0], core["queued"])

@@ -15,9 +15,20 @@ from emu.compiler import threads
 from emu.compiler.decorators import inlined, routine
 from emu.compiler.pointers import address_of, end_of, view
 from emu.core.elements import wide
-from emu.log.events import DDR, L2, REGIONS, SMC
+from emu.log.events import DDR, L2, REGIONS, SMC, STORE
 from emu.timing import ddr, event_queue, sync
-from emu.timing.core_timeline import CORE_TIMELINE, advance, round_up
+from emu.timing.core_timeline import (
+    AT_MISSES,
+    AT_SIGNAL,
+    CORE_TIMELINE,
+    MISSING,
+    READY,
+    RUNNING,
+    advance,
+    price_misses,
+    round_up,
+    run_ahead,
+)
 from emu.timing.event_queue import ENDS, NEVER, NODE
 from emu.timing.rates import RATES
 from emu.timing.sharing import MEMORY, SIDE, count_in, ddr_load, due_of, pass_time, start_phase, take_load
@@ -42,6 +53,48 @@ def _rebalance(
     take_load(memory, now, load, event_queue.first_due(flows))
 
 
+@inlined
+def _take_signal(rates: Any, events: Any, timelines: Any, core: Any, times: Any) -> bool:
+    """Ends the core's wait if the time of its signal is known."""
+    event = events[core["next"]]
+    sender = timelines[event["tensor"]]
+    sent = sender["first"] + event["count"] - 1
+    if sent >= sender["next"] or (events[sent]["kind"] <= STORE and sent >= sender["current"]):
+        return False
+    arrival = max(times[sent, 1] + round_up(rates["sync_signal_cycles"]), core["clock"])
+    core["barrier_cycles"] += arrival - core["clock"]
+    core["clock"] = times[core["next"], 1] = arrival
+    core["next"] += 1
+    return True
+
+
+@routine
+def _let_go(
+    rates: Any, events: Any, tallies: Any, conflicts: Any, timelines: Any, setting_up: Any, times: Any, mode: int
+) -> bool:
+    """Lets each core that the engine holds go on, as far as it can. Returns whether any still waits for a signal."""
+    dram, cores, has_moved, waits = ddr.dram_of(rates), len(timelines) // 2, True, False
+    while has_moved:
+        has_moved = waits = False
+        for rank in range(cores):
+            core = timelines[rank]
+            if core["hold"] == AT_MISSES:
+                price_misses(rates, dram, tallies, events[core["next"]], timelines[cores + rank])
+                event_queue.add(setting_up, cores + rank, float(core["clock"]))
+                core["hold"] = MISSING
+            elif core["hold"] == AT_SIGNAL and _take_signal(rates, events, timelines, core, times):
+                core["hold"] = READY
+            if core["hold"] == READY:
+                core["hold"], has_moved = RUNNING, True
+                if core["is_idle"]:
+                    ready = advance(rates, dram, events, tallies, conflicts, core, times, mode)
+                    event_queue.add(setting_up, rank, ready)
+                else:
+                    run_ahead(rates, events, tallies, core, times, mode)
+            waits |= core["hold"] == AT_SIGNAL
+    return waits
+
+
 @routine
 def _flow(
     rates: Any, events: Any, tallies: Any, conflicts: Any, timelines: Any, memories: Any, sides: Any, queues: Any,
@@ -55,11 +108,10 @@ def _flow(
     slowdown, rate = 1 / ddr_share, 0.0
     start_phase(memories[DDR], rates["ddr_queue_bursts"] * dram.burst_cycles)
     start_phase(memories[SMC], 0.0)
-    for rank in range(timelines.size):
-        event_queue.add(
-            setting_up, rank, advance(rates, dram, events, tallies, conflicts, timelines[rank], times, mode)
-        )
+    cores, holds = len(timelines) // 2, True
     while True:
+        if holds:
+            holds = _let_go(rates, events, tallies, conflicts, timelines, setting_up, times, mode)
         region = SMC if memories[SMC]["next_end"] < memories[DDR]["next_end"] else DDR
         now = memories[region]["next_end"]
         if event_queue.first_due(setting_up) < now:
@@ -76,9 +128,16 @@ def _flow(
             memory["clock"], ending = event_queue.first_due(flows), event_queue.take_first(flows)
             core = timelines[ending]
             _rebalance(rates, dram, memory, sides[region], flows, core, -1, now, slowdown)
-            times[core["current"], 1] = core["queued"] = round_up(now)
-            core["current"] += 1
-            event_queue.add(setting_up, ending, advance(rates, dram, events, tallies, conflicts, core, times, mode))
+            if ending < cores:
+                times[core["current"], 1] = core["queued"] = round_up(now)
+                core["current"] += 1
+                event_queue.add(setting_up, ending, advance(rates, dram, events, tallies, conflicts, core, times, mode))
+            else:
+                core = timelines[ending - cores]
+                core["compute_cycles"] += round_up(now) - core["clock"]
+                core["clock"] = times[core["next"], 1] = round_up(now)
+                core["next"], core["hold"] = core["next"] + 1, READY
+            holds |= core["hold"] != RUNNING
         else:
             return points
         if points < len(curve) and region == DDR:
@@ -88,8 +147,9 @@ def _flow(
 
 
 def state_words(cores: int) -> int:
-    shared = MEMORY.itemsize + 2 * SIDE.itemsize + (cores + ENDS) * NODE.itemsize
-    return (cores * CORE_TIMELINE.itemsize + _REGIONS * shared + _APART_BYTES) // 8
+    """After the cores' timelines comes one more for each, which is the flow of its own accesses to DDR."""
+    shared = MEMORY.itemsize + 2 * SIDE.itemsize + (2 * cores + ENDS) * NODE.itemsize
+    return (2 * cores * CORE_TIMELINE.itemsize + _REGIONS * shared + _APART_BYTES) // 8
 
 
 @routine
@@ -98,10 +158,10 @@ def _replay_one(
     state: Any, times: Any, edges: Any, curve: Any,
 ) -> tuple[int, float]:  # fmt: skip
     rates, count = view(address_of(figures), 1, RATES)[0], bounds.shape[1]
-    timelines = view(address_of(state), count, CORE_TIMELINE)
+    timelines = view(address_of(state), 2 * count, CORE_TIMELINE)
     memories = view(end_of(timelines), _REGIONS, MEMORY)
     sides = view(end_of(memories), (_REGIONS, 2), SIDE)
-    queues = view(end_of(sides), (_REGIONS, count + ENDS), NODE)
+    queues = view(end_of(sides), (_REGIONS, 2 * count + ENDS), NODE)
     for region in range(_REGIONS):
         memories[region]["next_end"], memories[region]["speed"] = NEVER, 1.0
         event_queue.clear(queues[region])
@@ -116,6 +176,7 @@ def _replay_one(
             core["clock"] = core["queued"] = edges[phase, rank, 0] = now
             core["first"], core["stop"] = bounds[0, rank], bounds[phase + 1, rank]
             core["next"] = core["current"] = bounds[phase, rank]
+            core["hold"], core["is_idle"] = READY, True
         points = _flow(
             rates, events, tallies, conflicts, timelines, memories, sides, queues, times, curve, points, ddr_share, mode
         )

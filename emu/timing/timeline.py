@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from emu.compiler import threads
-from emu.log.events import DDR, STORE, Log
+from emu.log.events import DDR, Log
 from emu.timing import engine
 from emu.timing.bank_conflicts import find_conflicts
 from emu.timing.core_timeline import ACTUAL, CORE_TIMELINE
@@ -67,7 +67,7 @@ class Timings:
 def time_log(log: Log, rates: Rates, background_gbps: float = 0.0, *, with_curve: bool = False) -> Timeline:
     curve = _NO_CURVE
     if with_curve:
-        curve = np.empty((2 * np.count_nonzero((log.events["kind"] <= STORE) & (log.events["region"] == DDR)), 2))
+        curve = np.empty((2 * np.count_nonzero(log.events["region"] == DDR), 2))
     figures = rates.view(RATES)[0]
     share = background_gbps / figures["ddr_peak_gbps"]
     timed = Timings(log, find_conflicts(log, rates), rates[np.newaxis], np.array([ACTUAL], np.int64), share, curve)

@@ -6,9 +6,7 @@ import numpy as np
 import pytest
 
 import emu
-from emu.check.races import find_race
-from emu.log.events import EVENT, STORE, Placement
-from emu.runtime.operands import Placed
+from emu.machine.shadow import LINE, LINE_BYTES
 from tests.check.test_checker import X, fault_and_twin, line_of
 
 
@@ -107,18 +105,24 @@ def test_unwritten_scratch_and_outputs(dev):
     assert f":{line_of(through_scratch, 'job.output')})" in left
 
 
-def test_the_race_finder_needs_less_memory_than_the_tensor():
+@emu.kernel
+def every_other_column(core, y, slip):
+    side = y.shape[0]
+    column = core.alloc(side, np.float32)
+    core.fill(column, 0)
+    for x in range(core.rank, side, 2):
+        core.wait(core.store_strided(y, x - slip * (x == side - 1), column, side, side))
+
+
+def test_the_shadow_needs_less_memory_than_the_tensor(dev):
     """Each of two cores stores every other column of 16 MiB, an element a row."""
-    side, logs = 2048, []
-    for rank in range(2):
-        logs.append(log := np.zeros(side // 2, EVENT))
-        log["kind"], log["rows"], log["row_bytes"], log["stride"] = STORE, side, 4, 4 * side
-        log["offset"] = 4 * np.arange(rank, side, 2)
-    tensors = {0: Placed(0, Placement("y", "ddr", 0, 2**24, 4), None, 0, (), (0, 2**24))}
-    assert find_race(logs, tensors) is None
+    y = np.zeros((2048, 2048), np.float32)
+    dev.launch(every_other_column, y[:8, :8].copy(), 0, core_mask=3, check=True)
     tracemalloc.start()
-    logs[1]["offset"][-1] -= 4
-    race, peak = find_race(logs, tensors), tracemalloc.get_traced_memory()[1]
+    with pytest.raises(emu.KernelFault, match="race") as raised:
+        dev.launch(every_other_column, y, 1, core_mask=3, check=True)
+    peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert (race.first, race.stop) == (4 * 2046, 4 * 2047)
-    assert peak < 2**24
+    assert raised.value.elements == (2046, 2047)
+    mapped = y.nbytes // LINE_BYTES * LINE.itemsize  # which tracemalloc does not see
+    assert peak + mapped < y.nbytes

@@ -76,8 +76,7 @@ KERNEL(skipped_barrier) {
 
 KERNEL(spin) {
     volatile int *flag = y;
-    if (RANK == 1) *flag = 1;
-    if (!bad) barrier(mask);
+    if (RANK == 1 && !bad) *flag = 1;
     while (!*flag) CACHE_invL1d(y, 4, CACHE_WAIT); /* spin */
 }
 

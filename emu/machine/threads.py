@@ -1,4 +1,4 @@
-"""Runs each core on a thread of its own, so that it can pause at a barrier. Exactly one of them runs at a time."""
+"""Runs each core on a thread of its own, so that it can pause anywhere. Exactly one of them runs at a time."""
 
 from __future__ import annotations
 
@@ -6,8 +6,8 @@ import threading
 from collections.abc import Callable
 
 
-class Turn:
-    """One core's thread. `work` calls `pause` to hand the host back."""
+class CoreThread:
+    """`work` calls `pause` to hand the host back."""
 
     def __init__(self, work: Callable[[], None]) -> None:
         self._work, self.done, self._started = work, False, False
@@ -21,9 +21,9 @@ class Turn:
             self._work()
         finally:
             self.done = True
-            _signal(self._paused)
+            _release(self._paused)
 
-    def take(self) -> None:
+    def resume(self) -> None:
         """Returns once the core has paused or ended. The wait can be interrupted."""
         if self._started:
             self._resumed.release()
@@ -34,19 +34,20 @@ class Turn:
             pass
 
     def pause(self) -> None:
-        _signal(self._paused)
+        _release(self._paused)
         self._resumed.acquire()
 
     def end(self) -> None:
         """The core must have been told to stop. Its memory may not be freed before it has, whatever interrupts."""
         while self._thread.is_alive() and not self.done:
             try:
-                _signal(self._resumed)
+                _release(self._resumed)
                 self._paused.acquire(timeout=0.01)
             except KeyboardInterrupt:
                 continue
+        del self._work  # it refers to the kernel's arguments
 
 
-def _signal(lock: threading.Lock) -> None:
+def _release(lock: threading.Lock) -> None:
     if lock.locked():
         lock.release()

@@ -1,0 +1,72 @@
+"""What a core holds while it runs a kernel that uses the chip's addresses, in records that Python reads too."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from emu.compiler.decorators import inlined
+from emu.compiler.pointers import view
+from emu.log.counts import FAR_BYTES
+from emu.machine.state import State, words
+
+WINDOW = np.dtype(words("start", "stop", "host", "tensor", "origin", "itemsize", "region", "l2", "flags"))
+"""A range of the chip's addresses, and the host's address of its start.
+
+A DMA's event names `tensor`, which begins at `origin`. If it is the core's own L2, `l2` is where the free part begins.
+"""
+NEAR, ARGUMENT, READ_ONLY, FOREIGN = 1, 2, 4, 8
+"""A window's flags. What is near costs as the core's own L2. A foreign one is the L2 of a core outside the mask."""
+GUARD_BYTES = 4096
+"""Nothing lies just before and after a host array, so that most overruns fault without the checker."""
+
+OBJECT = np.dtype(words("start", "stop", "kind", "site"))
+"""A variable or a block of the heap, by the host's addresses. Tables of them are sorted. `site` is that of `free`."""
+VARIABLE, BLOCK, FREED = range(3)
+
+WRITE, VOLATILE, FLAG, BLOCK_MOVE, ONLY_MOVED, MAY_BE_PADDING = (1 << bit for bit in range(6))
+"""The low bits of an access's `how`. A FLAG is a load that a loop polls, or a store that may be what one waits for.
+A load that is ONLY_MOVED has its value stored and not used."""
+ALIGNMENT_SHIFT, NUMBER_SHIFT = 12, 16
+"""Above those lie the logarithm of the alignment that the access needs, and its number among the kernel's."""
+FIXED = -1
+"""In the place of a variable's extent: the address was written as a number, and comes from no variable."""
+
+ACCESSES = 1024
+ACCESS = np.dtype(
+    [
+        *words("key", "root", "start", "stop", "shift", "window", "site", "is_listed"),
+        *words("flag", "flag_time", "flags_in_a_row"),  # the last flag that it touched, and when
+        ("counts", np.int64, len(FAR_BYTES)),
+    ]
+)
+"""What is kept for one load or store of the code. From `start` to `stop` it needs no look-up, and finds the host's
+address by adding `shift`. `counts` are of the measures that it has not yet logged."""
+GENERATION = 2**40
+"""What `generation` gains when a window or an object changes. A key is that plus `how`."""
+
+PORT = np.dtype(
+    [
+        *words("access", "generation", "windows", "window_count", "padding_bytes", "polls"),
+        *words("l2_host", "l2_local", "l2_global", "l2_bytes", "private_host"),  # for the fast path
+        *words("objects", "locals", "heap_start", "heap_stop", "stack_start", "stack_stop"),
+        *words("copies_unset", "listed_count"),  # whether the source of the copy under way has bytes without a value
+        ("listed", np.int64, ACCESSES),  # the accesses that have counts
+        ("accesses", ACCESS, ACCESSES),  # by the remainder of their numbers
+    ]
+)
+"""`access` is the address of the hook, and `polls` says whether the kernel polls any flag. `objects` and `locals` are
+tables, each after one OBJECT whose `start` is their number. The heap's and the stack's ends are the host's."""
+
+_WINDOW_BYTES = WINDOW.itemsize
+
+
+@inlined
+def port_of(core: State) -> Any:
+    return view(core._port, 1, PORT)[0]
+
+
+@inlined
+def window_at(core: State, index: int) -> Any:
+    return view(port_of(core)["windows"] + _WINDOW_BYTES * index, 1, WINDOW)[0]
