@@ -27,6 +27,12 @@ def leaky_relu(x: Any, alpha: float = 0.01) -> Any:
     return alpha * x if x < 0 else x
 
 
+@emu.elementwise(reference=lambda x, slope: np.where(x < 0, slope * x, x), kinds="if", onnx="PRelu")
+def prelu(x: Any, slope: Any) -> Any:
+    """x, or slope * x below 0."""
+    return slope * x if x < 0 else x
+
+
 @emu.elementwise(reference=lambda x, alpha: np.where(x < 0, alpha * np.expm1(x), x), onnx="Elu")
 def elu(x: Any, alpha: float = 1.0) -> Any:
     """x, or alpha * (e ** x - 1) below 0."""

@@ -84,6 +84,25 @@ def divide(a: Any, b: Any) -> Any:
     return emu.math.divide(a, b)
 
 
+@emu.kernel
+def _with_sign_of(divisor: Any, remainder: Any) -> Any:
+    return remainder + divisor if remainder != 0 and (remainder < 0) != (divisor < 0) else remainder
+
+
+def _integer_mod(a: Any, b: Any, fmod: bool = False) -> Any:
+    remainder = a - b * emu.math.divide(a, b) if b else 0
+    return remainder if fmod else _with_sign_of(b, remainder)
+
+
+@emu.elementwise(
+    reference=lambda a, b, fmod: np.fmod(a, b) if fmod else np.mod(a, b), kinds="if", integers=_integer_mod, onnx="Mod"
+)
+def mod(a: Any, b: Any, fmod: bool = False) -> Any:
+    """The remainder of a / b, with b's sign, or with `fmod` a's. That of integers is 0 where b is."""
+    remainder = np.fmod(a, b)
+    return remainder if fmod else _with_sign_of(b, remainder)
+
+
 def _integer_power(a: Any, b: Any) -> Any:
     result, factor, left = np.int64(1), np.int64(a), np.abs(np.int64(b))
     while left:
@@ -194,15 +213,7 @@ def _select_example(rng: np.random.Generator, shape: tuple[int, ...] = (1 << 18,
     return {"mask": seeded(rng, shape, "bool"), "a": shape, "b": shape}
 
 
-_SELECTS = {
-    "Where": None,
-    "Not": lambda job, a: select(job, a, np.False_, np.True_),
-    "And": lambda job, a, b: select(job, a, b, np.False_),
-    "Or": lambda job, a, b: select(job, a, np.True_, b),
-}
-
-
-@emu.elementwise(reference=np.where, kinds="bifc", indices=["mask"], example=_select_example, onnx=_SELECTS)
+@emu.elementwise(reference=np.where, kinds="bifc", indices=["mask"], example=_select_example, onnx="Where")
 def select(mask: Any, a: Any, b: Any) -> Any:
     """a where the mask is not zero, and b elsewhere."""
     return a if mask != 0 else b

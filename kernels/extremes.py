@@ -1,6 +1,5 @@
 """argmax and argmin. Cores that share an axis each find their part's extreme, and a second phase chooses among them."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -10,15 +9,18 @@ from numpy.typing import NDArray
 import emu
 from emu.library import as_axis, part_length, reduced_shape, working_dtype
 from emu.math import get
+from kernels.movement import around_axis
 
 
 @emu.kernel
 def _find(core: emu.Core, blocks: Any, length: int, largest: bool, last: bool) -> None:
-    """`places` is absent in the first phase, where a value's place is its own."""
-    for step, x, places, found, best in core.blocks(blocks):
+    """`indices` says where each value came from. It is absent in the first phase, where a value lies where it did."""
+    for step, x, indices, found, best in core.blocks(blocks):
         first = step.start[1] * length + step.start[2]
+        if not x.shape[1]:
+            continue
         for slab in range(len(x)):
-            for lane in range(x.shape[2] * (x.shape[1] > 0)):
+            for lane in range(x.shape[2]):
                 line, at = x[slab, :, lane], 0 if step.first else -1
                 held = get(line, 0) if step.first else best[slab, lane]
                 for i in range(line.size):
@@ -28,7 +30,7 @@ def _find(core: emu.Core, blocks: Any, length: int, largest: bool, last: bool) -
                         held, at = value, i
                 if at >= 0:
                     best[slab, lane] = held
-                    found[slab, lane] = np.int64(get(places[slab, at], lane)) if places.size else first + at
+                    found[slab, lane] = np.int64(get(indices[slab, at], lane)) if indices.size else first + at
 
 
 def _output(x: NDArray[Any], axis: Any, keepdims: bool) -> Any:
@@ -39,20 +41,22 @@ def _output(x: NDArray[Any], axis: Any, keepdims: bool) -> Any:
 
 
 def _run(job: emu.Job, x: NDArray[Any], axis: Any, largest: bool, last: bool) -> NDArray[Any]:
-    out, dtype, axis = job.output(), working_dtype(x.dtype), None if axis is None else as_axis(axis, x.ndim)
-    outer, length, inner = (
-        (1, x.size, 1) if axis is None else (math.prod(x.shape[:axis]), x.shape[axis], math.prod(x.shape[axis + 1 :]))
-    )
-    values, places = x.reshape(outer, length, inner), None
-    each = part_length(job, (outer, length, inner), x.itemsize)
-    for parts in dict.fromkeys((-(-length // each), 1)):
-        shape, each = (outer, parts, inner), each if parts > 1 else values.shape[1]
-        found = job.scratch(shape, np.int64, "places") if parts > 1 else out.reshape(shape)
-        best = job.scratch(shape, dtype, "extremes") if parts > 1 else dtype
-        spec = f"o {each}*p+r i, o r i -> (o p) i, (o p) i"
-        blocks = job.blocks(spec, values, places, found, best, sizes={"p": 1}, extents={"r": each})
-        job.phase(_find, blocks, each, largest, bool(last), name="find" if places is None else "choose")
-        values, places = best, found  # type: ignore[assignment]
+    out, dtype = job.output(), working_dtype(x.dtype)
+    outer, length, inner = (1, x.size, 1) if axis is None else around_axis(x.shape, as_axis(axis, x.ndim))
+
+    def phase(name: str, values: NDArray[Any], indices: Any, found: NDArray[Any], best: Any, part: int) -> None:
+        spec = f"o {part}*p+r i, o r i -> (o p) i, (o p) i"
+        blocks = job.blocks(spec, values, indices, found, best, sizes={"p": 1}, extents={"r": part})
+        job.phase(_find, blocks, part, largest, bool(last), name=name)
+
+    values, part = x.reshape(outer, length, inner), part_length(job, (outer, length, inner), x.itemsize)
+    if (parts := -(-length // part)) == 1:
+        phase("find", values, None, out.reshape(outer, 1, inner), dtype, length)
+    else:
+        indices = job.scratch((outer, parts, inner), np.int64, "indices")
+        extremes = job.scratch(indices.shape, dtype, "extremes")
+        phase("find", values, None, indices, extremes, part)
+        phase("choose", extremes, indices, out.reshape(outer, 1, inner), dtype, parts)
     return out
 
 
@@ -76,11 +80,11 @@ def _declared(find: Callable[..., Any], onnx: str) -> Any:
 
 @_declared(np.argmax, "ArgMax")
 def argmax(job: emu.Job, x: NDArray[Any], axis: Any = None, keepdims: bool = False, last: bool = False) -> NDArray[Any]:
-    """The place of the largest, or of a NaN. Of equals it is the first, or the `last`."""
+    """The index of the largest, or of a NaN. Of equals it is the first, or the `last`."""
     return _run(job, x, axis, True, last)
 
 
 @_declared(np.argmin, "ArgMin")
 def argmin(job: emu.Job, x: NDArray[Any], axis: Any = None, keepdims: bool = False, last: bool = False) -> NDArray[Any]:
-    """The place of the smallest, or of a NaN. Of equals it is the first, or the `last`."""
+    """The index of the smallest, or of a NaN. Of equals it is the first, or the `last`."""
     return _run(job, x, axis, False, last)

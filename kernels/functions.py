@@ -117,6 +117,18 @@ def ceil(x: Any) -> Any:
     return np.ceil(x)
 
 
+@emu.elementwise(reference=np.rint, kinds="if", integers=same, onnx="Round")
+def round(x: Any) -> Any:
+    """The nearest whole number. Of two that are as near, it is the even one."""
+    return np.rint(x)
+
+
+@emu.elementwise(reference=np.sign, kinds="if", onnx="Sign")
+def sign(x: Any) -> Any:
+    """1 above 0, -1 below it, and otherwise x."""
+    return type(x)(1) if x > 0 else type(x)(-1) if x < 0 else x
+
+
 def _clip_node(job: emu.Job, x: Any, min: Any = None, max: Any = None) -> Any:
     """The bounds were attributes before opset 11, with defaults that fp16 cannot hold."""
     with np.errstate(over="ignore"):

@@ -54,17 +54,23 @@ def per_axis(value: Any, rank: int, name: str, least: int) -> list[int]:
     return values * (rank // len(values))
 
 
+def pads_of(padding: Any, rank: int) -> list[tuple[int, int]]:
+    """Before and after each axis, from one number, one for each axis, or as in ONNX all before and then all after."""
+    if len(_members(padding)) == 2 * rank:
+        pads = per_axis(padding, 2 * rank, "padding", 0)
+        return list(zip(pads[:rank], pads[rank:], strict=True))
+    return [(each, each) for each in per_axis(padding, rank, "padding", 0)]
+
+
 def windows_of(
     extents: Sequence[int], window: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: bool = False
 ) -> list[Window]:
-    """`padding` is one number, one for each axis, or as in ONNX those before each axis and then those after."""
     rank, found = len(extents), []
-    pads = per_axis(padding, 2 * rank if len(_members(padding)) == 2 * rank else rank, "padding", 0) * 2
     settings = (
         per_axis(value, rank, name, 1)
         for name, value in (("window", window), ("stride", stride), ("dilation", dilation))
     )
-    for extent, taps, step, gap, before, after in zip(extents, *settings, pads, pads[rank:], strict=False):
+    for extent, taps, step, gap, (before, after) in zip(extents, *settings, pads_of(padding, rank), strict=True):
         spare = extent + before + after - (taps - 1) * gap - 1
         outputs = spare // step + 1
         if ceil_mode and spare % step and outputs * step < extent + before:  # one more starts inside, and overhangs

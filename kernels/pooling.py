@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from bisect import bisect_left
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 
 import emu
 from emu.library import in_high_precision, summing, widened, working_dtype
+from emu.library.primitives import carry_sums, levels_for
 from emu.math import divide, get, maximum, put
 from kernels.arithmetic import expected_quotient
 from kernels.geometry import NO_WINDOW, Window, onnx_padding, outputs_inside, taps_of, windows_of
@@ -20,49 +22,84 @@ _WHOLE_BYTES = 32 * 1024
 """A window, or a window of whole rows, that is no larger than this is never cut."""
 
 
+_MOST_TAPS = 2**20
+"""Of a window that is far larger than its input. Each tap takes a pass over the outputs."""
+
+
 @emu.kernel
-def _covered(window: Window, output: int, with_padding: bool) -> int:
-    """How many of a window's taps count for its mean."""
-    index = output * window.stride - window.before
-    first, stop = (-window.before, window.extent + window.after) if with_padding else (0, window.extent)
-    return max(
-        min((stop - 1 - index) // window.dilation + 1, window.taps) - max(-((index - first) // window.dilation), 0), 0
-    )
+def _taps_inside(window: Window, output: int) -> int:
+    corner = output * window.stride - window.before
+    first, stop = -(corner // window.dilation), (window.extent - 1 - corner) // window.dilation + 1
+    return max(min(stop, window.taps) - max(first, 0), 0)
+
+
+def _counted(geometry: list[Window], count_padding: bool) -> list[Window]:
+    """The windows as a mean counts them: the padding may be part of the input."""
+    if not count_padding:
+        return geometry
+    return [each._replace(extent=each.extent + each.before + each.after, before=0, after=0) for each in geometry]
+
+
+def _trimmed(geometry: list[Window]) -> list[Window]:
+    trimmed = [each.trimmed() for each in geometry]
+    taps, plane = math.prod(each.taps for each in trimmed), math.prod(each.extent for each in trimmed)
+    if taps > max(_MOST_TAPS, 8 * plane):
+        raise emu.EmuError(f"The window has {taps:,} taps, for an input of {plane:,}. Use a smaller one, and pad less.")
+    return trimmed
 
 
 @functools.cache
 def _kernel(is_mean: bool) -> Any:
     @emu.kernel
     def pool(
-        core: emu.Core, blocks: Any, geometry: tuple[Window, ...], initial: Any, one: Any, with_padding: bool
+        core: emu.Core, blocks: Any, geometry: tuple[Window, ...], counted: tuple[Window, ...], initial: Any, one: Any
     ) -> None:
-        deep, down, along = geometry
-        for step, _, x, out, totals in core.blocks(blocks):
-            start, size = step.start, step.size
+        """Each tap is applied to all of a block's outputs. `counted` has the windows whose taps a mean counts."""
+        depthwards, vertical, horizontal = geometry
+        taps_done = 0
+        for step, _, x, out, levels in core.blocks(blocks):
+            start, size, totals = step.start, step.size, levels[0].reshape(out.shape)
             if step.first:
-                core.fill(totals, initial)
-            for tap in range(size[3] * size[4] * size[5]):
-                z0, z1, dz = outputs_inside(deep, start[0], size[0], start[3], tap // (size[4] * size[5]))
-                y0, y1, dy = outputs_inside(down, start[1], size[1], start[4], tap // size[5] % size[4])
-                x0, x1, dx = outputs_inside(along, start[2], size[2], start[5], tap % size[5])
-                for plane in range(len(x)):
-                    for z in range(z0, z1):
-                        for y in range(y0, y1):
-                            row, sums = x[plane, z * deep.stride + dz, y * down.stride + dy], totals[plane, z, y, x0:x1]
-                            for i in range(sums.size):
-                                value = get(row, np.uint64((x0 + i) * along.stride + dx))
-                                sums[i] = sums[i] + value if is_mean else _larger(sums[i], value)
-            if step.last and not is_mean:
-                core.copy(out, totals)
-            for z in range(size[0] * (step.last and is_mean)):
-                for y in range(size[1]):
-                    rows = _covered(deep, start[0] + z, with_padding) * _covered(down, start[1] + y, with_padding)
-                    for i in range(size[2]):
-                        count = type(one)(rows * _covered(along, start[2] + i, with_padding))
+                core.fill(levels, initial)
+                taps_done = 0
+            for q in range(size[3]):
+                z0, z1, dz = outputs_inside(depthwards, start[0], size[0], start[3], q)
+                for r in range(size[4]):
+                    y0, y1, dy = outputs_inside(vertical, start[1], size[1], start[4], r)
+                    for s in range(size[5]):
+                        x0, x1, dx = outputs_inside(horizontal, start[2], size[2], start[5], s)
                         for plane in range(len(x)):
-                            put(out[plane, z, y], i, divide(totals[plane, z, y, i], count))
+                            for z in range(z0, z1):
+                                for y in range(y0, y1):
+                                    row = x[plane, z * depthwards.stride + dz, y * vertical.stride + dy]
+                                    sums = totals[plane, z, y, x0:x1]
+                                    for i in range(sums.size):
+                                        value = get(row, np.uint64((x0 + i) * horizontal.stride + dx))
+                                        sums[i] = sums[i] + value if is_mean else _larger(sums[i], value)
+                        taps_done += 1
+                        if is_mean:
+                            carry_sums(levels, taps_done, initial)
+            if step.last and is_mean:
+                carry_sums(levels, 0, initial)
+                _divide(out, levels[-1].reshape(out.shape), counted, start, one)
+            elif step.last:
+                core.copy(out, totals)
 
     return pool
+
+
+@emu.kernel
+def _divide(
+    out: NDArray[Any], totals: NDArray[Any], counted: tuple[Window, ...], start: NDArray[Any], one: Any
+) -> None:
+    kind = type(one)
+    for z in range(out.shape[1]):
+        for y in range(out.shape[2]):
+            rows = kind(_taps_inside(counted[0], start[0] + z)) * kind(_taps_inside(counted[1], start[1] + y))
+            for i in range(out.shape[3]):
+                count = rows * kind(_taps_inside(counted[2], start[2] + i))
+                for plane in range(len(out)):
+                    put(out[plane, z, y], i, divide(totals[plane, z, y, i], count))
 
 
 @emu.kernel
@@ -87,30 +124,29 @@ def _output(x: NDArray[Any], count_padding: bool = False, **settings: Any) -> An
 def _pool(job: emu.Job, x: NDArray[Any], geometry: list[Window], is_mean: bool, with_padding: bool) -> NDArray[Any]:
     out, planes = job.output(), math.prod(x.shape[: -len(geometry)])
     geometry = [*[NO_WINDOW] * (3 - len(geometry)), *geometry]
+    counted, geometry = _counted(geometry, with_padding), _trimmed(geometry)
     dtype = working_dtype(np.dtype(mean_dtype(x.dtype)) if is_mean else x.dtype)
     taps = dict(zip("qrs", (each.taps for each in geometry), strict=True))
+    levels = {"level": levels_for(math.prod(taps.values())) if is_mean and dtype.kind in "fc" else 1}
     indices = [each.spec(*names) for each, names in zip(geometry, ("zq", "yr", "xs"), strict=True)]
-    sizes: dict[str, Any] = {}
     most = min(job.requested.tile_bytes or _WHOLE_BYTES, _WHOLE_BYTES) // x.itemsize
     reaches = [each.reach(1, each.taps) for each in geometry]
-    if math.prod(reaches) <= most:
-        sizes |= taps
-    if (
-        math.prod(reaches[:2]) * geometry[2].extent <= most
-    ):  # whole rows join into one DMA, even if the last is not read
+    sizes = levels | taps if math.prod(reaches) <= most else levels
+    if math.prod(reaches[:2]) * geometry[2].extent <= most and geometry[2].before >= 0:
+        # Whole rows join into one DMA, even if their last element is not read.
         indices[2], sizes = "w", sizes | {"w": max(geometry[2].extent, 1), "x": geometry[2].outputs}
     blocks = job.blocks(
-        f"(z y x q r s), b {' '.join(indices)} -> b z y x, b z y x",  # the absent operand sets the axes' order
+        f"(z y x q r s), b {' '.join(indices)} -> b z y x, level (b z y x)",  # the absent operand sets the axes' order
         None,
         x.reshape(planes, *(each.extent for each in geometry)),
         out.reshape(planes, *(each.outputs for each in geometry)),
         dtype,
         sizes=sizes,
-        extents=taps,
+        extents=taps | levels,
     )
     one = np.finfo(dtype).dtype.type(1) if dtype.kind in "fc" else 1
     initial = dtype.type(0 if is_mean else _lowest(dtype))
-    job.phase(_kernel(is_mean), blocks, tuple(geometry), initial, one, bool(with_padding))
+    job.phase(_kernel(is_mean), blocks, tuple(geometry), tuple(counted), initial, one)
     return out
 
 
@@ -119,18 +155,24 @@ def _lowest(dtype: np.dtype[Any]) -> Any:
 
 
 def _expected_max(x: NDArray[Any], **settings: Any) -> Any:
-    return functools.reduce(np.maximum, (read for _, read in taps_of(x, _geometry(x, **settings), _lowest(x.dtype))))
+    reads = taps_of(x, _trimmed(_geometry(x, **settings)), _lowest(x.dtype))
+    return functools.reduce(np.maximum, (read for _, read in reads))
 
 
 def _expected_mean(x: NDArray[Any], count_padding: bool, **settings: Any) -> Any:
     geometry = _geometry(x, **settings)
-    counted = [
-        each._replace(extent=each.extent + each.before + each.after, before=0, after=0) if count_padding else each
-        for each in geometry
-    ]
-    ones = np.ones([each.extent for each in counted], np.int64)
-    reads: list[Any] = [[read for _, read in taps_of(array, own, 0)] for array, own in ((x, geometry), (ones, counted))]
-    return expected_quotient(*map(sum, reads))
+    total = sum(read for _, read in taps_of(x, _trimmed(geometry), 0))
+    counts = []
+    for each in _counted(geometry, count_padding):
+        corners = range(-each.before, each.outputs * each.stride - each.before, each.stride)
+        reads = (range(corner, corner + each.taps * each.dilation, each.dilation) for corner in corners)
+        counts.append(np.array([bisect_left(read, each.extent) - bisect_left(read, 0) for read in reads], x.real.dtype))
+    return expected_quotient(total, functools.reduce(np.multiply.outer, counts))
+
+
+def _mean_tolerance(expected: NDArray[Any], x: NDArray[Any], count_padding: bool, **settings: Any) -> Any:
+    taps = math.prod(min(each.taps, each.extent) for each in _geometry(x, **settings))
+    return summing(expected, taps, np.abs(widened(x)))
 
 
 def _example(shape: tuple[int, ...] = (1, 64, 56, 56)) -> dict[str, Any]:
@@ -173,7 +215,7 @@ def max_pool(
 
 @emu.operator(
     reference=in_high_precision(_expected_mean, _output),
-    tolerance=lambda expected, x, window: summing(expected, math.prod(np.resize(window, 3)), np.abs(widened(x))),
+    tolerance=_mean_tolerance,
     kinds="ifc",
     onnx={"AveragePool": _node},
     **_SHARED,

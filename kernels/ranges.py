@@ -16,8 +16,8 @@ from emu.math import put
 @emu.kernel
 def count_up(core: emu.Core, blocks: Any, start: Any, step: Any, pinned: int, end: Any) -> None:
     """The element at `pinned` is `end` exactly."""
-    for place, out in core.blocks(blocks):
-        first = place.start[0]
+    for block, out in core.blocks(blocks):
+        first = block.start[0]
         for i in range(out.size):
             put(out, i, start + type(step)(first + i) * step)
         if first <= pinned < first + out.size:

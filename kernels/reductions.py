@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 import emu
-from emu.library import as_axes, reduced_shape
-from emu.math import divide, maximum, minimum
+from emu.library import as_axes, dtypes, reduced_shape, rounding, seeded, working_dtype
+from emu.math import divide, maximum, minimum, sqrt
 from kernels.arithmetic import expected_quotient
 from kernels.movement import expand
 
@@ -18,7 +18,7 @@ def _reduce(
     """`axes` is an input in later opsets, and an attribute in earlier ones."""
     axes = () if axes is None else tuple(np.ravel(axes).tolist())
     if not axes and noop_with_empty_axes:
-        return x
+        return operator(job, x, ()) if operator is reduce_l2 else x
     axes = as_axes(axes or None, x.ndim)
     if operator in (reduce_max, reduce_min) and any(x.shape[axis] == 0 for axis in axes):
         return expand(job, _bound(x.dtype, operator is reduce_min), reduced_shape(x.shape, axes, bool(keepdims)))
@@ -43,6 +43,44 @@ def sum_dtype(dtype: np.dtype[Any]) -> Any:
 @emu.reduction(initial=0, reference=np.sum, kinds="bifc", returns=sum_dtype, onnx={"ReduceSum": _reduce})
 def reduce_sum(total: Any, x: Any) -> Any:
     """The sum. Integers add up in int32."""
+    return total + x
+
+
+def _factors_near_one(rng: np.random.Generator, dtype: Any = None, shape: tuple[int, ...] = (512, 512)) -> Any:
+    """So that their product neither overflows nor vanishes."""
+    return np.asarray(1 + seeded(rng, shape) / 1024).astype(dtypes.parse(dtype or "fp32"))
+
+
+def _product_tolerance(expected: Any, x: Any) -> Any:
+    """Each factor may cost half a last place, in whichever order they come."""
+    if not (one_step := rounding(expected, scale=0)):
+        return None
+    return one_step[0] + x.size / max(expected.size, 1) * np.finfo(working_dtype(x.dtype)).eps, one_step[1]
+
+
+@emu.reduction(
+    initial=1,
+    reference=np.prod,
+    kinds="ifc",
+    returns=sum_dtype,
+    tolerance=_product_tolerance,
+    example=_factors_near_one,
+    onnx={"ReduceProd": _reduce},
+)
+def reduce_prod(total: Any, x: Any) -> Any:
+    """The product. Integers multiply in int32."""
+    return total * x
+
+
+@emu.reduction(
+    initial=0,
+    reference=lambda x, **axes: np.sqrt(np.sum(x * x, **axes)),
+    term=lambda x: x * x,
+    finish=lambda total, count: sqrt(total),
+    onnx={"ReduceL2": _reduce},
+)
+def reduce_l2(total: Any, x: Any) -> Any:
+    """The root of the sum of the squares."""
     return total + x
 
 

@@ -109,3 +109,17 @@ def _layer_norm_node(
 def layer_norm(centred: Any, term: Any, total: Any, count: Any, scale: Any, bias: Any, epsilon: float = 1e-5) -> Any:
     """x with mean 0 and variance 1 over the axes from `axis` on, times `scale`, plus `bias`."""
     return centred * (1 / np.sqrt(total / count + epsilon)) * scale + bias
+
+
+def _expected_rms_norm(x: Any, scale: Any, axis: int, epsilon: float) -> Any:
+    rows = np.atleast_1d(x)
+    squares = (rows * rows).mean(tuple(range(axis % rows.ndim, rows.ndim)), keepdims=True) if x.size else 1
+    return (rows / np.sqrt(squares + epsilon) * (1 if scale is None else scale)).reshape(x.shape)
+
+
+@emu.rowwise(
+    term=lambda x: x * x, reference=_expected_rms_norm, others={"scale": 1}, trailing=True, onnx="RMSNormalization"
+)
+def rms_norm(x: Any, term: Any, total: Any, count: Any, scale: Any, epsilon: float = 1e-5) -> Any:
+    """x over the root of its mean square over the axes from `axis` on, times `scale`."""
+    return x * (1 / np.sqrt(total / count + epsilon)) * scale

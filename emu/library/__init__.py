@@ -11,7 +11,7 @@ from emu.operators.examples import seeded
 from emu.operators.families.common import in_high_precision, widened, working_dtype
 from emu.operators.families.elementwise import broadcast_shape, map_elements
 from emu.operators.families.reduction import part_length, reduced_shape
-from emu.operators.families.rowwise import Rows
+from emu.operators.families.rowwise import Rows, row_tolerance
 from emu.operators.families.tolerances import rounding, summing
 from emu.operators.hooks import Case, CaseHooks, Params, Shapes, Suite, new_case
 from emu.operators.sizing import quickest_blocks
@@ -50,6 +50,7 @@ __all__ = [
     "quickest_blocks",
     "reduced_shape",
     "rounding",
+    "row_tolerance",
     "seeded",
     "summing",
     "whole",

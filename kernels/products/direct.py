@@ -37,7 +37,12 @@ def could_win(conv: Convolution) -> bool:
 
 
 def _rows_at_a_time(tap_rows: int) -> int:
-    return max(rows for rows in range(1, _MOST_TRIPS + 1) if tap_rows % rows == 0)
+    """More rows than one loop can hold are shared between two, as evenly as their number divides."""
+    if tap_rows <= _MOST_TRIPS:
+        return tap_rows
+    return min(
+        (rows for rows in range(_MOST_TRIPS, 0, -1) if tap_rows % rows == 0), key=lambda n: max(n, tap_rows // n)
+    )
 
 
 def _channels_as_taps(conv: Convolution) -> Convolution:

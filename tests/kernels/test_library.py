@@ -43,7 +43,8 @@ def maybe(rng, value):
 
 def elementwise(rng, make, op):
     shape = shape_of(rng)
-    return {name: make(partner(rng, shape), "bool" if name == "mask" else None) for name in op.inputs}
+    flags = {name: bool(rng.integers(2)) for name, each in op.parameters.items() if isinstance(each.default, bool)}
+    return {name: make(partner(rng, shape), "bool" if name == "mask" else None) for name in op.inputs} | flags
 
 
 def clip(rng, make, op):
@@ -55,7 +56,11 @@ def cast(rng, make, op):
 
 
 def reduction(rng, make, op):
-    shape = shape_of(rng, empty=op.name in ("reduce_sum", "reduce_mean")) if rng.random() < 0.8 else (3, 5000, 2)
+    shape = (
+        shape_of(rng, empty=op.name in ("reduce_sum", "reduce_mean", "reduce_l2"))
+        if rng.random() < 0.8
+        else (3, 5000, 2)
+    )
     axes = tuple(int(axis) for axis in np.flatnonzero(rng.random(len(shape)) < 0.5))
     return {"x": make(shape), "axis": maybe(rng, axes), "keepdims": bool(rng.integers(2))}
 
@@ -201,9 +206,130 @@ def where(rng, make, op):
     return {"condition": np.round(make(shape_of(rng)))}
 
 
+def reduce_prod(rng, make, op):
+    call = reduction(rng, make, op)
+    return call | {"x": np.asarray(1 + call["x"] / 64).astype(call["x"].dtype)}
+
+
+def by_channel(rng, make, op):
+    groups = int(rng.integers(1, 4))
+    x = make((int(rng.integers(3)), groups * int(rng.integers(1, 4)), *shape_of(rng, 0, 2)))
+    if op.name == "lrn":
+        return {"x": x, "size": int(rng.choice([1, 2, 5, 40])), "alpha": 0.3}
+    vectors = {name: make(x.shape[1:2]) for name in ("scale", "bias")} if rng.random() < 0.7 else {}
+    return {"x": x, **vectors} | ({"groups": groups} if "groups" in op.parameters else {})
+
+
+def tile(rng, make, op):
+    return {"x": make(shape_of(rng, 0, 2)), "repeats": rng.integers(0, 4, rng.integers(1, 4)).tolist()}
+
+
+def pad(rng, make, op):
+    mode = str(rng.choice(["constant", "constant", "edge", "reflect", "wrap"]))
+    shape = shape_of(rng, 0, 3, empty=mode == "constant")
+    pads = [int(rng.integers(-(extent > 2), 4)) for extent in shape * 2]
+    return {"x": make(shape), "pads": pads, "mode": mode, "value": 1}
+
+
+def trilu(rng, make, op):
+    return {"x": make(shape_of(rng, 2)), "k": int(rng.integers(-4, 5)), "upper": bool(rng.integers(2))}
+
+
+def shuffle(rng, make, op):
+    side, (count, depth, height, width) = int(rng.integers(1, 4)), rng.integers(1, 5, 4).tolist()
+    shape = (depth * side**2, height, width) if op.name == "depth_to_space" else (depth, height * side, width * side)
+    return {"x": make((count, *shape)), "blocksize": side, "mode": str(rng.choice(["DCR", "CRD"]))}
+
+
+def cumsum(rng, make, op):
+    shape = shape_of(rng, 1)
+    return {"x": make(shape), "axis": axis_of(rng, shape)} | {
+        n: bool(rng.integers(2)) for n in ("exclusive", "reverse")
+    }
+
+
+def top_k(rng, make, op):
+    shape = shape_of(rng, 1)
+    axis, x = axis_of(rng, shape), np.round(make(shape))  # so that there are ties
+    if x.dtype.kind == "f":
+        x[x == 2] = np.nan
+    return {"x": x, "k": int(rng.integers(shape[axis] + 1)), "axis": axis, "largest": bool(rng.integers(2))}
+
+
+def gather_elements(rng, make, op):
+    shape = shape_of(rng, 1, 3, empty=False)
+    axis = axis_of(rng, shape) % len(shape)
+    own = [int(rng.integers(7)) if at == axis else max(n - int(rng.integers(2)), 1) for at, n in enumerate(shape)]
+    return {"x": make(shape), "indices": rng.integers(-shape[axis], shape[axis], own, np.int32), "axis": axis}
+
+
+def at_coordinates(rng, make, op):
+    shape = shape_of(rng, 1, 4, empty=False)
+    batch = int(rng.integers(len(shape))) if op.name == "gather_nd" else 0
+    extents = np.array(shape[batch : rng.integers(batch, len(shape)) + 1])
+    own = (*shape[:batch], *(min(n, 5) for n in shape_of(rng, 0, 2)))
+    call = {"x": make(shape), "indices": rng.integers(-extents, extents, (*own, len(extents)), np.int32)}
+    if op.name == "gather_nd":
+        return call | {"batch_dims": batch}
+    return call | {"updates": make(own + shape[len(extents) :]), "reduction": str(rng.choice(["none", "add"]))}
+
+
+def resize(rng, make, op):
+    x = make(shape_of(rng, 2, 3, empty=False))
+    call = (
+        {"sizes": rng.integers(0, 30, 2).tolist()} if rng.random() < 0.4 else {"scales": rng.choice([0.6, 1, 2, 2], 2)}
+    )
+    if x.dtype.kind == "f":
+        call |= {"mode": str(rng.choice(["nearest", "linear", "cubic"])), "antialias": bool(rng.integers(2))}
+        if rng.random() < 0.2:
+            call |= {"coordinates": "tf_crop_and_resize", "roi": [-0.2, 0.3, 0.8, 1.4], "fill": 7}
+    return {"x": x} | call
+
+
+def conv_transpose(rng, make, op):
+    groups, (count, each, deep) = int(rng.integers(1, 3)), rng.integers(1, 4, 3).tolist()
+    window, extents = rng.integers(1, 5, 2).tolist(), rng.integers(3, 9, 2).tolist()
+    ranges = {"stride": (1, 4, 2), "dilation": (1, 3, 2), "padding": (0, 2, 4), "output_padding": (0, 3, 2)}
+    call = {"x": make((count, groups * deep, *extents)), "weights": make((groups * deep, 3 * each, *window))}
+    call |= {"bias": make((groups * 3 * each,)), "activation": "relu", "groups": groups}
+    return call | {name: rng.integers(*each).tolist() for name, each in ranges.items()}
+
+
+def attention(rng, make, op):
+    batch, heads = tuple(min(n, 3) for n in shape_of(rng, 0, 2)), maybe(rng, 2)
+    (queries, keys), (depth, width) = (
+        (int(rng.choice([0, 1, 5, 33])), int(rng.choice([0, 2, 17, 70]))),
+        2 * rng.integers(1, 9, 2),
+    )
+    shapes = (*batch, queries, depth), (*partner(rng, batch), keys, depth), (*partner(rng, batch), keys, width)
+    scores = (*batch, *([heads] if heads else []), queries, keys)
+    call = dict(zip("qkv", map(make, shapes), strict=True))
+    if mask_dtype := {2: "bool", 4: "fp32"}.get(call["q"].itemsize):  # each kind of mask is a compilation
+        call["mask"] = make((*partner(rng, scores[:-1]), keys), mask_dtype)
+    return call | {"heads": heads, "causal": bool(rng.integers(2)), "keys": maybe(rng, 5)}
+
+
+def recurrent(rng, make, op):
+    gates, direction = 4 if op.name == "lstm" else 3, str(rng.choice(["forward", "reverse", "bidirectional"]))
+    time, features, count = int(rng.integers(5)), int(rng.integers(1, 9)), 2 if direction == "bidirectional" else 1
+    batch, hidden = int(rng.choice([0, 1, 3, 35])), int(rng.choice([1, 5, 19]))
+    state, rows = (count, batch, hidden), gates * hidden
+    shapes = {"bias": (count, 2 * rows), "initial_h": state, "initial_c": state, "peepholes": (count, 3 * hidden)}
+    call = {name: maybe(rng, make(shape)) for name, shape in shapes.items() if name in op.inputs}
+    call |= {"weights": make((count, rows, features)), "recurrent": make((count, rows, hidden)) / 4}
+    call |= {"linear_before_reset": call["weights"].itemsize != 4} if op.name == "gru" else {}
+    lengths = maybe(rng, rng.integers(0, time + 1, batch, np.int32))
+    return call | {"x": make((time, batch, features)), "lengths": lengths, "direction": direction}
+
+
 MAKERS = {
-    **dict.fromkeys(("reduce_sum", "reduce_mean", "reduce_max", "reduce_min"), reduction),
-    **dict.fromkeys(("softmax", "log_softmax", "layer_norm"), rows),
+    **{maker.__name__: maker for maker in (reduce_prod, tile, pad, trilu, cumsum, top_k, gather_elements, resize)},
+    **{"conv_transpose": conv_transpose, "attention": attention, "lstm": recurrent, "gru": recurrent},
+    **dict.fromkeys(("group_norm", "instance_norm", "lrn"), by_channel),
+    **dict.fromkeys(("depth_to_space", "space_to_depth"), shuffle),
+    **dict.fromkeys(("gather_nd", "scatter_nd"), at_coordinates),
+    **dict.fromkeys(("reduce_sum", "reduce_mean", "reduce_max", "reduce_min", "reduce_l2"), reduction),
+    **dict.fromkeys(("softmax", "log_softmax", "layer_norm", "rms_norm"), rows),
     **{"argmax": extreme, "argmin": extreme, "max_pool": pool, "average_pool": pool, "slice": slicing, "ifft": fft},
     **{maker.__name__: maker for maker in (clip, cast, batch_norm, matmul, conv2d, transpose, concat, expand, gather)},
     **{maker.__name__: maker for maker in (arange, linspace, fft, fir, one_hot, where)},
@@ -221,13 +347,15 @@ DEFAULT = {
     "cplx64": "fft",
 }
 SLOW = {
-    "bool": "equal reduce_max concat",
-    "int8": "less abs conv2d log_softmax transpose",
-    "int16": "subtract relu argmin fir arange one_hot",
-    "int32": "power greater negative ceil average_pool",
+    "bool": "logical_not logical_and logical_or logical_xor tile trilu depth_to_space space_to_depth "
+    "equal reduce_max concat",
+    "int8": "pad gather_elements gather_nd less abs conv2d log_softmax transpose",
+    "int16": "mod sign scatter_nd subtract relu argmin fir arange one_hot",
+    "int32": "reduce_prod conv_transpose power greater negative ceil average_pool",
     "fp16": "maximum less_equal select exp tanh floor cast sigmoid hard_swish argmax layer_norm linspace where",
-    "fp32": "silu greater_equal sin erf leaky_relu batch_norm",
-    "fp64": "minimum cos clip elu hard_sigmoid softplus reduce_min ifft slice",
+    "fp32": "attention lstm gru resize cumsum top_k group_norm instance_norm rms_norm lrn reduce_l2 "
+    "silu greater_equal sin erf leaky_relu batch_norm",
+    "fp64": "is_nan is_inf round prelu minimum cos clip elu hard_sigmoid softplus reduce_min ifft slice",
     "cplx64": "multiply sqrt log reduce_mean",
     "cplx128": "reciprocal expand",
 }

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from emu.chips import Chip
 from emu.core.elements import put
 from emu.errors import EmuError
 from emu.operators.adapters import StandInJob
@@ -17,8 +18,13 @@ from emu.operators.declare import Operator
 from emu.operators.families import common
 from emu.operators.families.common import get_each
 from emu.operators.families.tolerances import rounding
+from emu.operators.inputs import to_chip_dtype
 from emu.runtime.job import Job
 from emu.runtime.kernel import Kernel
+from emu.values import dtypes
+from emu.values.untyped import Untyped
+
+_LEAST_FP16 = float(np.finfo(np.float16).smallest_normal)
 
 
 @functools.cache
@@ -55,6 +61,14 @@ def broadcast_shape(*arrays: NDArray[Any]) -> tuple[int, ...]:
         ) from None
 
 
+def _keeping_small_constants(chip: Chip, array: NDArray[Any], name: str, dtype: Any) -> NDArray[Any]:
+    """A Python number that is too small for fp16, such as an epsilon, stays in fp32. It is still marked `Untyped`."""
+    is_number = isinstance(array, Untyped) and not array.ndim and array.dtype.kind == "f"
+    if is_number and dtype is not None and dtypes.parse(dtype) == np.float16 and 0 < abs(array) < _LEAST_FP16:
+        return to_chip_dtype(chip, array, name, "fp32").view(Untyped)
+    return to_chip_dtype(chip, array, name, dtype)
+
+
 def elementwise(
     function: Callable[..., Any] | None = None,
     /,
@@ -78,7 +92,8 @@ def elementwise(
     inputs, masks = [each.name for each in arguments if each.default is each.empty], declarations.get("indices", ())
 
     def dtype_of(arrays: Sequence[NDArray[Any]]) -> np.dtype[Any]:
-        return np.result_type(*(array for name, array in zip(inputs, arrays, strict=True) if name not in masks))
+        values = (array for name, array in zip(inputs, arrays, strict=True) if name not in masks)
+        return np.result_type(*(np.float16 if isinstance(array, Untyped) else array for array in values))
 
     def rule(*arrays: NDArray[Any]) -> tuple[tuple[int, ...], Any]:
         dtype = dtype_of(arrays)
@@ -97,7 +112,11 @@ def elementwise(
         found = [plain(*elements, **parameters) for elements in np.broadcast(*arrays)]
         return np.reshape(found, broadcast_shape(*arrays))
 
-    defaults: dict[str, Any] = {"tolerance": rounding, "example": lambda shape=(1 << 18,): dict.fromkeys(inputs, shape)}
+    defaults: dict[str, Any] = {
+        "tolerance": rounding,
+        "example": lambda shape=(1 << 18,): dict.fromkeys(inputs, shape),
+        "prepare": _keeping_small_constants,
+    }
     return Operator(
         common.disguised(run, function, arguments),
         inputs,

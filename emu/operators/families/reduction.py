@@ -18,6 +18,7 @@ from emu.errors import EmuError
 from emu.operators.calling import call_naming
 from emu.operators.declare import Operator
 from emu.operators.families import common
+from emu.operators.families.accumulating import RUN, carry_kernel, chain_kernel, levels_for, tree_kernel
 from emu.operators.families.tolerances import summing
 from emu.runtime.job import Job
 from emu.runtime.kernel import Kernel
@@ -46,30 +47,49 @@ def reduced_shape(shape: tuple[int, ...], axes: tuple[int, ...], keepdims: bool)
 
 
 @functools.cache
-def _kernel(combine: Kernel, term: Kernel, finish: Kernel, along_rows: bool) -> Kernel:
+def _along_rows(combine: Kernel, fold: Kernel, finish: Kernel) -> Kernel:
+    carry = carry_kernel(combine)
+
     def along(core: Any, blocks: Any, initial: Any, count: Any) -> None:
-        for step, x, out, totals in core.blocks(blocks):
+        steps = 0
+        for step, x, out, totals, partial in core.blocks(blocks):
+            steps = 1 if step.first else steps + 1
+            if step.first:
+                core.fill(totals, initial)
             for row in range(len(x)):
-                line, total = flat(x[row]), initial
-                for i in range(line.size):
-                    total = type(initial)(combine(total, term(get(line, i))))
-                totals[row, 0] = total if step.first else combine(totals[row, 0], total)
-                if step.last:
-                    put(out[row], 0, finish(totals[row, 0], count))
+                totals[0, row] = combine(totals[0, row], fold(initial, flat(x[row]), partial, ()))
+            carry(totals, 0 if step.last else steps, initial)
+            if step.last:
+                for row in range(len(x)):
+                    put(out[row], 0, finish(totals[-1, row], count))
+
+    return Kernel(along)
+
+
+@functools.cache
+def _across_rows(combine: Kernel, term: Kernel, finish: Kernel) -> Kernel:
+    carry = carry_kernel(combine)
 
     def across(core: Any, blocks: Any, initial: Any, count: Any) -> None:
-        for step, x, out, totals in core.blocks(blocks):
-            for slab in range(len(x)):
-                sums = totals[slab]
-                for i in range(sums.size * step.first):
-                    sums[i] = initial
-                for row in range(x.shape[1]):
-                    for i in range(sums.size):
-                        sums[i] = combine(sums[i], term(get(x[slab, row], i)))
-                for i in range(sums.size * step.last):
-                    put(out[slab], i, finish(sums[i], count))
+        for step, x, out, totals, _ in core.blocks(blocks):
+            (slabs, rows, width), earlier, done = x.shape, step.start[2], 0
+            if step.first:
+                core.fill(totals, initial)
+            while done < rows:
+                stop = min(rows, done + RUN - (earlier + done) % RUN) if len(totals) > 1 else rows
+                for slab in range(slabs):
+                    sums = totals[0, slab * width :]
+                    for row in range(done, stop):
+                        for i in range(width):
+                            sums[i] = combine(sums[i], term(get(x[slab, row], i)))
+                done = stop
+                carry(totals, earlier + done, initial)
+            if step.last:
+                carry(totals, 0, initial)
+                for i in range(out.size):
+                    put(flat(out), i, finish(totals[-1, i], count))
 
-    return Kernel(along if along_rows else across)
+    return Kernel(across)
 
 
 def _same(x: Any) -> Any:
@@ -98,23 +118,40 @@ class _Reduction:
     def run(self, job: Job, x: NDArray[Any], axis: Any, keepdims: bool) -> NDArray[Any]:
         axes, out = as_axes(axis, x.ndim), job.output()
         dtype = common.working_dtype(np.dtype((self.accumulates or self.returns)(x.dtype)))
-        initial = dtype.type(np.clip(self.initial, *_bounds(dtype)) if dtype.kind in "biu" else self.initial)
-        count = (np.finfo(dtype).dtype.type if dtype.kind in "fc" else int)(math.prod(x.shape[each] for each in axes))
-        passes, narrow = list(_passes(job, x.shape, axes, x.itemsize)), common.is_narrow(dtype)
+        passes = list(_passes(job, x.shape, axes, x.itemsize))
+        terms = math.prod(x.shape[each] for each in axes)
         for number, (shape, length) in enumerate(passes, 1):
-            last, results = number == len(passes), (shape[0], _parts(shape[1], length), shape[2])
-            target = out.reshape(results) if last else job.scratch(results, dtype, "partial")
-            kernel = _kernel(
-                common.scalar_kernel(self.combine, narrow, reordered=True),
-                common.scalar_kernel(self.term if number == 1 else _same, narrow),
-                common.scalar_kernel(self.finish if last else _total, narrow),
-                shape[2] == 1,
-            )
-            spec = f"o {length}*p+r i -> (o p) i, (o p) i"
-            blocks = job.blocks(spec, x.reshape(shape), target, dtype, sizes={"p": 1}, extents={"r": length})
-            job.phase(kernel, blocks, initial, count, name="reduce" if number == 1 else "combine")
+            is_first, is_last = number == 1, number == len(passes)
+            results = shape[0], _parts(shape[1], length), shape[2]
+            target = out.reshape(results) if is_last else job.scratch(results, dtype, "partial")
+            functions = self.term if is_first else _same, self.finish if is_last else _total
+            self._phase(job, x.reshape(shape), target, dtype, length, terms, functions, is_first)
             x = target
         return out
+
+    def _phase(
+        self, job: Job, x: NDArray[Any], out: NDArray[Any], dtype: np.dtype[Any], length: int, terms: int,
+        functions: tuple[Callable[..., Any], Callable[..., Any]], is_first: bool,
+    ) -> None:  # fmt: skip
+        """Reduces each part of that length along the middle axis of `x`. The whole reduction has `terms` terms."""
+        is_float, narrow = dtype.kind in "fc", common.is_narrow(dtype)
+        rounds = is_float and not math.isinf(self.initial)
+        combine = common.scalar_kernel(self.combine, narrow, reordered=not rounds)
+        term, finish = (common.scalar_kernel(each, narrow) for each in functions)
+        levels = levels_for(length) if rounds else 1
+        if x.shape[2] == 1:
+            kernel = _along_rows(combine, (tree_kernel if levels > 1 else chain_kernel)(combine, term), finish)
+        else:
+            kernel = _across_rows(combine, term, finish)
+        blocks = job.blocks(
+            f"o {length}*p+r i -> (o p) i, level (o p i), r",
+            *(x, out, dtype, dtype if x.shape[2] == 1 and levels > 1 else None),
+            sizes={"p": 1, "level": levels},
+            extents={"r": length, "level": levels},
+        )
+        initial = dtype.type(self.initial if is_float else np.clip(self.initial, *_bounds(dtype)))
+        count = np.finfo(dtype).dtype.type(terms) if is_float else terms
+        job.phase(kernel, blocks, initial, count, name="reduce" if is_first else "combine")
 
 
 def _bounds(dtype: np.dtype[Any]) -> tuple[int, int]:
@@ -129,15 +166,16 @@ def _passes(job: Job, shape: tuple[int, ...], axes: tuple[int, ...], itemsize: i
     """Each as an (outer, reduced, inner) shape, with the length of the middle's parts. The longest goes first."""
     dimensions = ((axis in axes, extent) for axis, extent in enumerate(shape) if extent != 1)
     runs = [(key, math.prod(n for _, n in run)) for key, run in itertools.groupby(dimensions, lambda each: each[0])]
-    extents, reduced = [extent for _, extent in runs], [place for place, (key, _) in enumerate(runs) if key]
+    extents = [extent for _, extent in runs]
+    reduced = [axis for axis, (is_reduced, _) in enumerate(runs) if is_reduced]
     if not reduced:
         yield (1, 1, math.prod(shape)), 1
-    for place in sorted(reduced, key=lambda place: -extents[place]):
-        folded = math.prod(extents[:place]), extents[place], math.prod(extents[place + 1 :])
+    for axis in sorted(reduced, key=lambda axis: -extents[axis]):
+        folded = math.prod(extents[:axis]), extents[axis], math.prod(extents[axis + 1 :])
         yield folded, (length := part_length(job, folded, itemsize))
         if (parts := _parts(folded[1], length)) > 1:
             yield (folded[0], parts, folded[2]), parts
-        extents[place] = 1
+        extents[axis] = 1
 
 
 def reduction(

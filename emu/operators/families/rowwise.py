@@ -10,7 +10,7 @@ import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba.extending import overload
@@ -22,21 +22,41 @@ from emu.errors import EmuError
 from emu.math import maximum
 from emu.operators.declare import Operator
 from emu.operators.families import common
-from emu.operators.families.common import get_each
+from emu.operators.families.accumulating import add_line, carry_sums, chain_kernel, levels_for, plus, tree_kernel
+from emu.operators.families.common import get_each, row_of_each
 from emu.operators.families.tolerances import rounding
 from emu.runtime.job import Job
 from emu.runtime.kernel import Kernel
 from emu.values.units import as_axis
 
-_CENTRE, _TOTAL, _FINISH, _ALL = range(4)
+_CENTRING, _SUMMING, _FINISHING = range(3)
+"""The passes over a row."""
+_NUMPY_ERRORS = {"error_model": "numpy"}
 
 
-def _add(a: Any, b: Any) -> Any:
-    return a + b
+class _Row(NamedTuple):
+    is_whole: bool
+    """Whether a block holds whole rows, so that one step makes all the passes."""
+    length: int
+    count: Any
+    """The length, in the working dtype."""
+    first_pivot: Any
 
 
+@Kernel
 def _greater(a: Any, b: Any) -> Any:
     return maximum(a, b)
+
+
+@Kernel
+def _as_pivot(element: Any, pivot: Any) -> Any:
+    return type(pivot)(element)
+
+
+@Kernel
+def _centred(element: Any, pivot: Any, offset: Any) -> Any:
+    """The centre is `pivot + offset`. Taken off one after the other, they lose no digit of a row far from zero."""
+    return type(offset)(type(pivot)(element) - pivot) - offset
 
 
 def _line(block: Any, slab: int, lane: int) -> Any:
@@ -52,51 +72,83 @@ overload(_line, strict=False, jit_options=INTERNAL)(
 
 
 @functools.cache
+def _centring(centre: str | None) -> Callable[..., Any]:
+    """Makes the helper for the first pass over a piece of a row. It gives the pivot, and a sum of distances from it."""
+    largest_of, distances_of = chain_kernel(_greater, _as_pivot), tree_kernel(plus, _centred)
+
+    def by_largest(line: NDArray[Any], pivot: Any, zero: Any, begins: bool, partial: NDArray[Any]) -> Any:
+        return largest_of(pivot, line, partial, (pivot,)), zero
+
+    def by_mean(line: NDArray[Any], pivot: Any, zero: Any, begins: bool, partial: NDArray[Any]) -> Any:
+        """The pivot is the first piece's mean, as near as the dtype has it."""
+        if begins:
+            pivot = type(pivot)(distances_of(zero, line, partial, (pivot, zero)) / type(zero)(line.size))
+        return pivot, distances_of(zero, line, partial, (pivot, zero))
+
+    def by_zero(line: NDArray[Any], pivot: Any, zero: Any, begins: bool, partial: NDArray[Any]) -> Any:
+        return pivot, zero
+
+    return Kernel({"max": by_largest, "mean": by_mean, None: by_zero}[centre], _NUMPY_ERRORS)
+
+
+@functools.cache
 def _kernel(centre: str | None, term: Kernel, finish: Kernel, but_one: bool) -> Kernel:
-    add = common.scalar_kernel(_add, False, reordered=True)
-    fold, is_mean, is_centred = (
-        common.scalar_kernel(_greater, False) if centre == "max" else add,
-        centre == "mean",
-        bool(centre),
-    )
+    find_centre, first_pass, is_mean = _centring(centre), _CENTRING if centre else _SUMMING, centre == "mean"
+    keeps_terms = centre == "max"  # those are exponentials, and cost more than a store
+    add_terms = tree_kernel(plus, Kernel(lambda element, pivot, offset: term(_centred(element, pivot, offset))))
 
-    def each_row(core: Any, blocks: Any, is_whole: bool, initial: Any, count: Any, parameters: Any) -> None:
-        kind = type(count)
+    def each_row(core: Any, blocks: Any, row: _Row, parameters: tuple[Any, ...]) -> None:
+        kind, steps = type(row.count), 0
+        zero = kind(0)
         for found in core.blocks(blocks):
-            step, x, others = found[0], found[1], found[2:-5]
-            out, totals, centres, peaks, terms = found[-5:]
-            now, begins = _ALL if is_whole else step.start[-1] + 1 - is_centred, step.start[1] == 0
-            for slab in range(totals.shape[0]):
-                for lane in range(totals.shape[1]):
-                    row, results, middle = _line(x, slab, lane), _line(out, slab, lane), initial
-                    if now == _CENTRE or (now == _ALL and is_centred):
-                        for i in range(row.size):
-                            middle = fold(middle, kind(get(row, i)))
-                        middle = middle / count if is_mean else middle
-                        centres[slab, lane] = middle if begins else fold(centres[slab, lane], middle)
-                    if now == _CENTRE:
+            step, x, others = found[0], found[1], found[2:-8]
+            out, totals, pivots, distances, sums, ties, terms, partial = found[-8:]
+            this_pass, begins = first_pass + step.start[5], step.start[2] == step.start[3] == 0
+            lanes = step.size[4]
+            if step.first:
+                core.fill(pivots, row.first_pivot)
+                core.fill(distances, zero)
+                core.fill(sums, zero)
+            for at in range(pivots.size):
+                slab = at // lanes if x.ndim == 3 else at
+                line, results = _line(x, slab, at - slab * lanes), _line(out, slab, at - slab * lanes)
+                if this_pass == _CENTRING:
+                    pivots[at], distance = find_centre(line, pivots[at], zero, begins, partial)
+                    distances[0, at] += distance
+                    if not row.is_whole:
                         continue
-                    middle, total = centres[slab, lane] if is_centred else initial, kind(0)
-                    ties = kind(0)
-                    for i in range(row.size):
-                        centred = kind(get(row, i)) - middle
-                        terms[i] = term(centred)
-                        if but_one and centred == 0:
-                            ties = add(ties, kind(1))
-                        else:
-                            total = add(total, terms[i])
-                    if now != _FINISH:
-                        totals[slab, lane] = total if begins else totals[slab, lane] + total
-                    total = totals[slab, lane]
+                pivot, offset = pivots[at], distances[-1, at] / row.count if is_mean else zero
+                equals = 0
+                if keeps_terms:
+                    for i in range(line.size):
+                        centred = _centred(get(line, i), pivot, offset)
+                        is_left_out = but_one and centred == 0
+                        terms[i] = zero if is_left_out else kind(term(centred))
+                        equals += is_left_out
+                if this_pass != _FINISHING:
+                    if keeps_terms:
+                        sums[0, at] += add_line(zero, terms[: line.size], partial, ())
+                    else:
+                        sums[0, at] += add_terms(zero, line, partial, (pivot, offset))
                     if but_one:
-                        if now != _FINISH:
-                            peaks[slab, lane] = ties if begins else peaks[slab, lane] + ties
-                        total += kind((peaks[slab, lane] - kind(1)) * term(kind(0)))
-                    for i in range(results.size):
-                        numbers = kind(get(row, i)) - middle, terms[i], total, count
-                        put(results, i, finish(*(numbers + get_each(others, i) + parameters)))
+                        ties[at] = equals if begins else ties[at] + equals
+                    if not row.is_whole:
+                        continue
+                total, rows = sums[-1, at], row_of_each(others, (0, slab))
+                if but_one:
+                    total += kind(ties[at] - 1) * kind(term(zero))
+                if totals.size:
+                    put(totals, at, total.real)
+                for i in range(results.size):
+                    centred = _centred(get(line, i), pivot, offset)
+                    own = terms[i] if keeps_terms and not but_one else kind(term(centred))
+                    put(results, i, finish(centred, own, total, row.count, *(get_each(rows, i) + parameters)))
+            if not row.is_whole and this_pass != _FINISHING:
+                ends = (step.start[2] + step.size[2]) * (step.start[3] + step.size[3]) == row.length
+                steps = 1 if begins else steps + 1
+                carry_sums(distances if this_pass == _CENTRING else sums, 0 if ends else steps, zero)
 
-    return Kernel(each_row, {"error_model": "numpy"})
+    return Kernel(each_row, _NUMPY_ERRORS)
 
 
 @dataclass(frozen=True)
@@ -117,26 +169,54 @@ class Rows:
         totals: NDArray[Any] | None = None,
         **parameters: Any,
     ) -> None:
-        """`x` and `out` are (outer, row, inner), `others` are rows, and `totals` is (outer, inner), if wanted."""
-        dtype, (_, length, inner) = common.working_dtype(out.dtype), x.shape
+        """`x` and `out` are (outer, row, inner), `others` are rows, and `totals` is (outer, inner), if wanted.
+
+        Or, where `others` differ by channel: `x` and `out` are (batch, group, channel, row, inner), a group's channels
+        make up one row, and `others` broadcast to (group, channel, row).
+        """
+        if x.ndim == 3:
+            x, out, others = x[None, :, None], out[None, :, None], [each[None, None] for each in others]
+        dtype, (_, _, channels, extent, inner) = common.working_dtype(out.dtype), x.shape
+        length = channels * extent
         row_bytes = length * max(x.itemsize, out.itemsize)
-        needed = row_bytes * (4 * min(inner, 16) + 2 * len(others)) + length * dtype.itemsize + 1024
+        needed = row_bytes * (4 * min(inner, 16) + 2 * len(others)) + 2 * length * dtype.itemsize + 2048
         is_whole = needed <= job.l2_free_bytes and row_bytes <= (job.requested.tile_bytes or row_bytes)
-        passes = 1 if is_whole else 2 + bool(self.centre)
-        row = "o (n i)" if inner == 1 else "o n i"
-        late = row.replace("n", f"n+{length}*p-{length * (passes - 1)}")  # only the last pass lies inside the output
+        passes, levels = (1, 1) if is_whole else (3 if self.centre else 2, levels_for(length))
+        # fp32 cannot tell large integers apart, so they are centred before they are converted.
+        pivots = np.dtype(np.int64) if x.dtype.kind == "i" and x.itemsize >= 4 else dtype
+
+        source = "(b o) (c n i)" if inner == 1 else "(b o) (c n) i"
+        target = source.replace("n", f"n+{extent}*p-{extent * (passes - 1)}")  # only the last pass lies inside it
+        inputs = [source, *("() 0 (c n)" if len(each) == 1 else "() o (c n)" for each in others)]
+        kept = [  # in the order in which the kernel takes them
+            (target, out),
+            ("(b o i)", None if totals is None else totals[None]),
+            ("(o i)", pivots),
+            ("level (o i)", dtype),
+            ("level (o i)", dtype),
+            ("(o i)", np.dtype(np.int32)),
+            ("(c n)", dtype) if self.centre == "max" else ("()", dtype),
+            ("(c n)", dtype),
+        ]
+        whole_row = {"c": max(channels, 1), "n": max(extent, 1)} if is_whole else {}
         blocks = job.blocks(
-            f"{', '.join([row, *['n'] * len(others)])} -> {late}, o i, o i, o i, n",
-            *(x, *others, out, dtype if totals is None else totals, dtype, dtype if self.but_one else None, dtype),
-            sizes={"p": 1, "n": max(length, 1) if is_whole else None},
-            extents={"p": passes},
-            inner="p n",
+            f"{', '.join(inputs)} -> {', '.join(entry for entry, _ in kept)}",
+            *(x, *others, *(operand for _, operand in kept)),
+            sizes={"b": 1, "p": 1, "level": levels} | whole_row,
+            extents={"p": passes, "level": levels},
+            inner="p c n",
         )
-        narrow = common.is_narrow(dtype)
-        term, finish = (common.scalar_kernel(each, narrow) for each in (self.term, self.finish))
+        term, finish = (common.scalar_kernel(each, common.is_narrow(dtype)) for each in (self.term, self.finish))
+        lowest = np.iinfo(np.int32).min if pivots.kind == "i" else -math.inf
+        row = _Row(is_whole, length, dtype.type(length), pivots.type(lowest if self.centre == "max" else 0))
         kernel = _kernel(self.centre, term, finish, self.but_one)
-        initial, numbers = dtype.type(-math.inf if self.centre == "max" else 0), common.scalars(parameters, dtype)
-        job.phase(kernel, blocks, is_whole, initial, dtype.type(length), numbers, name=self.finish.__name__)
+        job.phase(kernel, blocks, row, common.scalars(parameters, dtype), name=self.finish.__name__)
+
+
+def row_tolerance(result: NDArray[Any], length: int, is_centred_on_mean: bool) -> Any:
+    """Of a result whose rows have that length. Around a mean, errors are of the row's spread, which is scaled to 1."""
+    largest = float(np.max(np.abs(result), initial=0, where=np.isfinite(result)))
+    return rounding(result, scale=(max(largest, 1) if is_centred_on_mean else largest) * (2 + math.sqrt(length) / 16))
 
 
 def rowwise(
@@ -188,13 +268,7 @@ def rowwise(
             return out
 
         def tolerance(result: NDArray[Any], x: NDArray[Any], *_: Any, axis: Any) -> Any:
-            """A mean's error grows with its distance from zero, measured in the row's spread."""
-            axes, scale = row_axes(x, axis), float(np.max(np.abs(result), initial=0, where=np.isfinite(result)))
-            if centre == "mean" and x.size and x.ndim:
-                along, wide = tuple(range(axes.start, axes.stop)), common.widened(x)
-                far = np.abs(wide.mean(along)) / (wide.std(along) + 1e-3)
-                scale = max(scale, 1) * (1 + float(np.max(far, initial=0, where=np.isfinite(far))))
-            return rounding(result, scale=scale * (2 + math.sqrt(math.prod(x.shape[axes])) / 16))
+            return row_tolerance(result, math.prod(x.shape[row_axes(x, axis)]), centre == "mean")
 
         own = list(inspect.signature(finish).parameters.values())[4 + len(optional) :]
         inputs = [common.parameter("x"), *(common.parameter(name, None) for name in optional)]
