@@ -51,6 +51,7 @@ SPECS = {
     "compiler.packed_bytes": Spec("one access to data that is declared aligned", "bytes", 1, 256, "count", True),
     "compiler.partial_sums": Spec("kept where a factor of the trips is declared", "", 1, 64, "rate", optional=True),
     "compiler.loop_start_cycles": _cycles("starting a pipelined loop, beside filling it", optional=True),
+    "compiler.call_cycles": _cycles("a call of another source's function, and its return", optional=True),
     "compiler.convert_call_cycles": _cycles("a conversion that the run-time library does", optional=True),
     "compiler.schedule_factor": Spec("its schedules' length over the rules'", "", 0, 1e3, "delay", optional=True),
     "compiler.python_as_written": Spec("0 if Python loops get tuned, 1 if left as written", "", 0, 1, "delay", True),

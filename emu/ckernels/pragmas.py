@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING
 from emu.compiler import ir
 from emu.compiler.flow import Flow, Loop
 from emu.compiler.ir import Block, Function, Instruction, integer
-from emu.counter.hints import ALIGNED, MULTIPLE, PREFIX, RESTRICT, TRIP
+from emu.counter.calls import is_no_work, operations_of
+from emu.counter.hints import ALIGNED, CALL, MULTIPLE, NUMBER, POINTER, PREFIX, RESTRICT, TRIP
 
 if TYPE_CHECKING:
     from emu.compiler.program import Program
@@ -25,6 +26,8 @@ _HOLDS, _ENTER, _LEAVE = f"{PREFIX}holds", f"{PREFIX}enter", f"{PREFIX}leave"
 _PARAMETERS = {
     RESTRICT: "ptr readnone captures(none)",
     ALIGNED: "ptr readnone captures(none), i32",
+    POINTER: "ptr readnone captures(none)",
+    NUMBER: "i32",
     MULTIPLE: "i32, i32",
     TRIP: "i32, i32, i32",
     _HOLDS: "i32",
@@ -67,13 +70,17 @@ def with_hints(source: bytes, compile_to_ir: Callable[..., str]) -> str:
     module, restricted, numbers = ir.Module(text), ir.restricted_variables(described), itertools.count()
     for owner, name, alignment in _ALIGNMENT.findall(described):
         module.align(name, int(alignment), owner)
+    defined = {function.name for function in module.functions}
     for function in module.functions:
         _mark_aligned_arrays(function)
+        _mark_parameters(function)
         for instruction in list(function):
             if instruction.callee == _ASSERTION:
                 _mark_assertion(instruction, numbers)
             elif instruction.callee == _PRAGMA:
                 _mark_loop(instruction, next(numbers))
+            elif (instruction.callee or "").isidentifier() and instruction.callee not in defined:
+                _mark_outside_call(instruction)
             elif instruction.opcode == "store" and instruction.args[1].value in restricted.get(function.name, ()):
                 _mark_restrict(instruction)
     for name, parameters in _PARAMETERS.items():
@@ -98,7 +105,7 @@ def _as_constant(pragma: re.Match[bytes]) -> bytes:
 
 
 def _hint(name: str, near: Instruction, *values: object) -> str:
-    kinds = [part.split()[0] for part in _PARAMETERS[name].split(", ")]
+    kinds = [part.split()[0] for part in _PARAMETERS[name].split(", ")] if values else []
     location = near.location or next((each.location for each in near.block.function if each.location), None)
     call = f"call void @{name}({', '.join(f'{kind} {value}' for kind, value in zip(kinds, values, strict=True))})"
     return f"{call}, !dbg {location}" if location else call
@@ -110,6 +117,25 @@ def _mark_aligned_arrays(function: Function) -> None:
     for name, alignment in function.global_arrays().items():
         if alignment >= _WIDE_ACCESS_BYTES:
             first.before.append(_hint(ALIGNED, first, name, alignment))
+
+
+def _mark_parameters(function: Function) -> None:
+    """TI's compiler is taken to inline a source's own functions, but for those that have a loop and are not static."""
+    if " internal " in function.header or not Flow(function).loops:
+        return
+    for store in (each for each in function.entry.instructions if each.opcode == "store"):
+        kind, value = store.args[0]
+        if value in function.parameters and kind in ("ptr", "i32"):
+            store.after.append(_hint(POINTER if kind == "ptr" else NUMBER, store, value))
+
+
+def _mark_outside_call(call: Instruction) -> None:
+    """The maths library's functions stay calls by themselves."""
+    if not (operations_of(call) or is_no_work(call)):
+        symbol, module = f"{CALL}{call.callee}", call.block.function.module
+        if f"@{symbol}(" not in module.rest:
+            module.append(f"declare void @{symbol}() {_EFFECTS}")
+        call.before.append(_hint(symbol, call))
 
 
 def _mark_restrict(store: Instruction) -> None:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Collection
+from typing import NamedTuple
 
 from emu.compiler.flow import Loop
 from emu.compiler.ir import Instruction, constant_address, integer
@@ -48,6 +50,10 @@ def trip_of(loop: Loop) -> str:
     return f"trip {loop.header.label}"
 
 
+def is_trip(unknown: str) -> bool:
+    return unknown.startswith("trip ")
+
+
 def step_in(polynomial: Polynomial, loop: Loop) -> Polynomial:
     """What each trip adds to it, if its other unknowns stay."""
     trip = trip_of(loop)
@@ -65,6 +71,13 @@ def pointer_of(access: Instruction) -> str:
 
 def size_of(access: Instruction) -> int:
     return access.block.function.module.size_of(access.type)
+
+
+class Origins(NamedTuple):
+    pointers: set[str]
+    """All that a pointer was worked out from."""
+    roots: set[str]
+    """Those of them that come from no other."""
 
 
 class Addresses:
@@ -112,15 +125,17 @@ class Addresses:
             return made.args[0].value
         return bound
 
-    def origins(self, pointer: str) -> tuple[set[str], set[str]]:
-        """All the pointers that it was worked out from, and those of them that come from no other."""
+    def origins(self, pointer: str, ends: Collection[str] = ()) -> Origins:
+        """A pointer among `ends` is taken as a root."""
         found, roots, pending = set(), set(), [pointer]
         while pending:
             if (value := pending.pop()) in found:
                 continue
             found.add(value)
             made, fixed = self._defs.get(value), constant_address(value)
-            if made and made.opcode in ("getelementptr", "addrspacecast"):
+            if value in ends:
+                roots.add(value)
+            elif made and made.opcode in ("getelementptr", "addrspacecast"):
                 pending.append(made.args[0].value)
             elif made and made.opcode in ("phi", "select"):
                 pending += [each.value for each in (made.args if made.opcode == "phi" else made.args[1:])]
@@ -128,7 +143,7 @@ class Addresses:
                 pending.append(fixed[0])
             else:
                 roots.add(value)
-        return found, roots
+        return Origins(found, roots)
 
     def is_polynomial(self, instruction: Instruction) -> bool:
         """Whether its result is a sum or a product of its operands."""

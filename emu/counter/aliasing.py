@@ -10,6 +10,20 @@ from emu.counter.addresses import Polynomial, constant, plus, size_of
 from emu.log.loops import Dependence
 
 
+class Target(NamedTuple):
+    """What the compiler knows of the memory that a pointer leads to."""
+
+    roots: set[str]
+    """The pointers that it is worked out from."""
+    restricted: set[str]
+    parameters: list[Instruction]
+    """Those of its function that it may come from. What a caller passes for them is not known there."""
+    is_variable: bool
+    """Whether the roots are all variables, and not pointers to who knows what."""
+    is_unshared: bool
+    """Whether they are all constants or on the function's own stack, where no other pointer is taken to lead."""
+
+
 class Access(NamedTuple):
     index: int  # type: ignore[assignment]
     """Of its operation in the graph."""
@@ -17,13 +31,7 @@ class Access(NamedTuple):
     address: Polynomial
     stride: Polynomial | None
     """None if it varies."""
-    restricted: set[str]
-    roots: set[str]
-    """The pointers that its address is worked out from."""
-    is_variable: bool
-    """Whether those are all variables, and not pointers to who knows what."""
-    is_unshared: bool
-    """Whether they are all constants or on the function's own stack, where no other pointer is taken to lead."""
+    target: Target
 
 
 def dependences(accesses: Sequence[Access]) -> Iterator[Dependence]:
@@ -31,15 +39,20 @@ def dependences(accesses: Sequence[Access]) -> Iterator[Dependence]:
     is_lone_store = len(stores) == 1 and not _stands_for_several(stores[0].instruction)
     for store in stores:
         for load in (each for each in accesses if each.instruction.opcode == "load"):
-            if not (_are_apart(store, load) or _keeps_its_value(load, store, is_lone_store)):
+            if not (_are_apart(store.target, load.target) or _keeps_its_value(load, store, is_lone_store)):
                 yield from _between(store, load)
 
 
-def _are_apart(store: Access, load: Access) -> bool:
+def _are_apart(store: Target, load: Target) -> bool:
     if store.restricted != load.restricted:
         return True
     named = (store.is_variable and load.is_variable) or store.is_unshared or load.is_unshared
     return named and store.roots.isdisjoint(load.roots)
+
+
+def _is_one_pointer(store: Target, load: Target) -> bool:
+    """Whether the compiler can compare the two addresses."""
+    return store.roots == load.roots and store.parameters == load.parameters and len(store.parameters) < 2
 
 
 def _keeps_its_value(load: Access, store: Access, is_lone_store: bool) -> bool:
@@ -47,7 +60,8 @@ def _keeps_its_value(load: Access, store: Access, is_lone_store: bool) -> bool:
 
     C lets a store of bytes change anything. The published loops reload their pitches only beside two such stores.
     """
-    if load.stride != {} or load.instruction.type == store.instruction.type or load.roots == store.roots:
+    is_same_type = load.instruction.type == store.instruction.type
+    if load.stride != {} or is_same_type or _is_one_pointer(store.target, load.target):
         return False
     return size_of(store.instruction) > 1 or is_lone_store
 
@@ -60,11 +74,15 @@ def _stands_for_several(store: Instruction) -> bool:
 def _between(store: Access, load: Access) -> Iterator[Dependence]:
     is_earlier, distance = store.index < load.index, plus(store.address, load.address, -1)
     next_load = 0 if is_earlier else 1
-    if (gap := constant(distance)) is None:
+    is_one_pointer, gap = _is_one_pointer(store.target, load.target), constant(distance)
+    if (store.target.parameters or load.target.parameters) and not is_one_pointer:
+        yield Dependence(store.index, load.index, next_load, "alias")
+        return
+    if gap is None:
         if distance == store.stride == load.stride:
             yield Dependence(store.index, load.index, 1, "memory")
         else:
-            is_one_array = store.roots == load.roots and (store.is_variable or store.restricted)
+            is_one_array = is_one_pointer and (store.target.is_variable or store.target.restricted)
             yield Dependence(store.index, load.index, next_load, "index" if is_one_array else "alias")
         return
 

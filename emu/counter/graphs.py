@@ -11,9 +11,9 @@ from emu.compiler.flow import Loop
 from emu.compiler.ir import Block, Instruction
 from emu.counter import aliasing, calls
 from emu.counter.addresses import Addresses, Polynomial, at_trip, constant, plus, pointer_of, size_of, step_in
-from emu.counter.aliasing import Access
+from emu.counter.aliasing import Access, Target
 from emu.counter.distances import Distances
-from emu.counter.hints import Promises
+from emu.counter.hints import CALL, Promises
 from emu.counter.recurrences import Chains
 from emu.counter.selection import select
 from emu.counter.structure import Structure
@@ -76,7 +76,8 @@ def _needed(known: Analyses) -> set[Instruction]:
 
     def has_effect(each: Instruction) -> bool:
         if each.opcode == "call":
-            return known.is_call(each) or bool(calls.block_move(each)) or not calls.is_no_work(each)
+            is_hidden_call = (each.callee or "").startswith(CALL)
+            return is_hidden_call or known.is_call(each) or bool(calls.block_move(each)) or not calls.is_no_work(each)
         if each.opcode in ("br", "switch"):
             return len(structure.ways_on(each.block)) > 1
         return each.opcode in ("store", "ret") or (each.opcode == "load" and each.is_volatile)
@@ -243,7 +244,7 @@ class _Builder:
         is_square = instruction.opcode == "mul" and [each.change for each in operands] == [LINEAR, LINEAR]
         stays_linear = self._is_exit_test(instruction) or self._addresses.is_polynomial(instruction)
         operations = select(instruction, self._known.work, is_call)
-        has_effect = any(each.kind == "call" and not each.latency for each in operations)
+        has_effect = any(each.kind == "call" and each.latency in (0, "call_and_return") for each in operations)
         if has_effect or not self._loop or (taken.change == LINEAR and (is_square or not stays_linear)):
             taken = taken._replace(change=VARYING)
         return self._add(operations, taken)
@@ -264,20 +265,21 @@ class _Builder:
                 change=VARYING if any(each.opcode == "alloca" for each in access.operands) else pointer.change
             )
         stride = step_in(address, loop) if loop and pointer.change != VARYING else None
-        _, roots = self._addresses.origins(pointer_of(access))
-        module, defs = structure.function.module, structure.function.defs
-        unshared = [module.is_constant(each) or (each in defs and defs[each].opcode == "alloca") for each in roots]
-        is_variable = all(own or root.startswith("@") for own, root in zip(unshared, roots, strict=True))
-        restricted = self._promises.restricted(access, loop)
-        self._accesses.append(
-            Access(len(self._operations), access, address, stride, restricted, roots, is_variable, all(unshared))
-        )
+        self._accesses.append(Access(len(self._operations), access, address, stride, self._target_of(access)))
         stays = pointer.change == INVARIANT and loop in structure.plain and not access.is_volatile
         if access.opcode == "store":
             stays &= not pointer.sources
-        column = module.position_of(access.location)[1] if access.location else 0
+        column = structure.function.module.position_of(access.location)[1] if access.location else 0
         operations = [each._replace(column=column) for each in select(access, work, is_call=False)]
         return self._add(operations, _Value(taken.sources, INVARIANT if stays else VARYING), may_vanish=False)
+
+    def _target_of(self, access: Instruction) -> Target:
+        function, roots = self._structure.function, self._addresses.origins(pointer_of(access)).roots
+        parameters = self._promises.parameters(access, self._loop)
+        on_stack = {root for root in roots if root in function.defs and function.defs[root].opcode == "alloca"}
+        is_variable = not parameters and all(root in on_stack or root.startswith("@") for root in roots)
+        is_unshared = is_variable and all(root in on_stack or function.module.is_constant(root) for root in roots)
+        return Target(roots, self._promises.restricted(access, self._loop), parameters, is_variable, is_unshared)
 
     def _address(self, access: Instruction) -> Polynomial:
         """In this copy of the short loops around it, where what they work out is a new unknown."""
@@ -375,7 +377,8 @@ class _Builder:
         trip to trip, and copy, multiply or work on floats. Sums of integers got none.
         """
         by_index = {each.index: each for each in self._accesses}
-        if loop.parent or {each.kind for each in found} != {"alias"} or len({each.source for each in found}) > 1:
+        kinds, stores = {each.kind for each in found}, {each.source for each in found}
+        if kinds != {"alias"} or len(stores) > 1 or not self._promises.is_outermost(loop):
             return []
         on_floats = any(each.instruction.type in ("float", "double") for each in self._accesses)
         units = {each.units for each in self._operations if each.kind == "compute" and not each.hoistable}

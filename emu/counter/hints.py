@@ -1,6 +1,6 @@
-"""What a C source promises its compiler: `restrict`, alignments and trip counts.
+"""What a C source tells its compiler: `restrict`, alignments, trip counts, and where one function ends.
 
-emu.ckernels.pragmas leaves each promise in the IR as a call, which the optimiser keeps and learns nothing from.
+emu.ckernels.pragmas leaves each such hint in the IR as a call, which the optimiser keeps and learns nothing from.
 """
 
 from __future__ import annotations
@@ -8,8 +8,8 @@ from __future__ import annotations
 import math
 
 from emu.compiler.flow import Loop
-from emu.compiler.ir import Block, Instruction
-from emu.counter.addresses import Addresses, Polynomial, plus, pointer_of
+from emu.compiler.ir import Block, Instruction, integer
+from emu.counter.addresses import Addresses, Polynomial, constant, is_trip, plus, pointer_of
 from emu.counter.structure import Structure
 
 PREFIX = "emu.hint."
@@ -21,6 +21,12 @@ MULTIPLE = f"{PREFIX}multiple"
 """Takes an integer, and a number that divides it."""
 TRIP = f"{PREFIX}trip"
 """Starts each trip of a loop that has a pragma. Takes the pragma's number, a factor of the trips, and UNROLL's."""
+POINTER, NUMBER = f"{PREFIX}pointer", f"{PREFIX}number"
+"""Each takes a parameter of a function that TI's compiler compiles by itself, knowing nothing of its callers."""
+CALL = f"{PREFIX}call."
+"""With a function's name after it: here one source calls another's function, which no compiler could inline."""
+
+_NEAR_BYTES = 256
 
 
 class Promises:
@@ -28,7 +34,8 @@ class Promises:
 
     def __init__(self, structure: Structure, addresses: Addresses) -> None:
         self._structure, self._addresses = structure, addresses
-        self._calls: dict[str | None, list[Instruction]] = {name: [] for name in (RESTRICT, ALIGNED, MULTIPLE, TRIP)}
+        names = RESTRICT, ALIGNED, MULTIPLE, TRIP, POINTER, NUMBER
+        self._calls: dict[str | None, list[Instruction]] = {name: [] for name in names}
         for instruction in structure.instructions:
             if instruction.callee in self._calls:
                 self._calls[instruction.callee].append(instruction)
@@ -36,14 +43,39 @@ class Promises:
     def _before(self, name: str, block: Block) -> list[Instruction]:
         return [hint for hint in self._calls[name] if self._structure.dominates(hint.block, block)]
 
+    def _around(self, name: str, instruction: Instruction, loop: Loop | None) -> list[Instruction]:
+        """Those that hold there through all of the loop's trips."""
+        hints = (hint for hint in self._before(name, instruction.block) if _in_scope(instruction, hint))
+        return [hint for hint in hints if not (loop and hint.block in loop.blocks)]
+
+    def _of_own_function(self, name: str, instruction: Instruction, loop: Loop | None) -> list[Instruction]:
+        """Of the innermost function around it that has any."""
+        hints = self._around(name, instruction, loop)
+        return [hint for hint in hints if _frame(hint) == _frame(hints[-1])]
+
     def restricted(self, access: Instruction, loop: Loop | None) -> set[str]:
-        """The `restrict` pointers that an access goes through, and that hold for all of the loop's trips."""
-        pointers, _ = self._addresses.origins(pointer_of(access))
-        return {
-            hint.args[0].value
-            for hint in self._before(RESTRICT, access.block)
-            if hint.args[0].value in pointers and not (loop and hint.block in loop.blocks) and _in_scope(access, hint)
-        }
+        """The `restrict` pointers that an access goes through."""
+        hinted = {hint.args[0].value for hint in self._around(RESTRICT, access, loop)}
+        return hinted & self._addresses.origins(pointer_of(access)).pointers | self._folded(access, hinted)
+
+    def parameters(self, access: Instruction, loop: Loop | None) -> list[Instruction]:
+        """The hints of the parameters that an access may go through. A caller can pass one pointer for several."""
+        hints = self._of_own_function(POINTER, access, loop)
+        hinted = {hint.args[0].value for hint in hints}
+        nearest = self._folded(access, hinted) or self._addresses.origins(pointer_of(access), hinted).roots
+        return [hint for hint in hints if hint.args[0].value in nearest]
+
+    def _folded(self, access: Instruction, pointers: set[str]) -> set[str]:
+        """If `p` is `q + 8`, LLVM writes `p[1]` as `q[9]`. Gives the pointer that lies just below the address."""
+        start = {term: n for term, n in self._addresses.of(access).items() if not any(map(is_trip, term))}
+        offsets = {each: constant(plus(start, self._addresses.value(each), -1)) for each in pointers}
+        below = {each: offset for each, offset in offsets.items() if offset is not None and 0 <= offset < _NEAR_BYTES}
+        return {min(below, key=lambda each: (below[each], each))} if below else set()
+
+    def is_outermost(self, loop: Loop) -> bool:
+        """Whether it lies in no other loop of its own function."""
+        hints = self._of_own_function(POINTER, loop.latches[0].instructions[-1], loop)
+        return not loop.parent or any(hint.block in loop.parent.blocks for hint in hints)
 
     def alignment(self, address: Polynomial, block: Block) -> int:
         """In bytes. An address counts as aligned only where the source says so of the pointer that it comes from."""
@@ -55,7 +87,10 @@ class Promises:
 
     def trip_factor(self, loop: Loop) -> int:
         """A number that divides its trips."""
-        factors = [self._structure.known_trips.get(loop, 1), *(factor for factor, _ in self._pragmas(loop) if factor)]
+        factors = [factor for factor, _ in self._pragmas(loop) if factor]
+        given = self._of_own_function(NUMBER, loop.latches[0].instructions[-1], loop)
+        if all(integer(hint.args[0].value) is None for hint in given):  # or a constant bound may be the caller's
+            factors.append(self._structure.known_trips.get(loop, 1))
         if trips := self._addresses.trips(loop):
             facts = self._facts(MULTIPLE, loop.header)
             factors += [math.gcd(n, self._factor(plus(trips, value, -1), loop.header)) for value, n in facts]
@@ -65,7 +100,6 @@ class Promises:
         return max((count for _, count in self._pragmas(loop)), default=0)
 
     def _pragmas(self, loop: Loop) -> list[tuple[int, int]]:
-        """A pragma of an inner loop that the optimiser dissolved is dropped with it."""
         return [
             (int(hint.args[1].value), int(hint.args[2].value))
             for hint in self._calls[TRIP]
@@ -83,10 +117,11 @@ class Promises:
         return math.gcd(*(n * math.prod(of_unknown.get(u, 1) for u in term) for term, n in polynomial.items()))
 
 
-def _in_scope(access: Instruction, hint: Instruction) -> bool:
-    """A `restrict` of a function that was inlined says nothing of its caller's accesses."""
-    if not (access.location and hint.location):
-        return True
-    module = access.block.function.module
-    frame = module.inlined_calls(hint.location)
-    return module.inlined_calls(access.location)[: len(frame)] == frame
+def _frame(instruction: Instruction) -> tuple[str, ...]:
+    """The calls through which its function was inlined."""
+    return instruction.block.function.module.inlined_calls(instruction.location) if instruction.location else ()
+
+
+def _in_scope(instruction: Instruction, hint: Instruction) -> bool:
+    """A hint of a function that was inlined says nothing of its caller's code."""
+    return not instruction.location or _frame(instruction)[: len(_frame(hint))] == _frame(hint)

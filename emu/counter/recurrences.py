@@ -87,7 +87,7 @@ class Chains:
             ahead, step = plus(target, addresses.at_first_trips(load), -1), constant(addresses.stride(target, loop))
             if not step or constant(ahead) is not None or not (lag := divided(ahead, step)):
                 continue
-            is_one_array = addresses.origins(pointer_of(store))[1] == addresses.origins(pointer_of(load))[1]
+            is_one_array = addresses.origins(pointer_of(store)).roots == addresses.origins(pointer_of(load)).roots
             if is_one_array and store in (paths := self._paths(load, loop)):
                 yield self._shortened(paths, store), lag
 

@@ -6,6 +6,7 @@ from emu.compiler.ir import Instruction
 from emu.compiler.marks import instruction_of
 from emu.counter import calls
 from emu.counter.addresses import size_of
+from emu.counter.hints import CALL
 from emu.counter.work import DataWork
 from emu.log.counts import INSTRUCTIONS
 from emu.log.loops import Operation
@@ -48,6 +49,10 @@ def _call(call: Instruction, work: DataWork, is_call: bool) -> list[Operation] |
     callee, name = call.callee or "", calls.function_name(call)
     if intrinsic := instruction_of(callee):
         return [Operation("compute", call.site, intrinsic.units, intrinsic.latency, slots=intrinsic.slots)]
+    if callee.startswith(CALL):
+        return [
+            Operation("call", call.site, latency="call_and_return", name=f"the call of {callee.removeprefix(CALL)}")
+        ]
     if work.language_is_c and name.removesuffix("f") in _ROUNDING:
         return [Operation("call", call.site, latency="convert_call", name=f"the call of {name}")]
     if name in ("fabs", "copysign"):

@@ -44,6 +44,7 @@ MEASURES = (
     "uncounted",  # a call into code that cannot be seen. It has no price, and gets a warning
     "unrecorded",  # a call of a primitive that logged nothing. The same
     "store_latency",
+    "call_and_return",
     "convert_call",  # a conversion that C's run-time library does
     *SCHEDULES,
     *OPERATIONS,

@@ -59,6 +59,7 @@ PRICES = {
     "uncounted": Price(OVERHEAD),
     "unrecorded": Price(OVERHEAD),
     "store_latency": Price(RECURRENCE, "core.store_latency_cycles"),
+    "call_and_return": Price(BRANCH, "compiler.call_cycles"),
     "convert_call": Price(SCALAR, "compiler.convert_call_cycles"),
     "c_schedule": Price(SCHEDULE, C_AS_WRITTEN),
     "python_schedule": Price(SCHEDULE, PYTHON_AS_WRITTEN),

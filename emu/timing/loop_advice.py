@@ -47,7 +47,7 @@ def best_change(estimate: Estimate) -> Proposal:
     if not change.without_calls:
         return Proposal(max(savings), lambda: Remedy(said, estimate.saved_by_changing(run.graph, change)))
     # The log's tuned price still holds the calls, so a replay would save nothing.
-    qualifier = "at most " if reasons.costliest_call(run).latency else "at least "
+    qualifier = {0: "at least ", "call_and_return": "about "}.get(reasons.costliest_call(run).latency, "at most ")
     return Proposal(max(savings), lambda: Remedy(said, max(savings) / len(estimate.log.cores), qualifier))
 
 
@@ -81,6 +81,8 @@ def _instead_of(call: Operation) -> str:
         return "taking it out of the loop, as by multiplying by a reciprocal or masking an index,"
     if "conversion" in call.name:
         return "taking it out of the loop, by converting to int first,"
+    if call.latency == "call_and_return":
+        return "making that function static, in this source or a header,"
     if call.latency or "printf" in call.name:
         return "taking the call out of the loop"
     return "taking the call out of the loop, or writing its code there,"
