@@ -1,7 +1,7 @@
 """TI's pragmas, `_nassert` and `restrict`, carried from the source into the IR.
 
 Clang would drop them, or optimise on their word. Here each becomes a call that stays until the kernel has been counted.
-The price as written reads those calls, and a checked run tests what they promise.
+The price as written reads those calls, and emu.ckernels.promises tests them in a checked run.
 """
 
 from __future__ import annotations
@@ -9,7 +9,6 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
 
 from emu.compiler import ir
 from emu.compiler.flow import Flow, Loop
@@ -17,22 +16,20 @@ from emu.compiler.ir import Block, Function, Instruction, integer
 from emu.counter.calls import is_no_work, operations_of
 from emu.counter.hints import ALIGNED, CALL, MULTIPLE, NUMBER, POINTER, PREFIX, RESTRICT, TRIP
 
-if TYPE_CHECKING:
-    from emu.compiler.program import Program
-
 _ASSERTION, _PRAGMA = f"{PREFIX}nassert", f"{PREFIX}pragma"
 """As the source calls them. The second takes MUST_ITERATE's three numbers and UNROLL's, with 0 for one not given."""
-_HOLDS, _ENTER, _LEAVE = f"{PREFIX}holds", f"{PREFIX}enter", f"{PREFIX}leave"
+HOLDS, ENTER, LEAVE = f"{PREFIX}holds", f"{PREFIX}enter", f"{PREFIX}leave"
+"""The first takes the condition of an `_nassert`. The others stand around a loop, and LEAVE takes its MUST_ITERATE."""
 _PARAMETERS = {
     RESTRICT: "ptr readnone captures(none)",
+    ENTER: "",
     ALIGNED: "ptr readnone captures(none), i32",
     POINTER: "ptr readnone captures(none)",
     NUMBER: "i32",
     MULTIPLE: "i32, i32",
-    TRIP: "i32, i32, i32",
-    _HOLDS: "i32",
-    _ENTER: "i32",  # the pragma's number
-    _LEAVE: "i32, i32, i32, i32",  # the same, and MUST_ITERATE's three
+    TRIP: "i32, i32",
+    HOLDS: "i32",
+    LEAVE: "i32, i32, i32",
 }
 _EFFECTS = "nounwind willreturn nomerge nofree nosync memory(inaccessiblemem: readwrite)"
 _KEEP_LOOPS = 'optsize "no-builtin-memcpy" "no-builtin-memmove" "no-builtin-memset"'
@@ -78,7 +75,7 @@ def with_hints(source: bytes, compile_to_ir: Callable[..., str]) -> str:
             if instruction.callee == _ASSERTION:
                 _mark_assertion(instruction, numbers)
             elif instruction.callee == _PRAGMA:
-                _mark_loop(instruction, next(numbers))
+                _mark_loop(instruction)
             elif (instruction.callee or "").isidentifier() and instruction.callee not in defined:
                 _mark_outside_call(instruction)
             elif instruction.opcode == "store" and instruction.args[1].value in restricted.get(function.name, ()):
@@ -149,7 +146,7 @@ def _mark_restrict(store: Instruction) -> None:
 
 
 def _mark_assertion(call: Instruction, numbers: Iterator[int]) -> None:
-    defs, lines = call.block.function.defs, [_hint(_HOLDS, call, call.args[0].value)]
+    defs, lines = call.block.function.defs, [_hint(HOLDS, call, call.args[0].value)]
     for remainder, divisor in _zero_remainders(call.args[0].value, True, call.block.function):
         kind, value = remainder.args[0]
         while (made := defs.get(value)) and made.opcode in ("trunc", "sext", "zext", "ptrtoint"):
@@ -188,7 +185,7 @@ def _zero_remainders(value: str, is_true: bool, function: Function) -> Iterator[
         yield made, number if opcode != "and" else (number + 1) & ~number
 
 
-def _mark_loop(call: Instruction, number: int) -> None:
+def _mark_loop(call: Instruction) -> None:
     function = call.block.function
     least, most, factor, unroll = (max(integer(each.value) or 0, 0) for each in call.args)
     blocks = list(function.blocks.values())
@@ -202,22 +199,14 @@ def _mark_loop(call: Instruction, number: int) -> None:
     own = [block for block in following if flow.loop_of.get(block) is loop]
     body = _first_named(own, "for.body", "while.body") or loop.header
     known_factor = least if least and least == most else factor
-    body.first.before.append(_hint(TRIP, call, number, known_factor, unroll))
+    body.first.before.append(_hint(TRIP, call, known_factor, unroll))
     if least or most or factor:
         for block in dict.fromkeys(after for each in loop.blocks for after in each.successors):
-            if block not in loop.blocks:
-                block.first.before.append(_hint(_LEAVE, call, number, least, most, factor))
-    call.replace([_hint(_ENTER, call, number)])
+            if block not in loop.blocks and block.instructions[-1].opcode != "unreachable":
+                block.first.before.append(_hint(LEAVE, call, least, most, factor))
+    call.replace([_hint(ENTER, call)])
 
 
 def _first_named(blocks: list[Block], *names: str) -> Block | None:
     """Clang names a block for the statement that it comes from, and numbers those of one name."""
     return next((block for block in blocks if block.label[1:].rstrip("0123456789") in names), None)
-
-
-def lower(program: Program, checked: bool) -> None:
-    """Removes the hints from a kernel that has been counted."""
-    program.kernel.rest = re.sub(r"^(attributes .*) optsize\b", r"\1", program.kernel.rest, flags=re.MULTILINE)
-    for function in program.kernel.functions:
-        for hint in [each for each in function if (each.callee or "").startswith(PREFIX)]:
-            hint.replace([])

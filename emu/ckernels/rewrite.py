@@ -6,7 +6,7 @@ import itertools
 from typing import Any
 
 from emu.check.endless import stop_endless_loops
-from emu.ckernels import calls, clang, pragmas, undefined
+from emu.ckernels import calls, clang, promises, undefined
 from emu.ckernels.frames import Frame
 from emu.ckernels.guards import Guards
 from emu.ckernels.intrinsics.source import meanings
@@ -34,7 +34,7 @@ def build(unit: Unit, name: str, checked: bool, stub: Any, entry: str) -> Progra
         undefined.drop_marks_in_memory(function)
     polls = Polls(program)
     AddCounters(language_is_c=True)(program)
-    pragmas.lower(program, checked)
+    promises.lower(program, checked)
 
     layout = unit.layout
     variables = packed((each for each in defined if each.name not in layout.variables), layout.tables.start)

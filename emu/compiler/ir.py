@@ -221,7 +221,7 @@ class Block:
         return next(instruction for instruction in self.instructions if instruction.opcode != "phi")
 
     def insert(self, before: Instruction, text: str) -> None:
-        """An instruction without a result, which later analyses see."""
+        """An instruction that later analyses see. Only lines that a rewrite adds may use its result."""
         self.instructions.insert(self.instructions.index(before), Instruction(text, self))
         vars(self.function).pop("users", None)
 

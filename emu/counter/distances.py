@@ -17,6 +17,13 @@ WHOLE = 5040
 class Distances:
     def __init__(self, structure: Structure, addresses: Addresses, fresh: Callable[[], str]) -> None:
         self._structure, self._addresses, self._fresh = structure, addresses, fresh
+        self._casts: list[tuple[Loop, str]] = []
+
+    def insert_casts(self) -> None:
+        """Once all else is counted. A cast of a kernel's pointer must be its own instruction, for later rewrites."""
+        for loop, text in self._casts:
+            preheader = self._structure.preheader(loop)
+            preheader.insert(preheader.instructions[-1], text)
 
     def is_known_before(self, polynomial: Polynomial, loop: Loop) -> bool:
         unknowns = {unknown for term in polynomial for unknown in term}
@@ -57,8 +64,10 @@ class Distances:
     def _as_word(self, value: str, loop: Loop) -> str:
         if (kind := self._type_of(value)) == "i32":
             return value
-        cast = "ptrtoint" if kind == "ptr" else "trunc" if kind == "i64" else "sext"
-        return self._let(loop, f"{cast} {kind} {value} to i32")
+        if kind == "ptr":
+            self._casts.append((loop, f"{(name := self._fresh())} = ptrtoint ptr {value} to i32"))
+            return name
+        return self._let(loop, f"{'trunc' if kind == 'i64' else 'sext'} {kind} {value} to i32")
 
     def _type_of(self, value: str) -> str | None:
         """None for what is neither an integer nor a pointer of the function, as another loop's trip number is not."""

@@ -20,7 +20,7 @@ ALIGNED = f"{PREFIX}aligned"
 MULTIPLE = f"{PREFIX}multiple"
 """Takes an integer, and a number that divides it."""
 TRIP = f"{PREFIX}trip"
-"""Starts each trip of a loop that has a pragma. Takes the pragma's number, a factor of the trips, and UNROLL's."""
+"""Starts each trip of a loop that has a pragma. Takes a factor of the trips and UNROLL's count, or 0 for either."""
 POINTER, NUMBER = f"{PREFIX}pointer", f"{PREFIX}number"
 """Each takes a parameter of a function that TI's compiler compiles by itself, knowing nothing of its callers."""
 CALL = f"{PREFIX}call."
@@ -101,7 +101,7 @@ class Promises:
 
     def _pragmas(self, loop: Loop) -> list[tuple[int, int]]:
         return [
-            (int(hint.args[1].value), int(hint.args[2].value))
+            (int(hint.args[0].value), int(hint.args[1].value))
             for hint in self._calls[TRIP]
             if self._structure.loop_of.get(hint.block) is loop
         ]

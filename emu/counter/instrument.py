@@ -82,6 +82,7 @@ class _Counters:
         work = DataWork(structure, bookkeeping, set(function.parameters) - set(bookkeeping), language_is_c)
         addresses = Addresses(structure, work)
         chains, distances = Chains(structure, work, addresses), Distances(structure, addresses, program.fresh)
+        self._distances = distances
         known = Analyses(structure, work, addresses, chains, distances, self._is_call)
         self.graphs = graphs_of(known, self._scheduled_loops())
         self._pieces = list(Pieces(known, self.graphs, self._is_own))
@@ -126,6 +127,7 @@ class _Counters:
             field = program.fresh()
             instruction.before += [f"{field} = {program.field('_site')}", f"store i64 {instruction.site}, ptr {field}"]
             instruction.before += before_calls.get(instruction, ())
+        self._distances.insert_casts()
 
     def _is_outside_primitive(self, call: Instruction) -> bool:
         return self._enters_core(call) and calls.is_users_python(call.callee or "")

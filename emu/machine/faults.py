@@ -37,6 +37,7 @@ _RACE = (
     "core {core} %s {where}, which core {other.core} {other.does} at {other.line}. "
     "Give each core its own elements, or put a barrier or a signal between the two.{race}"
 )
+_TRUSTED = "TI's compiler takes its word, so a board may give wrong values. Make it true, or remove it."
 
 FAULTS = {
     "none": Fault("", ""),
@@ -183,6 +184,16 @@ FAULTS = {
         "undefined",
         "a shift's count is negative or reaches the operand's width, and the result is used. A board gives another "
         "value than here: test the count, or widen the operand.",
+    ),
+    "false_nassert": Fault("undefined", f"this _nassert is false. {_TRUSTED}"),
+    "too_few_trips": Fault(
+        "undefined", f"the loop makes {{a:,}} trips, and MUST_ITERATE says {{b:,}} or more. {_TRUSTED}"
+    ),
+    "too_many_trips": Fault(
+        "undefined", f"the loop makes {{a:,}} trips, and MUST_ITERATE says {{b:,}} at most. {_TRUSTED}"
+    ),
+    "uneven_trips": Fault(
+        "undefined", f"the loop makes {{a:,}} trips, and MUST_ITERATE says a multiple of {{b:,}}. {_TRUSTED}"
     ),
     # Warnings.
     "unset": Fault(

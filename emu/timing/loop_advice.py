@@ -72,7 +72,8 @@ def _declarations(run: LoopRun) -> str:
     nbytes = run.chip["compiler.packed_bytes"]
     trips = f"its trips with #pragma MUST_ITERATE({_ALIGNED_TRIPS}, , {_ALIGNED_TRIPS}),"
     if any(each.stride_bytes and max(each.nbytes, each.alignment) < nbytes for each in run.graph.operations):
-        return f"declaring its pointers aligned, each with _nassert((int)p % {nbytes} == 0), and {trips}"
+        aligned = f"its pointers aligned, each with _nassert((int)p % {nbytes} == 0)"
+        return f"packing its operands, with intrinsics or by declaring {aligned}, and {trips}"
     return f"declaring a factor of {trips}"
 
 
