@@ -20,6 +20,9 @@ class Map(NamedTuple):
     l2_bytes: int
     reserved_bytes: int
     private: int
+    memories: tuple[range, ...]
+    """A core's own L2 comes first."""
+    clock_hz: int
 
     @classmethod
     def of(cls, chip: Chip) -> Map:
@@ -30,12 +33,18 @@ class Map(NamedTuple):
         )
         local = chip["l2.address"]
         shared = chip.values.get("l2.global_address", local), chip.values.get("l2.global_stride", 0)
-        return cls(chip.cores, local, *shared, chip["l2.bytes"], chip["l2.reserved_bytes"], private)
+        windows = sorted(chip.windows, key=lambda window: window.address != local)
+        memories, clock_hz = (
+            tuple(range(each.address, each.end) for each in windows),
+            round(chip["core.clock_ghz"] * 1e9),
+        )
+        return cls(chip.cores, local, *shared, chip["l2.bytes"], chip["l2.reserved_bytes"], private, memories, clock_hz)
 
     def macros(self) -> dict[str, object]:
         return {
             "EMU_L2_BASE": hex(self.global_l2 + self.reserved_bytes),
             "EMU_L2_STRIDE": hex(self.stride),
             "EMU_L2_FREE_BYTES": self.l2_bytes - self.reserved_bytes,
+            "EMU_CLOCK_HZ": self.clock_hz,
             "EMU_ALL_CORES": hex(2 ** min(self.cores, 32) - 1),
         }

@@ -1,4 +1,4 @@
-"""The calls by which compiled C enters the emulator. dialect.c is written in these."""
+"""The calls by which compiled C enters the emulator. The C library is written in these."""
 
 from __future__ import annotations
 
@@ -9,8 +9,7 @@ from emu.machine import services
 DMA, WAIT, HOST, CORE_ID = "emu.dma", "emu.wait", "emu.host", "emu.core_id"
 SYNC = "emu.sync"
 """Does nothing, but has the work so far logged: it comes before an access to a flag."""
-PRINTS = ("printf", "fprintf")
-INTO_THE_CORE = (DMA, WAIT, HOST, SYNC, *PRINTS)
+INTO_THE_CORE = (DMA, WAIT, HOST, SYNC)
 
 PACKED = 2**40
 """As a pitch: each line follows the last."""
@@ -27,4 +26,4 @@ class Service(IntEnum):
     CLOSE_HANDLE = auto()
     ALLOCATE = auto()
     RELEASE = auto()
-    PRINT = auto()
+    BLOCK_BYTES = auto()

@@ -3,27 +3,26 @@
 from __future__ import annotations
 
 import importlib.util
-import os
 import re
 import subprocess
-from collections.abc import Mapping, Sequence
-from functools import cache, lru_cache
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache, lru_cache, partial
 from pathlib import Path
 
 from emu.ckernels import pragmas
 from emu.ckernels.intrinsics.source import declaring
+from emu.ckernels.toolchain import clashes, headers, ti
+from emu.ckernels.toolchain.listing import HEADERS
 from emu.errors import EmuError
 
-_HERE = Path(__file__).parent
-DIALECT = _HERE / "dialect.c"
+Macros = Mapping[str, object]
 
 _LANGUAGE = (
-    # This target passes structs by pointer and makes no vectors of its own. The IR is later compiled for the host.
-    *("-target", "aarch64-linux-gnu", "-U__aarch64__", "-U__ARM_NEON", "-U__linux__", "-U__unix__", "-DFT_EMU=1"),
     *("-std=gnu11", "-O1", "-fsigned-char", "-nostdinc", "-fno-color-diagnostics", "-ferror-limit=5", "-w"),
-    pragmas.NASSERT,
+    "-DFT_EMU=1",
 )
-_NOT_BUILT_IN = "printf fprintf puts putchar exit malloc calloc memalign free memcmp bcmp memchr strlen wcslen strcmp"
+# This target passes structs by pointer and makes no vectors of its own. The IR is later compiled for the host.
+_WITHOUT_BOARD = "-target", "aarch64-linux-gnu", "-U__aarch64__", "-U__ARM_NEON", "-U__linux__", "-U__unix__"
 _TO_IR = (
     *("-S", "-emit-llvm", "-Xclang", "-disable-llvm-passes", "-gline-tables-only", "-fno-discard-value-names"),
     # The optimiser may assume nothing that a faulty kernel breaks, or it would remove the checks that find the fault.
@@ -34,16 +33,18 @@ _TO_IR = (
     # The vendor's compiler only warns of these.
     *("-Wno-int-conversion", "-Wno-incompatible-pointer-types", "-Wno-implicit-int", "-Wno-return-mismatch"),
     *("-fno-builtin-pow", "-fno-builtin-powf"),  # TI's compiler calls them even for a square
-    *(f"-fno-builtin-{name}" for name in f"{_NOT_BUILT_IN} strncmp strcpy atoi index rindex".split()),
+    # The C library lacks these, so the optimiser may not make calls of them, and a program may use their names.
+    *(f"-fno-builtin-{name}" for name in ("bcmp", "wcslen", "index", "rindex", "stpcpy", "memrchr")),
+    *("-fdebug-compilation-dir=/", pragmas.NASSERT),
 )
+_SEARCHED = HEADERS, HEADERS / "ti", HEADERS / "ti" / "csl"
+"""Projects name the chip support library's headers from any of these."""
 _INT_TO_POINTER = re.compile(r"(%[\w.]+) = sext( i32 \S+ to i64)(?=.*\n.* = inttoptr i64 \1 to )")
 """The chip's pointers have 32 bits, so an address in DDR may pass through an int, where it is negative."""
-_UNKNOWN = re.compile(r"unknown type name|undeclared|file not found")
-_HINT = (
-    "\nA kernel has the dialect of docs/c-kernels.md: no vector types or registers. "
-    "For DSPLIB or MATHLIB, name the folder of your own copy: -L FOLDER, or libraries=[FOLDER] in Python. "
-    "For the vendor's library functions, use `emu cc` without a mask."
-)
+
+
+class CompileError(EmuError):
+    """With Clang's own message."""
 
 
 @cache
@@ -53,48 +54,70 @@ def _home() -> Path:
     return Path(spec.origin).parent
 
 
-def _run(flags: Sequence[str], given: bytes | None = None) -> bytes:
-    headers = "-isystem", str(_HERE / "include"), "-isystem", str(_home() / "lib" / "include")
-    command = [str(_home() / "zig"), "clang", *_LANGUAGE, *headers, "-x", "c", *flags, "-o", "-"]
+def _run(flags: Iterable[str], given: bytes = b"", subject: str = "The C source does not compile") -> bytes:
+    searched = (f"-isystem{folder}" for folder in (*_SEARCHED, _home() / "lib" / "include"))
+    command = [str(_home() / "zig"), "clang", *_LANGUAGE, *searched, "-x", "c", *flags, "-o", "-"]
     try:
-        done = subprocess.run(command, input=given or b"", capture_output=True, check=False)
+        done = subprocess.run(command, input=given, capture_output=True, check=False)
     except (OSError, ValueError) as error:
         raise EmuError(f"Clang cannot be started: {error}. Check the arguments, or reinstall 'ft-emu[c]'.") from None
     if done.returncode:
-        said = done.stderr.decode(errors="replace").strip()
-        raise EmuError(f"The C source does not compile:\n{said}{_HINT * bool(_UNKNOWN.search(said))}")
+        raise CompileError(f"{subject}:\n{done.stderr.decode(errors='replace').strip()}")
     return done.stdout
 
 
-@lru_cache(maxsize=64)
-def _compiled(flags: tuple[str, ...], text: bytes) -> str:
-    return declaring(lambda declared: _run([*flags, "-"], declared).decode(), text)
+def _target(macros: Macros, board: bool) -> list[str]:
+    return [*(ti.TARGET if board else _WITHOUT_BOARD), *(f"-D{name}={value}" for name, value in macros.items())]
 
 
-def _defining(macros: Mapping[str, object]) -> list[str]:
-    return [f"-D{name}={value}" for name, value in macros.items()]
+def with_headers(
+    source: str, include: Sequence[str], macros: Macros, flags: Sequence[str], board: bool
+) -> tuple[bytes, list[headers.Missing]]:
+    """The source with all that it includes written out, so that it compiles anywhere. Its lines keep their names.
+
+    For a board its macros are expanded too. With Microsoft's extensions that covers a pragma's arguments, as TI's
+    compiler does.
+    """
+    given = [*_target(macros, board), "-E", "-fms-extensions" if board else "-frewrite-includes", *flags]
+    given += [f"-I{folder}" for folder in include]
+    of_libraries = [flag.removeprefix("-idirafter") for flag in flags if flag.startswith("-idirafter")]
+    folders = [
+        *include,
+        str(Path(source).parent),
+        *map(str, _SEARCHED),
+        *of_libraries,
+        str(_home() / "lib" / "include"),
+    ]
+    return headers.preprocessed(lambda last: _run([*given, f"-idirafter{last}", source]), folders)
 
 
-def with_headers(source: str, include: Sequence[str], macros: Mapping[str, object], flags: Sequence[str] = ()) -> bytes:
-    """The source with all that it includes written out, so that it compiles anywhere. Its lines keep their names."""
-    folders = (f"-I{folder}" for folder in include)
-    return _run(["-E", "-frewrite-includes", *folders, *flags, *_defining(macros), source])
+def expanded(text: bytes, macros: Macros) -> bytes:
+    """What `with_headers` gave without `board`, less its comments, its macros and the lines that an #if leaves out."""
+    return _run([*_target(macros, board=False), "-E", "-"], text)
 
 
-def files_in(text: bytes) -> set[str]:
-    """The user's own that went into what `with_headers` gave."""
-    names = (name.decode("unicode_escape").encode("latin-1") for name in re.findall(rb'^# \d+ "(.*)"', text, re.M))
-    return {path for path in map(os.fsdecode, names) if not path.startswith(("<", str(_HERE), str(_home())))}
+def command_file(text: bytes, folder: str, macros: Macros) -> bytes:
+    """TI's linker has C's preprocessor."""
+    flags = [*_target(macros, board=True), "-E", f"-I{folder}", "-"]
+    return _run(flags, text, "The linker command file cannot be read")
 
 
-def to_ir(text: bytes, macros: Mapping[str, object], own: Sequence[str] = ()) -> str:
-    """`own` names the functions of the standard library that the sources define anew."""
-    flags = [*_TO_IR, *(f"-fno-builtin-{name}" for name in own)]
-    flags += ["-fdebug-compilation-dir=/", *_defining(macros)]
+def to_ir(text: bytes, macros: Macros, board: bool, not_built_in: Iterable[str] = ()) -> str:
+    """`not_built_in` names functions of the standard library whose meaning Clang may not assume."""
+    flags = *_flags(macros, board), *(f"-fno-builtin-{name}" for name in not_built_in)
     made = pragmas.with_hints(text, lambda source, *more: _compiled((*flags, *more), source))
     return _INT_TO_POINTER.sub(r"\1 = zext\2", made)
 
 
-def with_types(text: bytes, macros: Mapping[str, object]) -> str:
+def with_types(text: bytes, macros: Macros, board: bool) -> str:
     """IR with full debug information, which the rewrites could not read."""
-    return _compiled((*_TO_IR, "-g", *_defining(macros)), text)
+    return _compiled((*_flags(macros, board), "-g"), text)
+
+
+def _flags(macros: Macros, board: bool) -> list[str]:
+    return [*_TO_IR, *(ti.LANGUAGE if board else ()), *_target(macros, board)]
+
+
+@lru_cache(maxsize=64)
+def _compiled(flags: tuple[str, ...], text: bytes) -> str:
+    return clashes.compiled(partial(declaring, lambda declared: _run([*flags, "-"], declared).decode()), text)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from emu.ckernels import calls, support
-from emu.ckernels.calls import Service
 from emu.ckernels.layout import FUNCTION_BYTES
 from emu.ckernels.lines import Lines, Relocation
 from emu.ckernels.unit import FUNCTION_TABLE, Unit
@@ -64,8 +63,6 @@ class Guards:
             routine = support.host if callee == calls.HOST else support.wait
             answer = lines.call(routine, *(lines.word(*argument) for argument in call.args))
             return lines.as_result(answer, call.type) if call.result else ""
-        if callee in calls.PRINTS:
-            return self._print(call, lines)
         if callee not in self._own and not callee.startswith("%"):
             return None
         target = f'@"{callee}"' if callee in self._own else self._function_at(callee, call.site, lines)
@@ -79,16 +76,6 @@ class Guards:
         number = lines.let(f"udiv i64 {offset}, {FUNCTION_BYTES}")
         number = lines.call(support.function_number, number, len(self._unit.pointed_to), site)
         return lines.let(f"load ptr, ptr {lines.let(f'getelementptr ptr, ptr @{FUNCTION_TABLE}, i64 {number}')}")
-
-    def _print(self, call: Instruction, lines: Lines) -> str:
-        """Python gets the stream, the format and the values as an array of words."""
-        given = [("i64", "1"), *call.args] if call.callee == "printf" else call.args
-        self._function.prologue.append(f"{(array := self._program.fresh())} = alloca [{len(given)} x i64]")
-        for index, (kind, value) in enumerate(given):
-            word = "0" if kind[0] in "[{%" else lines.word(kind, value)
-            lines.append(f"store i64 {word}, ptr {lines.let(f'getelementptr i64, ptr {array}, i64 {index}')}")
-        address = lines.let(f"ptrtoint ptr {array} to i64")
-        return lines.as_result(lines.call(support.host, Service.PRINT.value, address, len(given)), "i32")
 
     def _safe_division(self, division: Instruction, lines: Lines) -> str:
         """The least integer over -1 wraps, where the host's instruction would trap. Zero has been refused before."""

@@ -10,6 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from emu.ckernels.core import CCore
+from emu.ckernels.libc import host
+from emu.ckernels.libc.folder import Folder
 from emu.ckernels.loader import Image, Loader
 from emu.ckernels.services import SERVICES
 from emu.ckernels.unit import Unit
@@ -43,7 +45,7 @@ class Executable(NamedTuple):
 
 
 def run(
-    launch: Launch, unit: Unit, executable: Executable, argv: Sequence[bytes] | None = None
+    launch: Launch, unit: Unit, executable: Executable, folder: Folder, argv: Sequence[bytes] | None = None
 ) -> tuple[list[str], list[CCore]]:
     """Gives the warnings, and the cores as they ended. With `argv`, the function is `main`."""
     machine, first_phase = launch.machine, launch.machine.phases
@@ -61,7 +63,10 @@ def run(
     blocks = {index: _block(launch, arguments, core, argv) for index, core in cores.items()}
     scheduler = Scheduler(machine, launch.active)
     scheduler.services |= {service: _bound(serve, cores) for service, serve in SERVICES.items()}
+    callers = {index: host.Caller(core, unit.pointer_bytes, loader.streams, folder) for index, core in cores.items()}
+    scheduler.services |= {number: _of_the_library(name, callers) for name, number in host.NUMBERS.items()}
     run_in_turns(launch, scheduler, executable.entry, lambda index: host_address(blocks[index]))
+    loader.streams.flush()
 
     _name_memories(launch, loader, windows, first_phase)
     verdict = launch.verdict(faults.C)
@@ -75,6 +80,10 @@ def run(
 
 def _bound(serve: Callable[[CCore, int, int], int], cores: dict[int, CCore]) -> Service:
     return lambda index, a, b: serve(cores[index], a, b)
+
+
+def _of_the_library(name: str, callers: dict[int, host.Caller]) -> Service:
+    return lambda index, a, b: callers[index].serve(name, a, b)
 
 
 def _arguments(launch: Launch, loader: Loader, unit: Unit) -> list[Argument]:

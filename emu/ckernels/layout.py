@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from emu.ckernels.addresses import PRIVATE_BYTES, Map
+from emu.ckernels.toolchain.linker import HEAP, STACK
 from emu.compiler.ir import Variable
 from emu.errors import EmuError
 from emu.values.units import exact_bytes
@@ -39,8 +40,15 @@ def packed(variables: Iterable[Variable], start: int) -> dict[str, range]:
     return found
 
 
-def off_the_map(variables: Iterable[Variable], addresses: Map) -> Layout:
-    """All in the private window: the stack, then the variables, then the heap."""
+def laid_out(variables: Sequence[Variable], addresses: Map, on_chip: Mapping[str, range]) -> Layout:
+    """`on_chip` has what a linker has placed, which may include STACK and HEAP. The rest is in the private window."""
+    rest = _off_the_map([each for each in variables if each.name not in on_chip], addresses)
+    placed = rest.variables | {each.name: on_chip[each.name] for each in variables if each.name in on_chip}
+    return rest._replace(variables=placed, stack=on_chip.get(STACK, rest.stack), heap=on_chip.get(HEAP, rest.heap))
+
+
+def _off_the_map(variables: Iterable[Variable], addresses: Map) -> Layout:
+    """The stack, then the variables, then the heap."""
     stack = range(addresses.private, addresses.private + STACK_BYTES)
     placed = packed(variables, stack.stop)
     end = max((each.stop for each in placed.values()), default=stack.stop)

@@ -72,6 +72,7 @@ class Libraries:
             try:
                 link(linked)
             except Undefined as missing:
+                absent = {}
                 for name, refusal in missing.refusals.items():
                     # A source that seemed to define it may do so under an #if, and then gives way to the next.
                     taken.pop(name, None)
@@ -80,7 +81,9 @@ class Libraries:
                     elif (twin := self._twin_of(name)) and name not in dict(_redirected(redirections)):
                         redirections += f"#pragma redefine_extname {name} {twin}\n".encode()
                     else:
-                        raise EmuError(self._absence(name) + refusal) from None
+                        absent[name] = self._absence(name) + refusal
+                if absent:
+                    raise EmuError(str(Undefined(absent))) from None
             else:
                 return linked
 

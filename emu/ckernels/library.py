@@ -5,20 +5,21 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property, lru_cache, partial
-from pathlib import Path
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 
 from emu.chips import load_chip
-from emu.ckernels import clang
 from emu.ckernels.addresses import Map
 from emu.ckernels.intrinsics import caveats
 from emu.ckernels.launch import Executable, run
-from emu.ckernels.libraries import CORE_MACROS, Libraries, twin_warnings
+from emu.ckernels.libc.folder import Folder
+from emu.ckernels.linking import with_types
 from emu.ckernels.pointees import ElementType, pointees, with_unsigned_results
+from emu.ckernels.project import Macros, Project, Request, is_command_file, read
 from emu.ckernels.prototype import Prototype
+from emu.ckernels.toolchain.linker import STACK
 from emu.ckernels.unit import Unit
 from emu.compiler.decorators import DISABLED
 from emu.compiler.foreign import ForeignEntry
@@ -27,40 +28,26 @@ from emu.machine.state import CORE
 from emu.runtime.foreign import ForeignKernel, Launch, Outcome
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
-Macros = tuple[tuple[str, str], ...]
-
-_SECTION = re.compile(rb"^[ \t]*#[ \t]*pragma[ \t]+DATA_SECTION\b|__attribute__\s*\(\(\s*section\b", re.MULTILINE)
-_SHARED_SECTION = (
-    "A variable's section is not modelled: each core has its own copy of a global, priced as L2. "
-    "To share data or to keep it in DDR, pass it as an argument or use its address."
-)
 
 
 class CLibrary:
     """It holds its sources with their headers, so it can travel to a machine that lacks the files."""
 
-    def __init__(self, texts: tuple[bytes, ...], macros: Macros) -> None:
-        self._texts, self._macros = texts, macros
-        self._units: dict[Map, Unit] = {}
+    def __init__(self, project: Project, warnings: tuple[str, ...], folder: str | None) -> None:
+        self._project, self._warnings, self._folder = project, warnings, folder
         self._functions: dict[str, CKernel] = {}
-        self._default = self._unit(Map.of(load_chip(None)))
-        self._warnings = [_SHARED_SECTION] * any(map(_SECTION.search, texts)) + twin_warnings(texts)
-
-    def _unit(self, addresses: Map) -> Unit:
-        if addresses not in self._units:
-            self._units[addresses] = Unit(self._texts, dict(self._macros), addresses)
-        return self._units[addresses]
+        self._default = _default_unit(project)
 
     @cached_property
     def _typed(self) -> list[str]:
-        return [clang.with_types(text, self._default.map.macros() | dict(self._macros)) for text in self._texts]
+        return with_types(self._project, self._default.map)
 
     @cached_property
     def _pointees(self) -> dict[str, list[ElementType | None]]:
         return {name: each for text in self._typed for name, each in pointees(text).items()}
 
     def __reduce__(self) -> Any:
-        return _library, (self._texts, self._macros)
+        return _library, (self._project, self._warnings, self._folder)
 
     def __repr__(self) -> str:
         return f"<C library of {', '.join(self._default.exported) or 'no function'}>"
@@ -115,10 +102,18 @@ class CKernel(ForeignKernel):
         """With each core's status: the integer that it returned, or gave to `exit`."""
         if DISABLED:
             raise EmuError("A C kernel needs Numba's compiler. Unset NUMBA_DISABLE_JIT.")
-        unit = self._library._unit(Map.of(launch.chip))
-        warnings, cores = run(launch, unit, _executable(unit, self.name, launch.machine.checker is not None), argv)
+        unit, of_placement = _unit_for(self._library._project, launch)
+        executable = _executable(unit, self.name, launch.machine.checker is not None)
+        folder = Folder(self._library._folder or os.getcwd())
+        warnings, cores = run(launch, unit, executable, folder, argv)
         of_intrinsics = caveats.warnings(unit.module, self.name, launch.chip)
-        of_the_sources = [*self._library._warnings, *of_intrinsics, *self._misread(launch)]
+        of_the_sources = [
+            *self._library._warnings,
+            *unit.warnings,
+            *of_placement,
+            *of_intrinsics,
+            *self._misread(launch),
+        ]
         words = {core.id: core.result for core in cores if core.result is not None and self._prototype.returns_number}
         # Signed and unsigned differ only if the sign bit is set, and it takes another run of Clang to tell them apart.
         is_unsigned = any(word < 0 for word in words.values()) and any(
@@ -126,7 +121,8 @@ class CKernel(ForeignKernel):
         )
         returned = {core: self._prototype.returned(word, is_unsigned) for core, word in words.items()}
         statuses = [core.exit_status or words.get(core.id, 0) for core in cores]
-        return Outcome([*of_the_sources, *warnings], returned), statuses
+        regions = unit.placement.use() if unit.placement else None
+        return Outcome([*of_the_sources, *warnings, *folder.warnings], returned, regions), statuses
 
     def _misread(self, launch: Launch) -> Iterator[str]:
         """NumPy's default dtypes are twice as wide as C's usual types, and the bytes are passed as they are."""
@@ -174,46 +170,53 @@ def _executable(unit: Unit, name: str, checked: bool) -> Executable:
     return _executables[identity][0]
 
 
+_unit = lru_cache(maxsize=256)(Unit)
+
+
 @lru_cache(maxsize=256)
-def _library(texts: tuple[bytes, ...], macros: Macros) -> CLibrary:
-    return CLibrary(texts, macros)
+def _library(project: Project, warnings: tuple[str, ...], folder: str | None) -> CLibrary:
+    return CLibrary(project, warnings, folder)
 
 
-_read: dict[Any, tuple[dict[str, bytes | None], tuple[bytes, ...]]] = {}
+def _default_unit(project: Project) -> Unit:
+    return _unit(project, Map.of(load_chip(None)))
+
+
+def _unit_for(project: Project, launch: Launch) -> tuple[Unit, list[str]]:
+    """With warnings about where it lies."""
+    unit = _unit(project, Map.of(launch.chip))
+    if not (placement := unit.placement):
+        return unit, []
+    placement.require_memory(launch.chip.name)
+    warnings = list(placement.warnings(launch.chip.name, len(launch.active)))
+    if len(launch.active) > 1 and placement.is_shared(STACK):
+        unit = _unit(project, unit.map, with_own_stacks=True)
+    return unit, warnings
 
 
 def compile_c(
-    *sources: Paths, include: Paths = (), define: Mapping[str, Any] | Iterable[str] | str = (), libraries: Paths = ()
+    *sources: Paths,
+    include: Paths = (),
+    define: Mapping[str, Any] | Iterable[str] | str = (),
+    libraries: Paths = (),
+    board: bool = False,
+    files: str | os.PathLike[str] | None = None,
 ) -> CLibrary:
-    """Compiles C sources in the vendor's dialect. docs/c-kernels.md describes it.
+    """Compiles C sources in the vendor's dialect. docs/c-kernels.md and docs/c-projects.md describe it.
 
     `include` names folders of headers. `define` gives macros, as a mapping or as strings such as `"TILE=64"`.
     `libraries` names folders of sources, from which a function that nothing else defines is taken.
+    `board` compiles as the board's toolchain does. A linker command file among the sources implies it.
+    `files` is the one folder that `fopen` reaches; by default the working one.
     A second call costs only a look at the files, until one of them changes.
     """
-    files, folders, macros = _paths(sources, "A source"), _paths(include, "include="), _macros(define)
-    if not files:
+    if not (paths := _paths(sources, "A source")):
         raise EmuError("compile_c needs a source file, as in emu.compile_c('kernel.c').")
-    if library_folders := _paths(libraries, "libraries="):
-        macros = tuple((CORE_MACROS | dict(macros)).items())
-    contents, texts = _read.get(key := (files, folders, macros, library_folders), ({}, ()))
-    if not texts or any(_content(path) != content for path, content in contents.items()):
-        contents = {path: _content(path) for path in files}
-        if missing := next((path for path in files if contents[path] is None), None):
-            raise EmuError(f"The C source {missing[:200]} cannot be read. Give the path of a file.")
-        all_macros = Map.of(load_chip(None)).macros() | dict(macros)
-        with (searched := Libraries(library_folders)).header_flags() as flags:
-            read = partial(clang.with_headers, include=folders, macros=all_macros, flags=flags)
-            texts = searched.completed(tuple(map(read, files)), read, lambda texts: _library(texts, macros))
-        _read[key] = {path: _content(path) for text in texts for path in clang.files_in(text)} | contents, texts
-    return _library(texts, macros)
-
-
-def _content(path: str) -> bytes | None:
-    try:
-        return Path(path).read_bytes() if os.path.isfile(path) else None
-    except OSError:
-        return None
+    if files is not None and not (isinstance(files, str | os.PathLike) and os.path.isdir(files)):
+        raise EmuError(f"{str(files)[:200]} is not a folder. Name the one that holds the program's files.")
+    board = bool(board) or any(map(is_command_file, paths))
+    request = Request(paths, _paths(include, "include="), _macros(define), _paths(libraries, "libraries="), board)
+    return _library(*read(request, _default_unit), None if files is None else os.path.abspath(files))
 
 
 def _paths(given: Any, subject: str) -> tuple[str, ...]:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from emu.ckernels.context import CONTEXT
 from emu.ckernels.heap import Heap
+from emu.ckernels.libc.streams import Streams
 from emu.ckernels.unit import Unit
 from emu.compiler.pointers import host_address, plain_view
 from emu.errors import Unsupported
@@ -88,6 +89,7 @@ class Loader:
         self._chip, self._memory = machine.chip, machine.memory
         self.contexts: NDArray[Any] = zero_pages(len(machine.cores) * CONTEXT.itemsize).view(CONTEXT)
         self.objects = Objects(2**24)
+        self.streams = Streams()
         self.images: dict[str, Image] = {}
         """By the unit's digest."""
         self.memories: dict[str, int] = {}

@@ -52,7 +52,7 @@ def build(unit: Unit, name: str, checked: bool, stub: Any, entry: str) -> Progra
         Translator(relocate, layout, function, extents | frame.extents, polls.flags, numbers, checked).translate()
         _relocate_code(function, relocate)
     _relocate_data(program, defined, relocate, addresses, bool(polls.flags))
-    program.bodies += meanings(module.rest, lambda source: linked([clang.to_ir(source, {})]))
+    program.bodies += meanings(module.rest, lambda source: linked([clang.to_ir(source, {}, unit.board)]))
     return program
 
 

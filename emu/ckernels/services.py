@@ -2,16 +2,11 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable
-
-import numpy as np
 
 from emu.ckernels.calls import Service
 from emu.ckernels.context import HANDLES
 from emu.ckernels.core import CCore
-from emu.ckernels.printing import formatted
-from emu.compiler.pointers import plain_view
 from emu.machine.faults import FAULT, Faulted
 
 _TICKS = 1000
@@ -54,14 +49,10 @@ def _release(core: CCore, address: int, _: int) -> int:
     return 0
 
 
-def _print(core: CCore, words: int, count: int) -> int:
-    def string_at(address: int, most: int | None) -> str:
-        return core.string(address, most).decode("latin-1")
-
-    stream, pattern, *values = plain_view(words, count, np.int64).tolist()
-    text = formatted(string_at(pattern, None), iter(values), string_at)
-    (sys.stderr if stream == 2 else sys.stdout).write(text.encode("latin-1").decode(errors="replace"))
-    return len(text)
+def _block_bytes(core: CCore, address: int, _: int) -> int:
+    if address not in core.heap.blocks:
+        raise Faulted(FAULT.bad_free, address)
+    return core.heap.blocks[address]
 
 
 SERVICES: dict[Service, Callable[[CCore, int, int], int]] = {
@@ -72,5 +63,5 @@ SERVICES: dict[Service, Callable[[CCore, int, int], int]] = {
     Service.CLOSE_HANDLE: _close_handle,
     Service.ALLOCATE: CCore.allocate,
     Service.RELEASE: _release,
-    Service.PRINT: _print,
+    Service.BLOCK_BYTES: _block_bytes,
 }

@@ -4,28 +4,17 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Mapping, Sequence
-from functools import lru_cache
 
-from emu.ckernels import clang, refusals
 from emu.ckernels.addresses import Map
-from emu.ckernels.calls import PACKED, Service
-from emu.ckernels.intrinsics.source import stand_ins
-from emu.ckernels.layout import off_the_map
-from emu.compiler import foreign, ir
-from emu.counter.calls import operations_named
-from emu.errors import EmuError
+from emu.ckernels.calls import HOST
+from emu.ckernels.layout import laid_out
+from emu.ckernels.linking import link
+from emu.ckernels.project import Project
+from emu.ckernels.toolchain.linker import STACK
+from emu.compiler import ir
 
 FUNCTION_TABLE = "emu.functions"
 """The functions whose addresses are taken, by their numbers."""
-_EXPORTED = re.compile(r"^define (?!internal)[^@\n]*@(\w+)\(", re.MULTILINE)
-
-
-@lru_cache(maxsize=16)
-def _dialect(addresses: Map) -> str:
-    macros = addresses.macros() | {service.name: service.value for service in Service} | {"PACKED": PACKED}
-    text = clang.to_ir(f'#include "{clang.DIALECT}"'.encode(), macros)
-    return text.replace("define weak ", "define linkonce ")  # then the linker takes only those that are used
 
 
 def _with_wrappers(text: str) -> str:
@@ -42,27 +31,22 @@ def _with_wrappers(text: str) -> str:
 class Unit:
     """All its functions agree on where its globals lie, so that one can leave a value for another."""
 
-    def __init__(self, sources: Sequence[bytes], macros: Mapping[str, object], addresses: Map) -> None:
-        self.map = addresses
-        macros = {**addresses.macros(), **macros}
-        texts = [clang.to_ir(source, macros) for source in sources]
-        if own := [name for text in texts for name in _EXPORTED.findall(text) if operations_named(name)]:
-            texts = [clang.to_ir(source, macros, own) for source in sources]
-        texts += stand_ins(texts, lambda source: clang.to_ir(source, {}))
-        try:
-            text = foreign.linked([*texts, _dialect(addresses)])
-        except foreign.LinkError as error:
-            raise EmuError(f"The C sources do not link: {error} Define each name once, or make it static.") from None
-        self.digest = hashlib.sha256(f"{addresses}{text}".encode()).hexdigest()[:32]
-        module = ir.Module(re.sub(r"^define (?:linkonce|weak) ", "define internal ", text, flags=re.M))
-        refusals.enforce(module)
-        self.module = module = ir.Module(_with_wrappers(str(module)))
+    def __init__(self, project: Project, addresses: Map, with_own_stacks: bool = False) -> None:
+        """`with_own_stacks` gives each core a stack outside the chip's map, wherever the linker would put it."""
+        self.map, self.board = addresses, project.board
+        text, self.placement, self.warnings = link(project, addresses)
+        self.module = module = ir.Module(_with_wrappers(text))
+        module.declare("i64", HOST, "i64, i64, i64")
         module.name_sites()
         self.functions = {function.name: function for function in module.functions}
         self.exported = [name for name, function in self.functions.items() if " internal " not in function.header]
 
         self.pointer_bytes, self.padding_bytes = module.size_of("ptr"), module.longest_padding()
-        self.layout = off_the_map(module.variables, addresses)
+        on_chip = dict(self.placement.ranges) if self.placement else {}
+        if with_own_stacks:
+            del on_chip[STACK]
+        self.layout = laid_out(module.variables, addresses, on_chip)
+        self.digest = hashlib.sha256(f"{addresses._replace(clock_hz=0)}{self.layout}{text}".encode()).hexdigest()[:32]
         texts = [each.value for each in module.variables] + [each.text for code in module.functions for each in code]
         self.pointed_to = sorted(
             {name for text in texts for name in ir.symbols_in(text)} - self.layout.variables.keys()
@@ -73,7 +57,7 @@ class Unit:
         """With that function added. No global is the optimiser's to drop or to fold, as other functions share it."""
         text = str(self.module)
         for each in self.module.variables:
-            kind, alignment = "constant" if each.constant else "global", max(each.alignment, 8)
-            text = text.replace(each.definition, f"@{each.name} = {kind} {each.value}, align {alignment}", 1)
+            alignment = each.alignment if each.section else max(each.alignment, 8)  # as the layout has them
+            text = text.replace(each.definition, each._replace(linkage="", alignment=alignment).line, 1)
         table = ", ".join(f"ptr @{name}" for name in self.pointed_to)
         return f"{text}\n@{FUNCTION_TABLE} = constant [{len(self.pointed_to)} x ptr] [{table}]\n{entry}"

@@ -40,11 +40,13 @@ def cc(
     chip: options.Chip = None,
     mask: Annotated[str | None, option("--mask", "Run main on each of these cores: 0x0f, 15 or all.", "MASK")] = None,
     cores: options.Cores = None,
-    check: Annotated[bool, option("--check", "With a mask, look for missing waits, races and overruns.")] = False,
+    board: Annotated[bool, option("--board", "Compile as the board's toolchain does, and run on the cores.")] = False,
+    files: Annotated[Path | None, option("--files", "On the cores, the one folder that fopen reaches.", "DIR")] = None,
+    check: Annotated[bool, option("--check", "On the cores, look for missing waits, races and overruns.")] = False,
     includes: Annotated[list[str] | None, option("-I", "Look for headers here too.", "DIR")] = None,
     defines: Annotated[list[str] | None, option("-D", "Define a macro.", "NAME[=VALUE]")] = None,
     folders: Annotated[
-        list[str] | None, option("-L", "Look for libraries here too; with a mask, for their C sources.", "DIR")
+        list[str] | None, option("-L", "Look for libraries here too; on the cores, for their C sources.", "DIR")
     ] = None,
     libraries: Annotated[list[str] | None, option("-l", "Link a library.", "NAME")] = None,
     trace: Annotated[bool, option("--trace", "Show each call's per-core timeline.")] = False,
@@ -57,7 +59,8 @@ def cc(
     The compiler is CC, else cc. The program's input, output and exit status pass through, and each call's report
     goes to standard error. A refused call stops the program with status 2.
 
-    With --mask or --cores, the program is a kernel: each of those cores runs main, as on a board.
+    With --mask or --cores, the program is a kernel: each of those cores runs main. With --board, or a linker
+    command file (.cmd) among the sources, it is a board's program, which without a mask runs on core 0.
     """
     from tempfile import TemporaryDirectory
 
@@ -67,9 +70,12 @@ def cc(
     from emu.files.claims import claim
     from emu.files.output import check_path
 
-    on_cores = mask is not None or cores is not None
-    if check and not on_cores:
-        raise EmuError("--check is for a program that runs on the cores. Give --mask or --cores too.")
+    board = board or any(source.suffix.lower() == ".cmd" for source in sources)
+    has_mask = mask is not None or cores is not None
+    on_cores = board or has_mask
+    if (check or files) and not on_cores:
+        flag = "--check" if check else "--files"
+        raise EmuError(f"{flag} is for a program that runs on the cores. Give --mask or --cores too, or --board.")
     if on_cores and set(libraries or ()) - {"m"}:
         raise EmuError(
             "The cores cannot run the host's libraries. Leave out -l, and name their sources' folder with -L."
@@ -91,15 +97,19 @@ def cc(
         if profile:
             console(stderr=True).print(run.profile, "")
 
-    arguments = [sources[0].stem, *context.meta["program_arguments"]]
+    arguments = [
+        next((each for each in sources if each.suffix.lower() != ".cmd"), sources[0]).stem,
+        *context.meta["program_arguments"],
+    ]
     if on_cores:
         from emu.ckernels.library import Main, compile_c
         from emu.runtime.device import Device
 
-        device, core_mask = Device(chip), options.core_mask(mask, cores)
-        main = Main(
-            compile_c(sources, include=includes or (), define=defines or (), libraries=folders or ()), arguments
+        device, core_mask = Device(chip), options.core_mask(mask, cores) if has_mask else 1
+        library = compile_c(
+            sources, include=includes or (), define=defines or (), libraries=folders or (), board=board, files=files
         )
+        main = Main(library, arguments)
         with _collecting(report) as reports:
             run = device.launch(main, core_mask=core_mask, check=check)
             sys.stdout.flush()

@@ -29,7 +29,7 @@ FLOAT_BITS = {"half": "i16", "float": "i32", "double": "i64"}
 _STRING = r'c"[^"]*"'
 _SYMBOL = re.compile(rf"{_STRING}|@({NAME})(?![-\w$.(])")
 """Its group is the name of a variable, or of a function that is not called there. It is empty in a string."""
-_VARIABLE = re.compile(rf"^@({NAME}) = [\w() ]*?\b(global|constant) (.*)", re.MULTILINE)
+_VARIABLE = re.compile(rf"^@({NAME}) = ([\w() ]*?)\b(global|constant) (.*)", re.MULTILINE)
 _DATA_LAYOUT = re.compile(r"^target datalayout = .*", re.MULTILINE)
 
 
@@ -48,7 +48,21 @@ class Variable(NamedTuple):
     nbytes: int
     alignment: int
     definition: str
-    """The whole line."""
+    """The whole line, as it was parsed."""
+    linkage: str
+    """The words before `global` or `constant`, with a space after each."""
+    section: str
+
+    @property
+    def line(self) -> str:
+        """The definition that its fields now make."""
+        section = "".join(f"\\{byte:02X}" for byte in os.fsencode(self.section))
+        start = f"@{self.name} = {self.linkage}{'constant' if self.constant else 'global'} {self.value}"
+        return start + (f', section "{section}"' if section else "") + f", align {self.alignment}"
+
+    @property
+    def is_zero(self) -> bool:
+        return self.value.endswith((" zeroinitializer", " 0", " null", " 0.000000e+00"))
 
 
 def split(text: str) -> list[str]:
@@ -154,6 +168,12 @@ class Instruction:
         return self._parsed[2]
 
     @property
+    def named_arguments(self) -> int | None:
+        """For a call of a function with `...`, how many arguments come before that."""
+        found = re.search(rf" \(([^@]*?)\.\.\.\) [%@]{NAME}\(", self._rest)
+        return len(split(found[1])) if found else None
+
+    @property
     def predicate(self) -> str:
         return self._rest.removeprefix("samesign ").partition(" ")[0]
 
@@ -231,6 +251,8 @@ class Function:
         self.module, self.name = module, definition[2].strip('"')
         self.header = definition[0].partition("\n")[0]
         self.parameters = [_argument(part).value for part in split(definition[3]) if part != "..."]
+        self.parameter_types = [leading_type(part) for part in split(definition[3]) if part != "..."]
+        self.is_variadic = "..." in split(definition[3])
         self.prologue: list[str] = []
         """Lines to go before all others."""
         self.blocks: dict[str, Block] = {}
@@ -267,6 +289,15 @@ class Function:
         while (made := self.defs.get(pointer)) and made.opcode == "getelementptr":
             pointer = made.args[0].value
         return match[1] if (match := re.match(rf"getelementptr [^@]*ptr (@{NAME})", pointer)) else pointer
+
+    @property
+    def result_type(self) -> str:
+        return str(re.findall(rf"(\S+|[\[{{<].*[\]}}>]) @{NAME}\(", self.header)[0])
+
+    @property
+    def is_inline(self) -> bool:
+        """Whether its source says `inline`."""
+        return any("inlinehint" in self.module.attributes[group] for group in re.findall(r" (#\d+)", self.header))
 
     def plain_header(self) -> str:
         """Without attributes."""
@@ -320,11 +351,24 @@ class Module:
         """Those that the source defines, and the optimiser's tables."""
         found = []
         for line in _VARIABLE.finditer(self.rest):
-            if not line[1].lstrip('"').startswith(("llvm.", "emu.")):
-                value = split(line[3])[0]
-                nbytes, alignment = self.size_of(leading_type(value)), _alignment(line[3][len(value) :])
-                found.append(Variable(line[1], line[2] == "constant", value, nbytes, alignment, line[0]))
+            name, linkage, kind, rest = line.groups()
+            if not name.lstrip('"').startswith(("llvm.", "emu.")) and not linkage.startswith("extern"):
+                details = rest[len(value := split(rest)[0]) :]
+                # `#pragma clang section` leaves its name among the attributes.
+                details += "".join(self.attributes[group] for group in re.findall(r" (#\d+)$", details))
+                section = _unquoted(named[1]) if (named := re.search(r'section"?[ =]("[^"]*")', details)) else ""
+                sizes = self.size_of(leading_type(value)), _alignment(details)
+                found.append(Variable(name, kind == "constant", value, *sizes, line[0], linkage, section))
         return found
+
+    @cached_property
+    def attributes(self) -> dict[str, str]:
+        """By the number of their group, such as `#0`."""
+        return dict(re.findall(r"^attributes (#\d+) = (.*)", self.rest, re.MULTILINE))
+
+    def update(self, variables: Iterable[Variable]) -> None:
+        lines = {each.name: each.line for each in variables}
+        self.rest = _VARIABLE.sub(lambda line: lines.get(line[1], line[0]), self.rest)
 
     def redefine(self, variable: Variable, definition: str) -> None:
         self.rest = self.rest.replace(variable.definition, f"@{variable.name} = {definition}", 1)
@@ -450,6 +494,34 @@ def restricted_variables(text: str) -> dict[str, set[str]]:
         declared = re.findall(rf"#dbg_declare\(ptr (%{NAME}), (!\d+)", definition[4])
         found[definition[2].strip('"')] = {name for name, variable in declared if is_restricted(variable)}
     return found
+
+
+def undefined_in(text: str) -> list[str]:
+    """The functions and variables that a module only declares."""
+    found = re.findall(rf"^@({NAME}) = extern(?:al|_weak) |^declare [^@\n]*@({NAME})\(", text, re.MULTILINE)
+    return [variable or function for variable, function in found]
+
+
+def exported_by(text: str) -> list[str]:
+    """The functions and variables that a module defines for others."""
+    found = re.findall(r"^define (?!internal)[^@\n]*@(\w+)\(|^@(\w+) = (?!internal|private|extern)", text, re.MULTILINE)
+    return [function or variable for function, variable in found]
+
+
+def linked_on_demand(text: str) -> str:
+    """The linker then takes a weak definition only if it is used."""
+    return re.sub(r"^(define |@\w+ = )weak ", r"\1linkonce ", text, flags=re.MULTILINE)
+
+
+def made_internal(text: str) -> str:
+    """Once all is linked, a weak function need not be seen from outside."""
+    return re.sub(r"^define (?:linkonce|weak) (?:dso_local )?", "define internal ", text, flags=re.MULTILINE)
+
+
+def with_addresses(text: str, addresses: Mapping[str, int]) -> str:
+    """Gives those addresses to variables that a module only declares."""
+    text = _VARIABLE.sub(lambda line: "" if line[1] in addresses else line[0], text)
+    return with_symbols(text, {name: f"inttoptr (i32 {address} to ptr)" for name, address in addresses.items()})
 
 
 def has_narrow_pointers(text: str) -> bool:

@@ -165,6 +165,9 @@ class _Counters:
     def _increment(self, name: str, counter: Counter) -> Iterator[str]:
         amount, old, new = "1", self._program.fresh(), self._program.fresh()
         for factor in counter.factors:
+            if counter.at.callee and ("i32", factor) in counter.at.args:  # a length, where pointers have 32 bits
+                narrow, factor = factor, self._program.fresh()
+                yield f"{factor} = zext i32 {narrow} to i64"
             yield f"{(product := self._program.fresh())} = mul i64 {amount}, {factor}"
             amount = product
         yield from (f"{old} = load i64, ptr {name}", f"{new} = add i64 {old}, {amount}", f"store i64 {new}, ptr {name}")

@@ -139,6 +139,10 @@ FAULTS = {
         "the stack overflows its {a:bytes}. Bound the recursion, and put large arrays in L2; with a linker command "
         "file, raise -stack.",
     ),
+    "null_file": Fault(
+        OUT_OF_BOUNDS, "a FILE that is NULL is used. Test what fopen gives, and check the file's name and --files."
+    ),
+    "closed_file": Fault(OUT_OF_BOUNDS, "a FILE is used that is closed, or that fopen never gave."),
     "no_function": Fault(OUT_OF_BOUNDS, "a call through a pointer that leads to no function."),
     # Order.
     "read_in_flight": Fault("missing-wait", _IN_FLIGHT % "read", CLASH),

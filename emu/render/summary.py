@@ -98,6 +98,12 @@ def _facts(report: Report) -> Table:
     if report.declared_cycles:
         share = report.declared_cycles / compute_cycles
         facts["Declared"] = f"{share:.0%} of the compute is what primitives state by formula, not counted code"
+    if regions := [each for each in report.regions or () if each["used_bytes"]]:
+        facts["Regions"] = "; ".join(
+            f"{each['name']} {format_bytes(each['used_bytes'])} of {format_bytes(each['bytes'])}"
+            f" ({'shared' if each['shared'] else 'private'})"
+            for each in regions
+        )
     if report.charged_cycles:
         share = report.charged_cycles / compute_cycles
         facts["Charged"] = f"{share:.0%} of the compute is the kernel's own core.charge, not counted work"

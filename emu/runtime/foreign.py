@@ -30,6 +30,8 @@ class Outcome(NamedTuple):
     warnings: list[str]
     returned: dict[int, int | float]
     """By core."""
+    regions: list[dict[str, Any]] | None = None
+    """For a program that a linker has placed, the use of each region of memory."""
 
 
 class ForeignKernel(ABC):

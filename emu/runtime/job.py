@@ -295,6 +295,7 @@ class Job:
         self._phases += [name, *(f"{name} {number}" for number in range(2, machine.phases - len(self._phases) + 1))]
         self.subject.warnings += outcome.warnings
         self.subject.returned = outcome.returned
+        self.subject.regions = outcome.regions or self.subject.regions
         if self._unwritten:
             self._unwritten.after_phase(arguments.tensors)
         self._is_open = True

@@ -78,6 +78,7 @@ class Report(Displayable):
     loops: list[dict[str, Any]] = field(default_factory=list)
     gops: float | None = None
     peak_gops: float | None = None
+    regions: list[dict[str, Any]] | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """As `--json` prints it."""

@@ -41,6 +41,7 @@ class Subject:
     useful_bytes: int | None = None
     output: Any = None
     returned: dict[int, int | float] = field(default_factory=dict)
+    regions: list[dict[str, Any]] | None = None
     ignored: dict[str, str | None] = field(default_factory=dict)
     stages: list[Stage] = field(default_factory=list)
     peak_bytes: dict[str, int] = field(default_factory=dict)
@@ -155,5 +156,6 @@ def _report(subject: Subject, estimate: Estimate) -> Report:
         warnings=[*dict.fromkeys(subject.warnings), *caveats(estimate)],
         cores=cores,
         model=subject.model,
+        regions=subject.regions,
         stages=list(rows(subject.stages, estimate)),
     )

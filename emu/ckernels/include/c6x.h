@@ -1,6 +1,7 @@
 /* What the vendor's compiler gives every source. */
 #ifndef EMU_C6X_H
 #define EMU_C6X_H
+#include <emu/counters.h>
 #include <stdint.h>
 
 typedef uint8_t Uint8;
@@ -12,10 +13,9 @@ typedef int16_t Int16;
 typedef int32_t Int32;
 typedef int64_t Int64;
 
-unsigned emu_core_id(void) __asm__("emu.core_id") __attribute__((const));
-unsigned *emu_clock(int high);
-#define DNUM (emu_core_id())
-#define TSCL (*emu_clock(0))
-#define TSCH (*emu_clock(1))
+#ifdef __TI_EABI__
+extern volatile unsigned AMR, CSR, ECR, EFR, FADCR, FAUCR, FMCR, GFPGFR, GPLYA, GPLYB, ICR, IER, IERR, IFR;
+extern volatile unsigned ILC, IRP, ISR, ISTP, ITSR, NRP, NTSR, REP, RILC, SSR, TSR;
+#endif
 
 #endif

@@ -7,11 +7,14 @@
 #define HUGE_VALF (__builtin_huge_valf())
 #define M_E 2.7182818284590452354
 #define M_LOG2E 1.4426950408889634074
+#define M_LOG10E 0.43429448190325182765
 #define M_LN2 0.69314718055994530942
 #define M_LN10 2.30258509299404568402
 #define M_PI 3.14159265358979323846
 #define M_PI_2 1.57079632679489661923
 #define M_PI_4 0.78539816339744830962
+#define M_1_PI 0.31830988618379067154
+#define M_2_PI 0.63661977236758134308
 #define M_2_SQRTPI 1.12837916709551257390
 #define M_SQRT2 1.41421356237309504880
 #define M_SQRT1_2 0.70710678118654752440
@@ -20,9 +23,23 @@
 #define isinf(x) __builtin_isinf(x)
 #define isfinite(x) __builtin_isfinite(x)
 #define signbit(x) __builtin_signbit(x)
+#define isnormal(x) __builtin_isnormal(x)
+#define isgreater(x, y) __builtin_isgreater(x, y)
+#define isgreaterequal(x, y) __builtin_isgreaterequal(x, y)
+#define isless(x, y) __builtin_isless(x, y)
+#define islessequal(x, y) __builtin_islessequal(x, y)
+#define islessgreater(x, y) __builtin_islessgreater(x, y)
+#define isunordered(x, y) __builtin_isunordered(x, y)
+#define fpclassify(x) __builtin_fpclassify(FP_NAN, FP_INFINITE, FP_NORMAL, FP_SUBNORMAL, FP_ZERO, x)
+enum { FP_NAN, FP_INFINITE, FP_ZERO, FP_SUBNORMAL, FP_NORMAL };
 
-#define EMU_UNARY(name) double name(double); float name##f(float);
-#define EMU_BINARY(name) double name(double, double); float name##f(float, float);
+typedef float float_t;
+typedef double double_t;
+
+/* A long double is a double. */
+#define EMU_UNARY(name) double name(double); float name##f(float); double name##l(double) __asm__(#name);
+#define EMU_BINARY(name) \
+    double name(double, double); float name##f(float, float); double name##l(double, double) __asm__(#name);
 EMU_UNARY(sqrt) EMU_UNARY(cbrt) EMU_UNARY(exp) EMU_UNARY(exp2) EMU_UNARY(exp10) EMU_UNARY(expm1)
 EMU_UNARY(log) EMU_UNARY(log2) EMU_UNARY(log10) EMU_UNARY(log1p)
 EMU_UNARY(sin) EMU_UNARY(cos) EMU_UNARY(tan) EMU_UNARY(asin) EMU_UNARY(acos) EMU_UNARY(atan)
@@ -40,5 +57,13 @@ double scalbn(double, int); float scalbnf(float, int);
 double modf(double, double *); float modff(float, float *);
 long lround(double); long lroundf(float);
 long lrint(double); long lrintf(float);
+long long llround(double); long long llroundf(float);
+long long llrint(double); long long llrintf(float);
+double scalbln(double, long); float scalblnf(float, long);
+double logb(double); float logbf(float);
+int ilogb(double); int ilogbf(float);
+double nan(const char *); float nanf(const char *);
+double nextafter(double, double); float nextafterf(float, float);
+double remquo(double, double, int *); float remquof(float, float, int *);
 
 #endif

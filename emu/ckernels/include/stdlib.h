@@ -6,17 +6,39 @@
 #define EXIT_FAILURE 1
 #define RAND_MAX 32767
 
-void *malloc(size_t bytes);
-void *calloc(size_t count, size_t bytes);
-void *memalign(size_t alignment, size_t bytes);
-void free(void *block);
-void exit(int status);
+typedef struct { int quot, rem; } div_t;
+typedef struct { long quot, rem; } ldiv_t;
+typedef struct { long long quot, rem; } lldiv_t;
+
+void *malloc(size_t);
+void *calloc(size_t, size_t);
+void *realloc(void *, size_t);
+void *memalign(size_t, size_t);
+void free(void *);
+void exit(int);
 void abort(void);
-int abs(int value);
-long labs(long value);
-long long llabs(long long value);
-int atoi(const char *text);
+char *getenv(const char *);
+
+int abs(int);
+long labs(long);
+long long llabs(long long);
+div_t div(int, int);
+ldiv_t ldiv(long, long);
+lldiv_t lldiv(long long, long long);
 int rand(void);
-void srand(unsigned seed);
+void srand(unsigned);
+void qsort(void *, size_t, size_t, int (*)(const void *, const void *));
+void *bsearch(const void *, const void *, size_t, size_t, int (*)(const void *, const void *));
+
+int atoi(const char *);
+long atol(const char *);
+long long atoll(const char *);
+double atof(const char *);
+long strtol(const char *, char **, int);
+long long strtoll(const char *, char **, int);
+unsigned long strtoul(const char *, char **, int);
+unsigned long long strtoull(const char *, char **, int);
+float strtof(const char *, char **);
+double strtod(const char *, char **);
 
 #endif

@@ -1,0 +1,2 @@
+#include <78NE/utils.h>
+#include <ti/csl/tistdtypes.h>

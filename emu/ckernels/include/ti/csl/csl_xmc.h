@@ -1,0 +1,1 @@
+#include <ti/csl/csl_xmcAux.h>

@@ -1,0 +1,3 @@
+#include "internal.h"
+
+DEFAULT int emu_errno;

@@ -1,0 +1,1 @@
+"""What the board's compiler and linker do with a project, beyond what Clang does."""
