@@ -49,7 +49,7 @@ def whole_networks() -> None:
         [("Model", "Nodes", "Layers", *(f"{chip}, {what}" for chip in CHIPS for what in ("ms", "error")))],
         0.0,
     )
-    for name in (*networks.WITHOUT_LRN, "MiniLM"):
+    for name in (*networks.LIGHT_MODELS, "MiniLM"):
         model, inputs = networks.minilm() if name == "MiniLM" else networks.light_model(name)
         expected, cells = networks.by_runtime(model, inputs), []
         for chip in CHIPS:

@@ -18,7 +18,8 @@ import kernels
 from emu.graph.views import VIEWS
 
 LIGHT = Path(onnx.__file__).parent / "backend" / "test" / "data" / "light"
-WITHOUT_LRN = ("resnet50", "squeezenet", "shufflenet", "inception_v2", "densenet121", "vgg19")
+LIGHT_MODELS = ("resnet50", "squeezenet", "shufflenet", "inception_v1", "inception_v2", "densenet121", "vgg19")
+LIGHT_MODELS += ("bvlc_alexnet", "zfnet512")
 
 
 def light_model(name: str) -> tuple[onnx.ModelProto, dict[str, Any]]:
@@ -62,6 +63,8 @@ def minilm() -> tuple[str, dict[str, Any]]:
 def session_of(model: Any) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
+    # Without VNNI, its products of unsigned and signed bytes would saturate in 16 bits.
+    options.add_session_config_entry("session.x64quantprecision", "1")
     source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else str(model)
     return onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
 
@@ -74,6 +77,32 @@ def by_runtime(model: Any, inputs: dict[str, Any]) -> dict[str, Any]:
 def error_of(outputs: dict[str, Any], expected: dict[str, Any]) -> float:
     """The largest difference of any output, as a share of that output's largest value."""
     return float(np.max([np.abs(outputs[name] - each).max() / np.abs(each).max() for name, each in expected.items()]))
+
+
+def cut_at_bytes(model: onnx.ModelProto, inputs: dict[str, Any]) -> tuple[onnx.ModelProto, dict[str, Any]]:
+    """A quantised model in which each layer reads ONNX Runtime's bytes as an input, and gives its own as an output.
+
+    One step of difference in a layer then cannot grow in those after it.
+    """
+    cut = onnx.ModelProto.FromString(model.SerializeToString())
+    graph, outputs = cut.graph, {each.name for each in cut.graph.output}
+    kinds = ("QuantizeLinear", "QLinear", "QGemm", "DynamicQuantizeLinear")
+    names = [n.output[0] for n in graph.node if n.op_type.startswith(kinds) and n.output[0] not in outputs]
+    graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
+    values = by_runtime(cut, inputs)
+    for node in graph.node:
+        node.input[:] = [f"{name}/given" if name in names else name for name in node.input]
+    given = {f"{name}/given": values[name] for name in names}
+    for name, array in given.items():
+        dtype = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
+        graph.input.append(onnx.helper.make_tensor_value_info(name, dtype, array.shape))
+    return cut, inputs | given
+
+
+def steps_apart(outputs: dict[str, Any], expected: dict[str, Any]) -> int:
+    """The largest difference of any output of bytes."""
+    pairs = ((outputs[name], each) for name, each in expected.items() if each.itemsize == 1)
+    return max(int(np.abs(found.astype(int) - each).max()) for found, each in pairs)
 
 
 def node_cases(chip: Any) -> Iterator[Any]:

@@ -33,6 +33,7 @@ __all__ = [
     "run_model",
     "sweep",
     "tune",
+    "tune_model",
     "validate",
 ]
 
@@ -45,6 +46,7 @@ if TYPE_CHECKING:
     from emu.explore.sweep import sweep
     from emu.explore.tune import tune
     from emu.graph.running import run_model
+    from emu.graph.tuning import tune_model
     from emu.log.counts import OP
     from emu.operators.declare import operator
     from emu.operators.families.elementwise import elementwise
@@ -71,6 +73,7 @@ _HOMES = {
     "collides": "timing.distances",
     "compare": "render.trace",
     "run_model": "graph.running",
+    "tune_model": "graph.tuning",
     "compile_c": "ckernels.library",
     "sweep": "explore.sweep",
     "tune": "explore.tune",

@@ -50,6 +50,8 @@ from kernels.products.attention import attention
 from kernels.products.conv2d import conv2d
 from kernels.products.conv_transpose import conv_transpose
 from kernels.products.matmul import matmul
+from kernels.quantised.converting import dequantise, quantise
+from kernels.quantised.products import quantised_conv2d, quantised_matmul
 from kernels.ranges import arange, linspace
 from kernels.ranking import top_k
 from kernels.recurrent.operators import gru, lstm
@@ -77,6 +79,7 @@ __all__ = [
     "cos",
     "cumsum",
     "depth_to_space",
+    "dequantise",
     "divide",
     "elu",
     "equal",
@@ -124,6 +127,9 @@ __all__ = [
     "pad",
     "power",
     "prelu",
+    "quantise",
+    "quantised_conv2d",
+    "quantised_matmul",
     "reciprocal",
     "reduce_l2",
     "reduce_max",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -61,6 +62,10 @@ def model(
     no_norms: Annotated[bool, option("--no-fold-norms", "Run normalisations as layers of their own.")] = False,
     no_activations: Annotated[bool, option("--no-fold-activations", "The same for activations.")] = False,
     no_fuse: Annotated[Texts, option("--no-fuse", "Fusions to switch off, as in chains,gelu; or all.", "LIST")] = None,
+    no_padding: Annotated[bool, option("--no-pad-weights", "Leave no gaps in weights where cores collide.")] = False,
+    tune: Annotated[Path | None, option("--tune", "Tune each layer, and save the plan there.", "FILE")] = None,
+    plan: Annotated[Path | None, option("--plan", "Run with a plan that --tune has saved.", "FILE")] = None,
+    scheduler: options.Scheduler = None,
     host_fallback: Annotated[bool, option("--host-fallback", "Run nodes that nothing serves on the host.")] = False,
     check: Annotated[
         bool, option("--check", "Run under the checker, and compare each layer with a reference.")
@@ -95,26 +100,33 @@ def model(
     masks = masks or [options.core_mask(text, None) for text in lists.split(mask) or [None]]  # type: ignore[list-item]
     for each in masks:
         Options(each, memory).mask_on(device.chip)
+    if tune and (plan or masks[1:]):
+        raise EmuError("--tune makes one plan, for one mask. Leave out --plan, and any other mask.")
+    if scheduler and not tune:
+        raise EmuError("--scheduler is for tuning. Add --tune FILE, or leave it out.")
     inputs = _inputs(graph, sources or [], shape, input_dtype, seed, density)
     operators = list(map(_operator, operator or ()))
     paths = _output_paths(output, list(graph.outputs))
     for path in paths:
         check_array_path(path)
-    if csv:
-        check_path(csv)
-        if os.path.realpath(csv) in map(os.path.realpath, filter(None, (*paths, perfetto, svg))):
-            raise EmuError(f"Two flags name {csv}, and one would overwrite the other. Give each its own file.")
+    written = [each for each in (*paths, csv, tune, perfetto, svg) if each]
+    for path in filter(None, (csv, tune)):
+        check_path(path)
+        if list(map(os.path.realpath, written)).count(os.path.realpath(path)) > 1:
+            raise EmuError(f"Two flags name {path}, and one would overwrite the other. Give each its own file.")
     flags = run.TraceFlags(trace, zoom, trace_cores, trace_width, events, event_limit, perfetto, svg, output)
     settings: dict[str, Any] = {
         "tiling": Tiling(None if tile_bytes is None else parse_size(tile_bytes), schedule, buffers, algorithm),
         **{"memory": memory, "check": check, "background_gbps": background_gbps, "output_region": output_region},
         **{"smc": not no_smc, "fold_norms": not no_norms, "fold_activations": not no_activations},
         **{"dtype": dtype, "operators": operators, "no_fuse": no_fuse or (), "host_fallback": host_fallback},
+        "pad_weights": not no_padding,
     }
     try:
         with keeping_stdout(as_json), lists.progress_bar("Planning") as bar:
             settings["progress"] = lambda what, done, planned: bar(done, planned, what)
-            runs = [run_model(device, graph, inputs, core_mask=each, **settings) for each in masks]
+            followed = _tuned(device, graph, inputs, tune, scheduler, core_mask=masks[0], **settings) if tune else plan
+            runs = [run_model(device, graph, inputs, core_mask=each, plan=followed, **settings) for each in masks]
     except LayerDiffers as error:
         notify(f"failed: {error}")
         raise typer.Exit(FAILED) from None
@@ -132,6 +144,27 @@ def model(
     if view:
         console(stderr=as_json).line(flags.drawn)
         flags.show(view, as_json, labels if runs[1:] else [""])
+
+
+def _tuned(device: Any, graph: Graph, inputs: Any, file: Path, scheduler: str | None, **settings: Any) -> Any:
+    from emu.graph.tuning import tune_model
+
+    show = settings["progress"]
+
+    def progress(what: str, done: int, planned: int) -> None:
+        show(what, done, planned)
+        if what == "Tuning" and done and not console(stderr=True).is_terminal:
+            notify(f"Tuned {done} of {planned} distinct layers.")
+
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        plan = tune_model(device, graph, inputs, file=file, scheduler=scheduler, **settings | {"progress": progress})
+    if not plan.complete:
+        tuned = sum(layer.tuned for layer in plan.layers)
+        notify(f"{file} has {tuned} of {len(plan.layers)} layers tuned. The same command goes on from there.")
+        raise KeyboardInterrupt
+    share = (plan.cycles or 0) / (plan.default_cycles or 1)
+    notify(f"Saved {file}: {plan.cycles:,} cycles, {share:.3f} of the {plan.default_cycles:,} without it.")
+    return plan
 
 
 def _operator(text: str) -> Any:

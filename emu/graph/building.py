@@ -18,9 +18,8 @@ from emu.graph.layers import Layer, Part, Role
 from emu.graph.loading import Graph
 from emu.graph.network import Network
 from emu.graph.nodes import Node, Operand, is_static
-from emu.graph.quantisation import RUNTIME_KINDS, spelt_out, with_zero_points
+from emu.graph.quantisation import QUANTISED_KINDS, RUNTIME_KINDS, only_selects, spelt_out, with_zero_points
 from emu.graph.refusals import UNSERVED, Refusal
-from emu.graph.storage import QUANTISED_KINDS, SELECTING_KINDS
 from emu.graph.views import moves_nothing
 from emu.operators.adapters import Value
 from emu.runtime.memory import require_tensor_limit
@@ -142,10 +141,10 @@ class Builder:
 
     def _require_dtypes(self, layer: Layer, handler: NodeHandler) -> None:
         chip, storage = self._network.chip, self._network.storage
-        only_selects = layer.kind in QUANTISED_KINDS | SELECTING_KINDS or not handler.operator
+        may_move = layer.kind in QUANTISED_KINDS or only_selects(layer.node) or not handler.operator
 
         def is_held(dtype: np.dtype[Any]) -> bool:
-            if dtype.kind in "iu" and dtype != np.int64 and not only_selects:  # arithmetic would wrap elsewhere
+            if dtype.kind in "iu" and dtype != np.int64 and not may_move:  # arithmetic would wrap elsewhere
                 return dtypes.name_of(dtype) in chip.dtypes
             return dtype == np.bool_ or dtypes.name_of(storage.dtype(dtype)) in chip.dtypes
 

@@ -13,7 +13,8 @@ from emu.errors import EmuError
 from emu.graph import host
 from emu.graph.layers import Layer
 from emu.graph.nodes import shaped_as
-from emu.graph.storage import QUANTISED_KINDS, Storage, restored
+from emu.graph.quantisation import QUANTISED_KINDS
+from emu.graph.storage import Storage, restored
 from emu.operators.adapters import Value
 from emu.operators.compare import Tolerance, mismatch
 

@@ -17,6 +17,7 @@ from emu.graph.layers import Layer, Role
 from emu.graph.lowering import LoweredModel
 from emu.graph.nodes import is_static, shaped_as
 from emu.graph.passes.chains import CHAIN
+from emu.graph.placement import WeightPlacer
 from emu.graph.refusals import Refusal, refuse
 from emu.graph.storage import restored
 from emu.operators.adapters import Value
@@ -34,15 +35,17 @@ Progress = Callable[[str, int, int], None]
 class Schedule(NamedTuple):
     """How the layers are cut, and where their results go."""
 
-    tiling: Tiling
-    smc: bool
-    output_region: str | None
-    settings: tuple[Setting | None, ...] = ()
-    """From a plan, one for each of the model's layers."""
+    tiling: Tiling = Tiling()
+    smc: bool = True
+    output_region: str | None = None
+    pad_weights: bool = True
 
 
 class Observer:
     """Is told what a run does, for whoever makes a plan of it."""
+
+    def start(self, placer: WeightPlacer) -> None:
+        """The run begins. The placer will know the weights' gaps once it has ended."""
 
     def resident(self, job: Job, name: str, array: NDArray[Any]) -> None:
         """A weight or an input has been placed."""
@@ -51,7 +54,7 @@ class Observer:
         """A layer has called an operator."""
 
     def layer(self, job: Job, layer: Layer, inputs: list[Any], results: list[Any]) -> None:
-        """A layer that is a stage of the job has run."""
+        """A layer has run."""
 
 
 class Execution:
@@ -63,6 +66,7 @@ class Execution:
         job: Job,
         inputs: Mapping[str, NDArray[Any]],
         schedule: Schedule,
+        settings: Mapping[Layer, Setting | None] | None = None,
         observer: Observer | None = None,
     ) -> None:
         self._model, self._job, self._schedule, self._observer = model, job, schedule, observer or Observer()
@@ -70,7 +74,9 @@ class Execution:
         self.storage = replace(model.storage, saturated=model.storage.saturated.copy())
         self._inputs = {name: self._held_input(name, each) for name, each in inputs.items()}
         self._values: dict[str, Any] = self._inputs.copy()
-        self._settings = dict(zip(model.layers, schedule.settings, strict=False))
+        self._settings = settings or {}
+        self._placer = WeightPlacer(job, schedule.pad_weights)
+        self._observer.start(self._placer)
         self._results = {each.name for each in model.outputs.values() if isinstance(each, Value)}
         """The values whose bytes are an output's."""
         for layer in reversed(model.layers):
@@ -152,7 +158,10 @@ class Execution:
             )
             return [Refusal("model", self._model.name, reason, True)]
         for name, each in residents.items():
-            self._observer.resident(job, name, job.input(each, name))
+            placed = job.input(each, name)
+            if name in self._model.paddable:
+                self._placer.offer(job.placement(placed))
+            self._observer.resident(job, name, placed)
         return []
 
     def _is_held(self, dtype: np.dtype[Any]) -> bool:
@@ -173,6 +182,7 @@ class Execution:
                 checking.require_no_overflow(layer, self._values)
             if self._job.check and (layer.is_users or layer.kind == CHAIN):
                 checking.check_meaning(layer, self._values, results)
+        self._observer.layer(self._job, layer, inputs, results)
         self._values |= {output.name: each for output, each in zip(layer.outputs, results, strict=False)}
 
     def _operand(self, layer: Layer, index: int) -> Any:
@@ -208,7 +218,6 @@ class Execution:
                 **shapes_of(data, [y for y in results[: len(layer.outputs)] if isinstance(y, np.ndarray)]),
                 "on_host": layer.role is Role.HOST,
             }
-        self._observer.layer(self._job, layer, inputs, results)
         return results
 
     def _guide(self, layer: Layer) -> Guide:

@@ -19,8 +19,8 @@ from emu.errors import EmuError, Unsupported
 from emu.graph.handlers import Handlers
 from emu.graph.loading import all_nodes
 from emu.graph.nodes import Node, is_static
-from emu.graph.quantisation import with_zero_points
-from emu.graph.storage import QUANTISED_KINDS, SELECTING_KINDS, Storage, restored
+from emu.graph.quantisation import QUANTISED_KINDS, only_selects, with_zero_points
+from emu.graph.storage import Storage, restored
 from emu.operators.adapters import StandInJob, Value
 from emu.values import dtypes
 
@@ -93,7 +93,7 @@ def _by_library(node: Node, inputs: Sequence[Any], outputs: Sequence[Value]) -> 
     inputs = list(with_zero_points(node.kind, inputs, outputs))
     if not all(each is None or isinstance(each, np.ndarray) for each in inputs):
         return None
-    moves_zero = node.kind in QUANTISED_KINDS | SELECTING_KINDS
+    moves_zero = node.kind in QUANTISED_KINDS or only_selects(node)
     if moves_zero:
         inputs = [Storage().held(x, "") if x is not None and x.dtype.kind == "u" else x for x in inputs]
     try:

@@ -11,8 +11,9 @@ import numpy as np
 
 from emu.graph.handlers import NodeHandler
 from emu.graph.nodes import Node, Operand
+from emu.graph.quantisation import QUANTISED_KINDS
 from emu.graph.refusals import Refusal
-from emu.graph.storage import QUANTISED_KINDS, Storage, underflows
+from emu.graph.storage import Storage, underflows
 from emu.operators.adapters import Value
 from emu.operators.calling import call_naming
 
@@ -69,6 +70,11 @@ class Layer:
     def varying(self) -> list[Value]:
         """Its inputs that are no constants."""
         return [each for each in self.inputs if isinstance(each, Value)]
+
+    @property
+    def is_stage(self) -> bool:
+        """True if it has a row in the report."""
+        return self.role in (Role.CHIP, Role.HOST)
 
     @property
     def is_users(self) -> bool:

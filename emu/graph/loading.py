@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import time
 from collections.abc import Iterable, Iterator
@@ -44,6 +45,8 @@ class Graph:
             each.name: [dim.dim_param for dim in each.type.tensor_type.shape.dim] for each in graph.input
         }
         """By input, the names of its dynamic dimensions."""
+        nodes = b"".join(node.SerializeToString() for node in graph.node)
+        self.digest = hashlib.sha256(nodes).hexdigest()[:16]
 
 
 def value_of(name: str, kind: onnx.TypeProto) -> Value:

@@ -18,8 +18,9 @@ from emu.graph.layers import Layer, Role
 from emu.graph.loading import Graph
 from emu.graph.network import Network
 from emu.graph.nodes import Operand
+from emu.graph.quantisation import QUANTISED_KINDS
 from emu.graph.refusals import Refusal
-from emu.graph.storage import QUANTISED_KINDS, Storage, and_others, underflows
+from emu.graph.storage import Storage, and_others, underflows
 from emu.operators.adapters import Value
 from emu.values import dtypes
 
@@ -52,7 +53,7 @@ def lower(graph: Graph, arrays: Mapping[str, NDArray[Any]], chip: Chip, choices:
 
 class LoweredModel:
     def __init__(self, graph: Graph, inputs: tuple[Value, ...], chip: Chip, choices: Choices) -> None:
-        self.name, self.choices = graph.name, choices
+        self.name, self.digest, self.choices = graph.name, graph.digest, choices
         self.storage = Storage("int8" in chip.dtypes, choices.dtype)
         self.dry_runs: set[Any] = set()
         """The settings that it is known to run with, and whose kernels are compiled."""
@@ -68,6 +69,10 @@ class LoweredModel:
         self.layers = network.layers
         self.weights = _weights(self.layers, names)
         """The constants that the chip holds, by name."""
+        read_by_users = {id(each) for layer in self.layers if layer.is_users for each in layer.inputs}
+        self.paddable = {name: each for name, each in self.weights.items() if id(each) not in read_by_users}
+        """The weights whose layout is free. A user's kernel may compute addresses by itself."""
+        self.stages = [layer for layer in self.layers if layer.is_stage]
         _mark_last_reads(self.layers, self.outputs)
 
         self.refusals = [layer.refusal for layer in self.layers if layer.refusal and layer.role is Role.REFUSED]

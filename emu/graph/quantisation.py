@@ -1,4 +1,4 @@
-"""The spellings of quantised nodes, brought to one."""
+"""Which nodes work on quantised tensors, and their spellings brought to one."""
 
 from __future__ import annotations
 
@@ -13,6 +13,14 @@ from emu.errors import Unsupported
 from emu.graph.nodes import Node
 from emu.operators.adapters import Value
 
+QUANTISED_KINDS = frozenset(
+    {"QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear"}
+    | {"QLinearConv", "QLinearMatMul", "ConvInteger", "MatMulInteger"}
+)
+_SELECTING_KINDS = frozenset(
+    {"Transpose", "Concat", "Split", "Slice", "Gather", "GatherElements", "GatherND", "Expand", "Tile", "Pad"}
+    | {"DepthToSpace", "SpaceToDepth", "MaxPool", "GlobalMaxPool", "ReduceMax", "ReduceMin", "Max", "Min"}
+)
 _OPSET = 21
 """Of the QuantizeLinear and DequantizeLinear nodes made here."""
 _ZERO_POINTS = {"DequantizeLinear": {2: 0}, "ConvInteger": {2: 0, 3: 1}, "MatMulInteger": {2: 0, 3: 1}}
@@ -26,10 +34,20 @@ RUNTIME_KINDS = {
 """What ONNX Runtime's quantiser writes where ONNX has no quantised operator, and the operator that each stands for."""
 
 
+def only_selects(node: Node) -> bool:
+    """True if each element of its result is one of its data's. It then does the same to moved or widened integers."""
+    if node.kind in ("Resize", "Upsample"):
+        crops = node.attributes.get("coordinate_transformation_mode") == "tf_crop_and_resize"
+        return node.attributes["mode"] == "nearest" and not crops
+    return node.kind in _SELECTING_KINDS
+
+
 def with_zero_points(kind: str, inputs: Sequence[Any], outputs: Sequence[Value]) -> tuple[Any, ...]:
     """Spells out each zero point that is left out, since that of an unsigned type moves with its values."""
     if kind == "QuantizeLinear":
         wanted = {2: outputs[0].dtype}
+    elif kind == "Pad" and len(inputs) > 1 and np.dtype(inputs[0].dtype).kind == "u":
+        wanted = {2: inputs[0].dtype}  # what it pads with
     else:
         wanted = {index: inputs[owner].dtype for index, owner in _ZERO_POINTS.get(kind, {}).items()}
     found = [*inputs, *[None] * (max(wanted, default=0) + 1 - len(inputs))] if wanted else list(inputs)

@@ -19,16 +19,6 @@ from emu.values import dtypes
 
 DType = np.dtype[Any]
 
-QUANTISED_KINDS = frozenset(
-    {"QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear"}
-    | {"QLinearConv", "QLinearMatMul", "ConvInteger", "MatMulInteger"}
-)
-SELECTING_KINDS = frozenset(
-    {"Transpose", "Concat", "Split", "Slice", "Gather", "GatherElements", "GatherND", "Expand", "Tile"}
-    | {"DepthToSpace", "SpaceToDepth", "MaxPool", "GlobalMaxPool", "ReduceMax", "ReduceMin", "Max", "Min"}
-)
-"""Each element of their result is one of their data's, so they give the same on moved or widened integers."""
-
 _ZERO_SHIFT = {np.dtype(np.uint8): 2**7, np.dtype(np.uint16): 2**15}
 _FLOATS = (np.float16, np.float32, np.float64)
 _INFINITE = 1e9

@@ -145,8 +145,9 @@ class Operator:
             if name != "core_mask" and value not in (getattr(Options, name), getattr(device.options, name)):
                 raise EmuError(f"{name}= is for a whole job. Give it to dev.job, not to {self.name}.")
         with device.stage(self.name) as stage:
-            if (setting := stage.guide.setting) and self.name == stage.guide.op != stage.op:
-                tiling, core_mask, kwargs = setting.tiling, setting.core_mask, kwargs | setting.knobs
+            if (setting := stage.guide.setting) and self.name == setting.op != stage.op:
+                tiling, core_mask = self.checked_tiling(setting.tiling), setting.core_mask
+                kwargs |= setting.knobs
             if tiling is _NO_WISHES:
                 known = stage.guide.tiling.algorithm in (None, *self.algorithms)
                 tiling = stage.guide.tiling if known else replace(stage.guide.tiling, algorithm=None)

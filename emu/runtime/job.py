@@ -13,6 +13,7 @@ from emu.blocks.plan import plan_for
 from emu.chips import Chip, masks
 from emu.compiler.pointers import host_address
 from emu.errors import EmuError
+from emu.log.events import Log, Placement
 from emu.machine.checker import POISON
 from emu.machine.machine import Machine
 from emu.machine.memory import DeviceMemory
@@ -63,6 +64,8 @@ class Job:
         self._stage: Stage | None = None
         self._run: Run | None = None
         self._is_open = True
+        self.relocate: Callable[[Log, Subject], Log] | None = None
+        """A planner's last word on where the tensors lie, before the log is timed."""
 
     def __enter__(self) -> Self:
         return self
@@ -119,6 +122,10 @@ class Job:
     def has_room(self, nbytes: int, region: str) -> bool:
         """Whether a new tensor of that size would fit there now."""
         return f"{region}.bytes" in self.chip.figures and self._operands.allocator(region).fits(nbytes)
+
+    def placement(self, array: NDArray[Any]) -> Placement:
+        """Where a tensor of this job lies."""
+        return self._operands.place(array, "tensor").placement
 
     def input(self, array: NDArray[Any], name: str) -> NDArray[Any]:
         """Places an input, and returns it as kernels should get it: contiguous and read-only."""
@@ -347,5 +354,6 @@ class Job:
             subject.useful_bytes = operands.total_bytes
         tensors = tuple(tensor.placement for tensor in operands.tensors)
         log = machine.gather(tuple(self._phases), tensors, launched=self.memory == "shared")
+        log = self.relocate(log, subject) if self.relocate else log
         precompile.wait()
         return Run(subject, log, self.chip, self.background_gbps)

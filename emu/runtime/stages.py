@@ -19,6 +19,7 @@ _READ_AS = {"tile_bytes": {"tile_bytes"}, "buffers": {"buffers", "slot"}, "sched
 class Setting(NamedTuple):
     """All that can be tuned of an operator's call."""
 
+    op: str
     tiling: Tiling
     core_mask: int
     knobs: dict[str, Any]
@@ -36,7 +37,7 @@ class Guide(NamedTuple):
     watch: Callable[..., None] | None = None
     """Is told of each call: the operator, its arguments, its keywords and its result."""
     setting: Setting | None = None
-    """For the first call of `op`."""
+    """For the first call of the operator that it names."""
 
 
 @dataclass

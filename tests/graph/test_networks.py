@@ -23,7 +23,7 @@ def assert_matches_on_both_chips(model, inputs):
     "name",
     [
         pytest.param(name, marks=pytest.mark.slow if name == "resnet50" else pytest.mark.exhaustive)
-        for name in networks.WITHOUT_LRN
+        for name in networks.LIGHT_MODELS
     ],
 )
 def test_light_graphs(name):

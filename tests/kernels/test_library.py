@@ -125,6 +125,32 @@ def conv2d(rng, make, op):
     return call | {"bias": make((len(weights),)), "residual": residual, "activation": "relu"}
 
 
+def quantise(rng, make, op):
+    shape = shape_of(rng)
+    scale = np.abs(make(partner(rng, shape), "fp32")) / 9 + np.float32(0.01)
+    return {"x": make(shape), "scale": scale, "zero": make(partner(rng, shape), "int16")}
+
+
+def requantising(rng, make, count):
+    scale = maybe(rng, np.abs(make(partner(rng, (count,)), "fp32")) / 99)
+    zero = None if scale is None else maybe(rng, -7)
+    return {"scale": scale, "bias": maybe(rng, make((count,), "int32")), "zero": zero, "bounds": (-7, 100)}
+
+
+def quantised_matmul(rng, make, op):
+    batch, (m, k, n) = (2, 3)[: rng.integers(3)], shape_of(rng, 3, 3)
+    factors = {"a": make((*batch, m, k)), "b": make((*partner(rng, batch), k, n))}
+    return factors | requantising(rng, make, n) | {"b_zero": maybe(rng, make(partner(rng, (n,))))}
+
+
+def quantised_conv2d(rng, make, op):
+    call = {
+        key: value for key, value in conv2d(rng, make, kernels.conv2d).items() if key in op.inputs + (*op.parameters,)
+    }
+    zeros = {"weights_zero": maybe(rng, make((len(call["weights"]),))), "pad_value": int(rng.integers(-9, 9))}
+    return call | requantising(rng, make, len(call["weights"])) | zeros
+
+
 def pool(rng, make, op):
     extents = rng.integers(2, 10, rng.integers(1, 4)).tolist()
     window, settings = sliding(rng, extents)
@@ -330,6 +356,8 @@ MAKERS = {
     **dict.fromkeys(("gather_nd", "scatter_nd"), at_coordinates),
     **dict.fromkeys(("reduce_sum", "reduce_mean", "reduce_max", "reduce_min", "reduce_l2"), reduction),
     **dict.fromkeys(("softmax", "log_softmax", "layer_norm", "rms_norm"), rows),
+    **{maker.__name__: maker for maker in (quantise, quantised_matmul, quantised_conv2d)},
+    "dequantise": quantise,
     **{"argmax": extreme, "argmin": extreme, "max_pool": pool, "average_pool": pool, "slice": slicing, "ifft": fft},
     **{maker.__name__: maker for maker in (clip, cast, batch_norm, matmul, conv2d, transpose, concat, expand, gather)},
     **{maker.__name__: maker for maker in (arange, linspace, fft, fir, one_hot, where)},
@@ -349,12 +377,12 @@ DEFAULT = {
 SLOW = {
     "bool": "logical_not logical_and logical_or logical_xor tile trilu depth_to_space space_to_depth "
     "equal reduce_max concat",
-    "int8": "pad gather_elements gather_nd less abs conv2d log_softmax transpose",
-    "int16": "mod sign scatter_nd subtract relu argmin fir arange one_hot",
+    "int8": "quantised_matmul pad gather_elements gather_nd less abs conv2d log_softmax transpose",
+    "int16": "dequantise quantised_conv2d mod sign scatter_nd subtract relu argmin fir arange one_hot",
     "int32": "reduce_prod conv_transpose power greater negative ceil average_pool",
     "fp16": "maximum less_equal select exp tanh floor cast sigmoid hard_swish argmax layer_norm linspace where",
     "fp32": "attention lstm gru resize cumsum top_k group_norm instance_norm rms_norm lrn reduce_l2 "
-    "silu greater_equal sin erf leaky_relu batch_norm",
+    "quantise silu greater_equal sin erf leaky_relu batch_norm",
     "fp64": "is_nan is_inf round prelu minimum cos clip elu hard_sigmoid softplus reduce_min ifft slice",
     "cplx64": "multiply sqrt log reduce_mean",
     "cplx128": "reciprocal expand",

@@ -22,6 +22,7 @@ class Pass(NamedTuple):
 ON_MODELS_CONSTANTS = (
     Pass("quantised", quantised.integer_product),
     Pass("quantised", quantised.select_bytes),
+    Pass("quantised", quantised.multiply_by_reciprocal),
     Pass("gelu", spelt_out.gelu),
     Pass("silu", spelt_out.silu),
     Pass("layer-norm", spelt_out.layer_norm, backwards=True),

@@ -31,6 +31,8 @@ from emu.runtime.kernel import Kernel
 from emu.values import dtypes
 
 CHAIN = "emu.Chain"
+_CONVERSIONS = ("QuantizeLinear", "DequantizeLinear")
+"""Even a chain of one of these gains, since its scale and its zero point become numbers in registers."""
 _MOST_LAYERS, _MOST_TENSORS = 24, 6
 """A longer chain would take long to compile, and each tensor needs its buffers in L2."""
 
@@ -46,7 +48,8 @@ class _Step(NamedTuple):
 
 def chain(network: Network, layer: Layer) -> None:
     """Grows a chain backwards from its last layer."""
-    if not any(network.producer(each) for each in layer.varying) or not (steps := _trace(network, layer)):
+    gains_alone = layer.kind in _CONVERSIONS and not layer.is_users
+    if not (gains_alone or any(map(network.producer, layer.varying))) or not (steps := _trace(network, layer)):
         return
     members = [layer]
     shared: set[Layer] = set()
@@ -60,7 +63,7 @@ def chain(network: Network, layer: Layer) -> None:
                 break
         else:
             break
-    if len(members) > 1:
+    if len(members) > 1 or gains_alone:
         network.replace(layer, _fused(members, steps))
 
 
@@ -139,8 +142,8 @@ class _Tracer(StandInJob):
     def call(self, operator: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         inputs, parameters = operator.bind(self.chip, *args, **keywords)
         self._declared = operator.output and call_naming(operator.output, *inputs.values(), **parameters)
-        optional = {name: inputs.pop(name) for name in operator.inputs[len(args) :]}
-        return operator.function(self, *inputs.values(), **optional, **parameters)
+        named = {name: inputs.pop(name) for name in operator.keyword_inputs}
+        return operator.function(self, *inputs.values(), **named, **parameters)
 
     def output(self, *shape_and_dtype: Any, **_: Any) -> NDArray[Any]:
         if shape_and_dtype or not isinstance(self._declared, tuple):
@@ -208,9 +211,9 @@ def _fused(members: list[Layer], steps: list[_Step]) -> Layer:
     named_after = min(members, key=lambda each: (not each.is_users, each.kind == "DequantizeLinear", each.position))
     assert named_after.handler
     assert named_after.handler.operator
-    name = named_after.handler.operator.name if named_after.is_users else "chain"
-    operator = _operator(name, function, tuple(numbers), steps[-1].result)
-    adapter = Adapter(lambda job, *arrays: operator(job, list(arrays)))
+    name = named_after.handler.operator.name if named_after.is_users or len(members) == 1 else "chain"
+    operator, shape = _operator(name, function, steps[-1].result.dtype), steps[-1].result.shape
+    adapter = Adapter(lambda job, *arrays: operator(job, list(arrays), shape, tuple(numbers)))
     handler = NodeHandler(operator, adapter, None, frozenset(), named_after.is_users)
     as_in_model = {x.name: x.dtype for member in members for x in member.varying}
     inputs = tuple(x._replace(dtype=as_in_model[x.name]) if isinstance(x, Value) else x for x in tensors)
@@ -230,11 +233,12 @@ def _composed(calls: tuple[tuple[Kernel, str, np.dtype[Any]], ...], tensors: int
     return Kernel(names["chain"])
 
 
-def _operator(name: str, function: Kernel, numbers: tuple[Any, ...], result: Value) -> Operator:
-    def run(job: Job, arrays: list[NDArray[Any]]) -> NDArray[Any]:
-        out = job.output(result.shape, result.dtype)  # type: ignore[arg-type]
+@functools.cache
+def _operator(name: str, function: Kernel, dtype: np.dtype[Any]) -> Operator:
+    def run(job: Job, arrays: list[NDArray[Any]], shape: tuple[int, ...], constants: tuple[Any, ...]) -> NDArray[Any]:
+        out = job.output(shape, dtype)
         blocks = job.blocks(f"{', '.join(['...'] * len(arrays))} -> ...", *arrays, out)
-        job.phase(element_kernel(function), blocks, numbers, name="chain")
+        job.phase(element_kernel(function), blocks, constants, name="chain")
         return out
 
     run.__name__ = name

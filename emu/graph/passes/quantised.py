@@ -13,11 +13,12 @@ from emu.graph.layers import Layer, parts_of
 from emu.graph.network import Network
 from emu.graph.nodes import Operand
 from emu.graph.passes.products import effect_of
-from emu.graph.quantisation import with_zero_points
-from emu.graph.storage import SELECTING_KINDS
+from emu.graph.quantisation import only_selects, with_zero_points
 from emu.operators.adapters import Value
 
 _CONV_ATTRIBUTES = ("auto_pad", "dilations", "group", "kernel_shape", "pads", "strides")
+_MOST_BIAS = 2**31 * (1 + 1e-6)
+"""The largest of int32, after it has been dequantised and rounded."""
 
 
 class Quantised(NamedTuple):
@@ -55,7 +56,7 @@ def integer_product(network: Network, layer: Layer) -> None:
     sums_bias = None
     if bias is not None:
         unit = x.scale.astype(float) * scale
-        sums_bias = _as_sums(attributes.get("beta", 1) * bias.astype(float) / unit, weights, filter_axis)
+        sums_bias = _as_sums(attributes.get("beta", 1) * bias.astype(float) / unit, weights.data.shape[filter_axis])
         if sums_bias is None:
             return
 
@@ -78,10 +79,16 @@ def select_bytes(network: Network, layer: Layer) -> None:
     middle = network.producer(layer.inputs[0], reshaped=True)
     if (source := _dequantised(network, layer.inputs[0])) and source.has_steps_of(output):
         fused = network.new_layer("Identity", [source.data], [*source.layers, layer], layer)
-    elif middle and middle.is_plain and middle.kind in SELECTING_KINDS and network.only_reader(middle):
+    elif (
+        middle
+        and middle.is_plain
+        and only_selects(middle.node)
+        and middle.kind != "Pad"
+        and network.only_reader(middle)
+    ):
         inputs, replaced = list(middle.inputs), [middle, layer]
         for index, each in enumerate(middle.parts[0].inputs):
-            if each is not None and np.dtype(each.dtype).kind == "f":
+            if index == 0 or middle.kind in ("Concat", "Max", "Min"):  # any other input is an index or a size
                 if not ((source := _dequantised(network, each)) and source.has_steps_of(output)):
                     return
                 inputs[index] = source.data
@@ -91,6 +98,18 @@ def select_bytes(network: Network, layer: Layer) -> None:
         return
     if fused:
         network.replace(layer, fused)
+
+
+def multiply_by_reciprocal(network: Network, layer: Layer) -> None:
+    """A division takes a DSP several times as long. The product differs from it only at a tie, by one step.
+
+    The model's own inputs keep the division, and so their exact result. A computed value has a doubtful last bit.
+    """
+    if layer.kind == "QuantizeLinear" and network.producer(layer.inputs[0], reshaped=True):
+        x, _, zero = layer.inputs
+        if (output := _parameters(layer)) and output.scale.dtype == np.float32 and (output.scale > 1e-30).all():
+            inputs, keywords = (x, np.asarray(1 / output.scale), zero), layer.keywords | {"multiplies": True}
+            network.replace(layer, replace(layer, inputs=inputs, keywords=keywords))
 
 
 def _parameters(layer: Layer) -> Quantised | None:
@@ -120,18 +139,12 @@ def _dequantised(network: Network, operand: Operand) -> Quantised | None:
     return found._replace(data=found.data._replace(shape=operand.shape))
 
 
-def _as_sums(bias: NDArray[Any], weights: Quantised, filter_axis: int) -> NDArray[Any] | None:
-    """A bias that is counted in the units of the sums, as int32. None if a sum could then overflow."""
-    filters = weights.data.shape[filter_axis]
-    if math.prod(bias.shape[:-1]) > 1:
+def _as_sums(bias: NDArray[Any], filters: int) -> NDArray[Any] | None:
+    """A bias that is counted in the units of the sums, as int32 for each filter. None if it is not of that form."""
+    if math.prod(bias.shape[:-1]) > 1 or not (np.abs(bias) <= _MOST_BIAS).all():
         return None
-    if isinstance(weights.data, Value):
-        magnitudes = 255 * math.prod(weights.data.shape) // max(filters, 1)  # type: ignore[arg-type]
-    else:
-        taps = np.moveaxis(weights.data, filter_axis, -1).reshape(-1, filters)
-        magnitudes = np.abs(taps.astype(np.int16) - weights.zero).sum(axis=0)
-    rounded = np.broadcast_to(np.rint(bias).ravel(), filters)
-    return rounded.astype(np.int32) if (np.abs(rounded) + 255.0 * magnitudes < 2**31).all() else None
+    limits = np.iinfo(np.int32)
+    return np.broadcast_to(np.rint(bias).clip(limits.min, limits.max).ravel(), filters).astype(np.int32)
 
 
 def _requantising(network: Network, layer: Layer) -> tuple[list[Layer], Quantised | None, tuple[int, int] | None]:

@@ -1,0 +1,1 @@
+"""Operators on quantised tensors, whose real values are `(integer - zero point) * scale`."""
