@@ -144,9 +144,8 @@ def quantised_matmul(rng, make, op):
 
 
 def quantised_conv2d(rng, make, op):
-    call = {
-        key: value for key, value in conv2d(rng, make, kernels.conv2d).items() if key in op.inputs + (*op.parameters,)
-    }
+    taken = *op.inputs, *op.parameters
+    call = {key: value for key, value in conv2d(rng, make, kernels.conv2d).items() if key in taken}
     zeros = {"weights_zero": maybe(rng, make((len(call["weights"]),))), "pad_value": int(rng.integers(-9, 9))}
     return call | requantising(rng, make, len(call["weights"])) | zeros
 
