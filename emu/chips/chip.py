@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from emu.chips.figures import SPECS
-from emu.errors import Unsupported
+from emu.errors import EmuError, Unsupported
 from emu.values import dtypes
 
 FORMAT_VERSION = 1
@@ -60,6 +60,8 @@ class Chip:
     """By dotted name, as in `ddr.peak_gbps`; and `dtypes`, whose value is a list of names."""
     mask_note: str = ""
     """Added to the warning for a mask with bits past the last core."""
+    l2_cache_bytes: int | None = None
+    """How much of the top of L2 a run finds to be cache, with DDR cacheable. None is the state after a reset."""
 
     @classmethod
     def from_dict(cls, document: Mapping[str, Any]) -> Chip:
@@ -106,7 +108,30 @@ class Chip:
     @cached_property
     def l2_free_bytes(self) -> int:
         """What kernels and private operands may use of a core's L2."""
-        return self["l2.bytes"] - self["l2.reserved_bytes"]
+        return self.l2_memory_bytes - self["l2.reserved_bytes"]
+
+    @property
+    def l2_memory_bytes(self) -> int:
+        """The part of L2 that is not cache."""
+        return self["l2.bytes"] - (self.l2_cache_bytes or 0)
+
+    @property
+    def has_caches(self) -> bool:
+        return "cache.l1d_bytes" in self.figures
+
+    @property
+    def l2_cache_sizes(self) -> list[int]:
+        least = self["cache.l2_least_bytes"]
+        return [0, *(least << doubling for doubling in range(max(self["l2.bytes"] // least, 1).bit_length()))]
+
+    def with_l2_cache(self, nbytes: int) -> Chip:
+        if not self.has_caches:
+            raise Unsupported(f"{self.name}'s file gives it no caches. Leave the L2 cache's size out.")
+        sizes = [size for size in self.l2_cache_sizes if size < self["l2.bytes"] - self["l2.reserved_bytes"]]
+        if nbytes not in sizes:
+            choices = ", ".join(f"{size // 1024}K" if size else "0" for size in sizes)
+            raise EmuError(f"{self.name}'s L2 cache cannot have {nbytes:,} bytes. Choose from {choices}.")
+        return replace(self, l2_cache_bytes=nbytes)
 
     @cached_property
     def digest(self) -> str:

@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple
 
 from emu.limits import MAX_CORES
-from emu.log.counts import DTYPES, INSTRUCTIONS, functions_of
+from emu.log.counts import DTYPES, IN_DDR, INSTRUCTIONS, ON_THE_CHIP, functions_of
 
 
 class Spec(NamedTuple):
@@ -96,6 +96,51 @@ SPECS = {
 for _name, _where in (("ddr", "DDR"), ("smc", "the SMC"), ("l2", "another core's L2")):
     for _way, _access in (("read", "load from"), ("write", "store to")):
         SPECS[f"far.{_name}_{_way}_cycles"] = _cycles(f"a byte of a plain {_access} {_where}", optional=True)
+_CACHES = {
+    "l1d_bytes": Spec("L1D, all of it cache after a reset", "bytes", 1024, 2**20, "count", True),
+    "l1d_ways": Spec("L1D's ways", "", 1, 16, "count", True),
+    "l1d_line_bytes": Spec("a line of L1D", "bytes", 8, 64, "count", True),
+    "l2_least_bytes": Spec("the smallest L2 cache; it may be any double of this", "bytes", 2048, 2**28, "count", True),
+    "l2_ways": Spec("the L2 cache's ways", "", 1, 16, "count", True),
+    "l2_line_bytes": Spec("a line of the L2 cache", "bytes", 8, 128, "count", True),
+    "region_bytes": Spec("what one attribute register makes cacheable", "bytes", 2**22, 2**46, "count", True),
+    "prefetch_slots": Spec("streams that the prefetcher follows", "", 1, 32, "count", True),
+    "prefetch_bytes": Spec("a slot of the prefetcher", "bytes", 8, 4096, "count", True),
+    "buffer_entries": Spec("entries of the write buffer", "", 1, 16, "count", True),
+    "buffer_entry_bytes": Spec("an entry of the write buffer", "bytes", 8, 64, "count", True),
+    "ddr_drain_cycles": Spec("an entry's way to DDR or another core's L2", "cycles", 0, 1e4, "count", True),
+    "smc_drain_cycles": Spec("an entry's way to the SMC", "cycles", 0, 1e4, "count", True),
+    "l2_drain_cycles": Spec("an entry's way into the L2 cache", "cycles", 0, 1e4, "count", True),
+}
+_STALLS = {
+    "ddr_uncached": "an uncached read of DDR",
+    "ddr_miss": "a read miss to DDR",
+    "ddr_burst": "one in a run of misses",
+    "ddr_prefetched": "a read miss to DDR that was prefetched",
+    "ddr_prefetched_burst": "one in a run of misses",
+    "read_victim": "more, if a read miss evicts a dirty line",
+    "write_miss": "a write miss in the L2 cache",
+    "write_victim": "more, if it evicts a dirty line",
+    "l2_read": "a miss of L1D that hits the L2 cache",
+    "l2_burst": "one in a run of misses",
+    "smc_miss": "a read miss to the SMC",
+    "smc_burst": "one in a run of misses",
+    "smc_prefetched": "a read miss to the SMC that was prefetched",
+    "remote_read": "a read of another core's L2, or of a register",
+    "operation": "starting a write-back or an invalidate",
+    "operation_line": "each line that it goes through",
+}
+_CACHES |= {f"{name}_cycles": _cycles(_STALLS[name], optional=True) for name in (*IN_DDR, *ON_THE_CHIP)}
+SPECS |= {f"cache.{name}": spec for name, spec in _CACHES.items()}
+_REGISTERS = {
+    "address": _address("the chip's registers", optional=True),
+    "bytes": Spec("the chip's registers", "bytes", 1024, 2**30, "count", True),
+    "external_address": _address("those of its interfaces", optional=True),
+    "external_bytes": Spec("those of its interfaces", "bytes", 1024, 2**30, "count", True),
+    "semaphores": _address("the hardware semaphores", optional=True),
+    "caches": _address("a core's control of its caches", optional=True),
+}
+SPECS |= {f"registers.{name}": spec for name, spec in _REGISTERS.items()}
 for _dtype in DTYPES:
     for _name in INSTRUCTIONS:
         SPECS[f"{_dtype}.{_name}_per_cycle"] = Spec("operations a core", "/cycle", 1e-3, 1e6, "rate", optional=True)
@@ -104,5 +149,10 @@ for _dtype in DTYPES:
         SPECS[f"{_dtype}.{_name}_cycles"] = _cycles("an element, by a vector routine", optional=True)
         SPECS[f"{_dtype}.{_name}_call_cycles"] = _cycles("one call of the standard library", optional=True)
 
-OF_THE_MEMORY_MAP = (("l2.global_address", "l2.global_stride"), ("smc.address", "smc.bytes", "smc.peak_gbps"))
+OF_THE_MEMORY_MAP = (
+    ("l2.global_address", "l2.global_stride"),
+    ("smc.address", "smc.bytes", "smc.peak_gbps"),
+    tuple(f"cache.{name}" for name in _CACHES),
+    tuple(f"registers.{name}" for name in _REGISTERS),
+)
 """A chip has all of a group, or none."""

@@ -159,6 +159,11 @@ def _layout_problems(chip: Chip) -> Iterator[str]:
         yield "ddr.page_bytes must be a multiple of ddr.burst_bytes"
     if sum(chip[f"ddr.t_{name}_ns"] for name in ("rp", "rfc", "rcd")) >= chip["ddr.t_refi_ns"]:
         yield "ddr.t_refi_ns must exceed ddr.t_rp_ns + ddr.t_rfc_ns + ddr.t_rcd_ns, or DDR does nothing but refresh"
+    for name in (name for name in chip.figures if name.startswith("cache.") and name.endswith(("_bytes", "_ways"))):
+        if chip[name].bit_count() != 1:
+            yield f"{name} must be a power of two"
+    if chip.has_caches and chip["cache.l1d_line_bytes"] > chip["cache.l2_line_bytes"]:
+        yield "cache.l1d_line_bytes must not exceed cache.l2_line_bytes"
     for low, high in itertools.pairwise(chip.windows):
         if low.end > high.address:
             yield (

@@ -38,7 +38,9 @@ class Map(NamedTuple):
             tuple(range(each.address, each.end) for each in windows),
             round(chip["core.clock_ghz"] * 1e9),
         )
-        return cls(chip.cores, local, *shared, chip["l2.bytes"], chip["l2.reserved_bytes"], private, memories, clock_hz)
+        return cls(
+            chip.cores, local, *shared, chip.l2_memory_bytes, chip["l2.reserved_bytes"], private, memories, clock_hz
+        )
 
     def macros(self) -> dict[str, object]:
         return {

@@ -22,6 +22,12 @@ class Service(IntEnum):
     RETURN = services.FIRST_OF_A_LANGUAGE
     EXIT = auto()
     CLOCK = auto()
+    NOTHING = auto()
+    """But the work so far is logged, as at every call."""
+    CACHE_RANGE = auto()
+    CACHE_ALL = auto()
+    CACHE_SET = auto()
+    CACHE_GET = auto()
     OPEN_HANDLE = auto()
     CLOSE_HANDLE = auto()
     ALLOCATE = auto()

@@ -29,7 +29,9 @@ class CCore:
         self.heap, self._objects = image.heaps[self.id], loader.objects
         self.result: int | None = None
         """The bits of what its function returned."""
-        self.exit_status = self.ticks = 0
+        self.exit_status = 0
+        self.delay = 0, 0
+        """Its clock when its last delay loop began, and at the last reading."""
         layout, l2, private = unit.layout, windows.l2_of(self.id), image.private[self.id]
         self._windows = windows.of_core(self.id, private)
         self._locals = Objects(len(layout.stack) // 8)
@@ -41,6 +43,8 @@ class CCore:
         port["windows"], port["window_count"] = host_address(self._windows), len(self._windows)
         port["l2_host"], port["l2_global"], port["l2_local"] = l2.host, l2.start, machine.chip["l2.address"]
         port["l2_bytes"], port["private_host"] = windows.plain_l2_bytes, private.start
+        port["has_plain_registers"] = unit.board
+        loader.size_l2(index)
         port["objects"], port["locals"] = loader.objects.address, self._locals.address
         port["heap_start"] = layout.heap.start + self._heap_shift
         port["heap_stop"] = layout.heap.stop + self._heap_shift

@@ -11,6 +11,7 @@ from emu.compiler.prebuilt import Prebuilt
 from emu.log.events import LOAD, STORE
 from emu.machine import services
 from emu.machine.access import device_address, find, log_counts
+from emu.machine.coherence import check_dma
 from emu.machine.dma import log_dma, move, wait_for
 from emu.machine.faults import FAULT
 from emu.machine.objects import require_no_object
@@ -117,6 +118,9 @@ def _dma(
     may_change = 0 if reads_flag or source_flags & READ_ONLY else 1
     for line in range(lines):
         from_host, to_host = source.host + line * source_pitch, target.host + line * target_pitch
+        if core._shadow and port["caches"]:
+            check_dma(core, window_at(core, source.window)["region"], source.address + line * source_pitch, nbytes, 0)
+            check_dma(core, window_at(core, target.window)["region"], target.address + line * target_pitch, nbytes, 1)
         move(core, number, to_host, from_host, nbytes, may_change, port["padding_bytes"])
     if may_be_flag and not target_flags & NEAR:
         services.ask(core, services.SET_FLAG, target.host, nbytes)

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 from emu.ckernels import calls, support
+from emu.ckernels.calls import Service
 from emu.ckernels.layout import FUNCTION_BYTES
 from emu.ckernels.lines import Lines, Relocation
 from emu.ckernels.unit import FUNCTION_TABLE, Unit
@@ -16,7 +19,8 @@ _TRAPS = {"llvm.ubsantrap": FAULT.divided, "llvm.trap": FAULT.aborted, "llvm.deb
 
 
 class Guards:
-    def __init__(self, relocate: Relocation, unit: Unit, function: Function) -> None:
+    def __init__(self, relocate: Relocation, unit: Unit, function: Function, delays: Collection[Instruction]) -> None:
+        self._delays = delays
         self._relocate, self._program, self._unit, self._function = relocate, relocate.program, unit, function
         self._own = {each.name for each in function.module.functions}
 
@@ -59,6 +63,8 @@ class Guards:
             return self._relocate(f"freeze {call.type} poison") if call.result else ""
         if callee == calls.CORE_ID:
             return f"load i32, ptr {lines.let(self._program.field('id'))}"
+        if call in self._delays:
+            return lines.as_result(lines.call(support.host, Service.CLOCK.value, 0, 1), call.type)
         if callee in (calls.HOST, calls.WAIT):
             routine = support.host if callee == calls.HOST else support.wait
             answer = lines.call(routine, *(lines.word(*argument) for argument in call.args))

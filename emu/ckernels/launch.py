@@ -18,6 +18,8 @@ from emu.ckernels.unit import Unit
 from emu.compiler.pointers import host_address, plain_view
 from emu.log.events import STORE
 from emu.machine import faults
+from emu.machine.faults import FAULT, Finding
+from emu.machine.machine import Machine
 from emu.machine.memory import Allocation, Placed
 from emu.machine.scheduler import Scheduler, Service
 from emu.machine.windows import Argument, Windows
@@ -50,7 +52,9 @@ def run(
     """Gives the warnings, and the cores as they ended. With `argv`, the function is `main`."""
     machine, first_phase = launch.machine, launch.machine.phases
     machine.use_addresses(launch.operands.lie_in_the_devices_l2)
-    loader = machine.programs = machine.programs or Loader(machine)
+    loader = machine.programs = machine.programs or Loader(machine, launched=launch.operands.home.region != "l2")
+    if loader.caches and loader.phases != first_phase:
+        loader.caches.forget_lines()
     if unit.digest not in loader.images:
         loader.images[unit.digest] = Image(machine, unit, loader.objects)
     image = loader.images[unit.digest]
@@ -58,15 +62,20 @@ def run(
     loader.contexts["port"]["polls"] = executable.polls
 
     arguments = _arguments(launch, loader, unit)
-    windows = Windows(machine, arguments)
+    windows = Windows(machine, arguments, loader.registers.ranges)
     cores = {index: CCore(machine, unit, image, windows, index) for index in launch.active}
     blocks = {index: _block(launch, arguments, core, argv) for index, core in cores.items()}
-    scheduler = Scheduler(machine, launch.active)
+    scheduler = Scheduler(machine, launch.active, loader.clock.cycles)
+    loader.registers.serve(scheduler)
     scheduler.services |= {service: _bound(serve, cores) for service, serve in SERVICES.items()}
     callers = {index: host.Caller(core, unit.pointer_bytes, loader.streams, folder) for index, core in cores.items()}
     scheduler.services |= {number: _of_the_library(name, callers) for name, number in host.NUMBERS.items()}
     run_in_turns(launch, scheduler, executable.entry, lambda index: host_address(blocks[index]))
     loader.streams.flush()
+    loader.phases = machine.phases
+    loader.registers.name_polled()
+    if unit.board:
+        _park(machine, unit, scheduler)
 
     _name_memories(launch, loader, windows, first_phase)
     verdict = launch.verdict(faults.C)
@@ -75,7 +84,19 @@ def run(
         reach = min(core.context["l2_reach"] + launch.operands.l2_bytes, launch.chip.l2_free_bytes)
         core.state["_l2_peak"] = max(core.state["_l2_peak"], reach)
     ended = list(cores.values())
-    return [*verdict.warnings(), *_outgrown(launch, unit, ended)], ended
+    return [*verdict.warnings(), *loader.registers.warnings(), *_outgrown(launch, unit, ended)], ended
+
+
+def _park(machine: Machine, unit: Unit, scheduler: Scheduler) -> None:
+    """A board's program often ends in a loop with no way out. That is no deadlock, unless a core waits otherwise."""
+    stuck = {core: fault for core in range(len(machine.cores)) if (fault := machine.fault_of(core)).fault}
+    spins = all(fault.fault in (FAULT.endless, FAULT.no_flag) for fault in stuck.values())
+    if not (stuck and spins and scheduler.waits.keys() <= stuck.keys()):
+        return
+    if {fault.site for fault in stuck.values()} <= unit.sites_without_exit():
+        for core, fault in stuck.items():
+            machine.fail(core, Finding(FAULT.none, 0))
+            machine.warn(core, Finding(FAULT.parked, fault.site))
 
 
 def _bound(serve: Callable[[CCore, int, int], int], cores: dict[int, CCore]) -> Service:

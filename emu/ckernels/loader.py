@@ -14,10 +14,14 @@ from emu.ckernels.libc.streams import Streams
 from emu.ckernels.unit import Unit
 from emu.compiler.pointers import host_address, plain_view
 from emu.errors import Unsupported
+from emu.machine.cache_control import Caches
+from emu.machine.caches import L2_CACHE
 from emu.machine.machine import Machine
 from emu.machine.memory import ALIGN_BYTES, Allocation, Named, Placed
 from emu.machine.pages import zero_pages
 from emu.machine.port import GUARD_BYTES, OBJECT, VARIABLE
+from emu.machine.registers import Registers
+from emu.timing.clock import Clock
 from emu.values.units import exact_bytes
 
 
@@ -85,9 +89,17 @@ class Image:
 
 
 class Loader:
-    def __init__(self, machine: Machine) -> None:
-        self._chip, self._memory = machine.chip, machine.memory
+    def __init__(self, machine: Machine, launched: bool) -> None:
+        self._chip, self._memory, self._states = machine.chip, machine.memory, machine.states
         self.contexts: NDArray[Any] = zero_pages(len(machine.cores) * CONTEXT.itemsize).view(CONTEXT)
+        self.clock = Clock(machine, launched)
+        self.caches = Caches(machine) if machine.chip.has_caches else None
+        self.registers = Registers(machine, self.caches, self.size_l2)
+        self.contexts["port"]["ddr_start"] = machine.chip["ddr.address"]
+        if self.caches:
+            self.contexts["port"]["caches"] = [self.caches.address(core) for core in range(len(machine.cores))]
+        self.phases = machine.phases
+        """How many had ended when the last C kernel did."""
         self.objects = Objects(2**24)
         self.streams = Streams()
         self.images: dict[str, Image] = {}
@@ -95,6 +107,16 @@ class Loader:
         self.memories: dict[str, int] = {}
         """By name, the index among the job's tensors of each memory that a DMA has reached outside any argument."""
         self._addresses: dict[Allocation, tuple[int, int]] = {}
+
+    def size_l2(self, core: int) -> None:
+        """What is cache is not memory."""
+        port, chip = self.contexts[core]["port"], self._chip
+        port["l2_cache_bytes"] = self.caches.size(core, L2_CACHE) if self.caches else 0
+        port["l2_memory_bytes"] = chip["l2.bytes"] - port["l2_cache_bytes"]
+        port["l2_bytes"] = min(port["l2_bytes"], port["l2_memory_bytes"])
+        self._states[core]["_l2_free"] = np.clip(
+            port["l2_memory_bytes"] - chip["l2.reserved_bytes"], 0, chip.l2_free_bytes
+        )
 
     def addresses_of(self, tensors: Sequence[Placed], taken: Sequence[range]) -> list[tuple[int, int]]:
         """Each one's device address and guard bytes. The program's own sections have `taken` some addresses.

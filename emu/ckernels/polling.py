@@ -36,6 +36,10 @@ class Polls:
         self._flows = {function: Flow(function) for function in program.kernel.functions}
         self.flags: set[Instruction] = set()
         """The loads and DMAs that are polled, and the stores that may be what they wait for."""
+        self.bare: set[int] = set()
+        """The sites of the flags that a loop polls without a call, and so without an invalidate."""
+        self.delays: set[Instruction] = set()
+        """The readings of the clock in loops that only wait."""
         self._polls = [poll for flow in self._flows.values() for loop in flow.loops if (poll := self._poll(flow, loop))]
         self.loops = {poll.loop.header for poll in self._polls}
         """Their headers."""
@@ -47,6 +51,10 @@ class Polls:
         if self.flags:
             self.flags |= {each for each in everything if each.opcode == "store" and self._may_set(each, polled)}
             program.kernel.declare("void", calls.SYNC, "")
+        for flow in self._flows.values():  # a core may end in such a loop
+            for loop in (loop for loop in flow.loops if not (loop.has_exit or loop.parent)):
+                last = flow.preheader(loop).instructions[-1]
+                last.block.insert(last, f"call i64 @{calls.HOST}(i64 {calls.Service.NOTHING.value}, i64 0, i64 0)")
         for point in dict.fromkeys(self._sync_point(each) for each in everything if each in self.flags):
             point.block.insert(point, f"call void @{calls.SYNC}()")
 
@@ -61,7 +69,14 @@ class Polls:
         services_asked = [each for each in body if each.callee == calls.HOST]
         has_barrier = any(each.args[0].value == str(calls.Service.BARRIER.value) for each in services_asked)
         counters = [each for each in body if each in steering and (needs.is_counter(each) or each in services_asked)]
+        is_busy = any(map(self._is_own_call, body)) or any(map(_writes_data, body))
+        only_waits = not is_busy and all(each in steering for each in loop.header.instructions if each.opcode == "phi")
+        if only_waits:
+            clock = str(calls.Service.CLOCK.value)
+            self.delays |= {each for each in services_asked if each in steering and each.args[0].value == clock}
         if askers or any(each.is_volatile for each in loads):
+            if not (is_busy or services_asked):
+                self.bare |= {each.site for each in loads}
             self.flags |= {each for each in needs.of(branches) if _is_shared_read(each) and not needs.stores_to(each)}
             self.flags |= {read for reads in askers.values() for read in reads}
         elif counters or not loads or any(map(self._is_own_call, body)):
@@ -179,6 +194,11 @@ def _is_number(value: Instruction) -> bool:
 
 def _writes(instruction: Instruction) -> bool:
     return instruction.opcode == "store" or instruction.callee == calls.DMA or bool(block_move(instruction))
+
+
+def _writes_data(instruction: Instruction) -> bool:
+    """A reading of the clock leaves its value in a variable of the C library."""
+    return _writes(instruction) and not (instruction.opcode == "store" and _root(instruction).startswith("@emu_clock."))
 
 
 def _root(access: Instruction) -> str:

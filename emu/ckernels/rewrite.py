@@ -48,8 +48,8 @@ def build(unit: Unit, name: str, checked: bool, stub: Any, entry: str) -> Progra
     for function in module.functions:
         undefined.lower(relocate, function, checked)
         (frame := Frame(relocate, function, checked)).insert()
-        Guards(relocate, unit, function).insert()
-        Translator(relocate, layout, function, extents | frame.extents, polls.flags, numbers, checked).translate()
+        Guards(relocate, unit, function, polls.delays).insert()
+        Translator(relocate, layout, function, extents | frame.extents, polls, numbers, checked).translate()
         _relocate_code(function, relocate)
     _relocate_data(program, defined, relocate, addresses, bool(polls.flags))
     program.bodies += meanings(module.rest, lambda source: linked([clang.to_ir(source, {}, unit.board)]))

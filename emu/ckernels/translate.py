@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
 from emu.ckernels import calls, support
 from emu.ckernels.layout import Layout
 from emu.ckernels.lines import Lines, Relocation
+from emu.ckernels.polling import Polls
 from emu.compiler import ir
 from emu.compiler.ir import Function, Instruction
 from emu.counter.calls import block_move
@@ -22,13 +23,13 @@ class Translator:
         layout: Layout,
         function: Function,
         extents: Mapping[str, str],
-        flags: Collection[Instruction],
+        polls: Polls,
         numbers: Iterator[int],
         checked: bool,
     ) -> None:
         """`extents` has the bytes of each global and local variable, by its name. `numbers` are for the accesses."""
         self._relocate, self._program, self._layout, self._function = relocate, relocate.program, layout, function
-        self._extents, self._flags, self._numbers, self._checked = extents, flags, numbers, checked
+        self._extents, self._polls, self._numbers, self._checked = extents, polls, numbers, checked
         self._own = {each.name for each in function.module.functions}
         self._kept = {name: self._program.fresh() for name in _OF_THE_FAST_PATH}
         """Copies of the port's fields, which the optimiser keeps in registers."""
@@ -88,11 +89,13 @@ class Translator:
         nbytes, kind = self._function.module.size_of(access.type), self._relocate(access.type)
         alignment = min(access.alignment, nbytes, 4 if access.type == "ptr" else 8)
         how = (alignment.bit_length() - 1) << port.ALIGNMENT_SHIFT
-        how |= (port.VOLATILE if access.is_volatile else 0) | (port.FLAG if access in self._flags else 0)
+        how |= port.VOLATILE if access.is_volatile else 0
+        if access in self._polls.flags:
+            how |= port.FLAG | (port.BARE if access.site in self._polls.bare else 0)
         if access.opcode == "load":
             host = self._host(access, access.pointer, nbytes, how | self._use_of(access), "0", lines)
             return f"{access.result} = load {kind}, ptr {lines.let(f'inttoptr i64 {host} to ptr')}, align 1"
-        word = lines.word(*access.args[0]) if access.is_volatile and access.type == "i32" else "0"
+        word = lines.word(*access.args[0]) if access.is_volatile and access.type in ("i8", "i16", "i32") else "0"
         host = self._host(access, access.pointer, nbytes, how | port.WRITE, word, lines)
         value = self._relocate(access.args[0].value)
         return f"store {kind} {value}, ptr {lines.let(f'inttoptr i64 {host} to ptr')}, align 1"
@@ -124,7 +127,7 @@ class Translator:
         root, extent = self._origin(target, lines)
         if self._is_fixed(self._function.root_of(target)):
             extent = str(port.FIXED)
-        lines.call(support.dma, *given, *self._origin(source, lines), root, extent, int(call in self._flags))
+        lines.call(support.dma, *given, *self._origin(source, lines), root, extent, int(call in self._polls.flags))
         return ""
 
     def _is_fixed(self, value: str) -> bool:

@@ -12,6 +12,7 @@ from emu.ckernels.linking import link
 from emu.ckernels.project import Project
 from emu.ckernels.toolchain.linker import STACK
 from emu.compiler import ir
+from emu.compiler.flow import Flow
 
 FUNCTION_TABLE = "emu.functions"
 """The functions whose addresses are taken, by their numbers."""
@@ -52,6 +53,11 @@ class Unit:
             {name for text in texts for name in ir.symbols_in(text)} - self.layout.variables.keys()
         )
         """The functions whose addresses are taken, in the order of their numbers."""
+
+    def sites_without_exit(self) -> set[int]:
+        """The lines inside loops that are written with no way out, such as `while (1)`."""
+        loops = [(flow, loop) for flow in map(Flow, self.module.functions) for loop in flow.loops]
+        return {each.site for flow, loop in loops if not loop.has_exit for each in flow.instructions_of(loop)}
 
     def source(self, entry: str) -> str:
         """With that function added. No global is the optimiser's to drop or to fold, as other functions share it."""

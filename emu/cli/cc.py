@@ -42,6 +42,10 @@ def cc(
     cores: options.Cores = None,
     board: Annotated[bool, option("--board", "Compile as the board's toolchain does, and run on the cores.")] = False,
     files: Annotated[Path | None, option("--files", "On the cores, the one folder that fopen reaches.", "DIR")] = None,
+    l2_cache: Annotated[
+        str | None,
+        option("--l2-cache", "On the cores, start with this much of L2 as cache, and DDR cacheable.", "SIZE"),
+    ] = None,
     check: Annotated[bool, option("--check", "On the cores, look for missing waits, races and overruns.")] = False,
     includes: Annotated[list[str] | None, option("-I", "Look for headers here too.", "DIR")] = None,
     defines: Annotated[list[str] | None, option("-D", "Define a macro.", "NAME[=VALUE]")] = None,
@@ -73,8 +77,8 @@ def cc(
     board = board or any(source.suffix.lower() == ".cmd" for source in sources)
     has_mask = mask is not None or cores is not None
     on_cores = board or has_mask
-    if (check or files) and not on_cores:
-        flag = "--check" if check else "--files"
+    if (check or files or l2_cache) and not on_cores:
+        flag = "--check" if check else "--files" if files else "--l2-cache"
         raise EmuError(f"{flag} is for a program that runs on the cores. Give --mask or --cores too, or --board.")
     if on_cores and set(libraries or ()) - {"m"}:
         raise EmuError(
@@ -104,8 +108,10 @@ def cc(
     if on_cores:
         from emu.ckernels.library import Main, compile_c
         from emu.runtime.device import Device
+        from emu.values.units import parse_size
 
-        device, core_mask = Device(chip), options.core_mask(mask, cores) if has_mask else 1
+        device = Device(chip, l2_cache_bytes=None if l2_cache is None else parse_size(l2_cache))
+        core_mask = options.core_mask(mask, cores) if has_mask else 1
         library = compile_c(
             sources, include=includes or (), define=defines or (), libraries=folders or (), board=board, files=files
         )

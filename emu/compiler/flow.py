@@ -17,6 +17,12 @@ class Loop:
     parent: Loop | None = None
     children: list[Loop] = field(default_factory=list)
 
+    @property
+    def has_exit(self) -> bool:
+        """A division by zero is none that the author meant."""
+        outside = (each for block in self.blocks for each in block.successors if each not in self.blocks)
+        return any(each.first.callee != "llvm.ubsantrap" for each in outside)
+
     def outwards(self) -> Iterator[Loop]:
         """Itself, and each loop around it."""
         loop: Loop | None = self

@@ -217,7 +217,7 @@ def copy_bytes(typingctx: Any, target: Any, source: Any, nbytes: Any) -> Any:
 
 def plain_reallocate(address: int, nbytes: int) -> int:
     """0 if the host is out of memory. `release` frees the block."""
-    return _realloc(address, nbytes) or 0
+    return _realloc(int(address), int(nbytes)) or 0
 
 
 @twin_of(plain_reallocate)

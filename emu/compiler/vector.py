@@ -97,7 +97,7 @@ def count_ones(typingctx: Any, bits: Any) -> Any:
 
 def plain_lowest_one(bits: int) -> int:
     """The place of the lowest set bit, of which there must be one."""
-    return int(bits & -bits).bit_length() - 1
+    return (int(bits) & -int(bits)).bit_length() - 1
 
 
 @twin_of(plain_lowest_one)

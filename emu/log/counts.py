@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +28,41 @@ def functions_of(dtype: str) -> tuple[str, ...]:
 OPERATIONS = tuple(f"{dtype}_{name}" for dtype in DTYPES for name in (*INSTRUCTIONS, *functions_of(dtype)))
 FAR_BYTES = tuple(f"far_{region}_{way}_bytes" for region in ("l2", "ddr", "smc") for way in ("read", "write"))
 """What a C kernel's plain loads and stores move outside its core's own L2, in the order of the regions."""
+LINE_BYTES = tuple(name.replace("far", "line") for name in FAR_BYTES)
+"""The same on a chip with caches, where whole lines move, and the stalls have the price."""
+IN_DDR = (
+    *("ddr_uncached", "ddr_miss", "ddr_burst", "ddr_prefetched", "ddr_prefetched_burst"),
+    *("read_victim", "write_miss", "write_victim"),
+)
+ON_THE_CHIP = (
+    "l2_read",
+    "l2_burst",
+    "smc_miss",
+    "smc_burst",
+    "smc_prefetched",
+    "remote_read",
+    "operation",
+    "operation_line",
+)
+"""These and those in DDR each stall the core for the figure `cache.NAME_cycles`."""
+STALLS = (
+    *FAR_BYTES,
+    *LINE_BYTES,
+    *IN_DDR,
+    *ON_THE_CHIP,
+    "buffer_full",  # cycles
+    "delay",  # cycles of a delay loop's trips that were not run
+    *("l1d_hits", "l1d_misses", "l2_hits", "l2_misses", "uncached_accesses"),
+    *("would_miss", "would_prefetch", "pitch_bytes"),  # for the advice: if DDR were cached; the stride of a conflict
+)
+"""What plain accesses outside a core's own L2 count."""
+STALL: Any = ModuleType(f"{__name__}.STALL")
+"""Each one's index there, by its name."""
+vars(STALL).update({name: index for index, name in enumerate(STALLS)})
+MISS_KINDS = 4
+COLD, CONFLICT, ACROSS, FULL = range(MISS_KINDS)
+"""A stall's `piece`: its line is new, or was pushed out by a conflict, or by a full cache. ACROSS is the last for an
+access that steps over whole lines."""
 SCHEDULES = ("c_schedule", "python_schedule")
 """Runs of a basic block of a loop's graph. Such a tally's `site` is the key of a counter in emu.log.loops."""
 MEASURES = (
@@ -51,7 +87,7 @@ MEASURES = (
     # An instruction on a chain of dependent ones; a function's scalar routine, which nothing overlaps.
     *(f"{dtype}_{name}_latency" for dtype in DTYPES for name in INSTRUCTIONS),
     *(f"{dtype}_{name}_call" for dtype in DTYPES for name in functions_of(dtype)),
-    *FAR_BYTES,
+    *STALLS,
 )
 Measure = NamedTuple("Measure", [(name, int) for name in MEASURES])  # type: ignore[misc]
 MEASURE: Any = Measure(*range(len(MEASURES)))

@@ -34,7 +34,7 @@ EVENT = np.dtype(
     [
         ("kind", np.uint8),
         ("primitive", np.uint8),  # COMPUTE: a place in PRIMITIVES
-        ("region", np.uint8),  # DMA: where its tensor lies, a place in REGIONS
+        ("region", np.uint8),  # COMPUTE: DDR if it stalls for that. DMA: where its tensor lies, a place in REGIONS
         ("phase", np.int32),
         ("tile", np.int32),  # -1 outside `core.tiles`
         ("site", np.uint32),  # the kernel's source line: see emu.log.sites
@@ -44,7 +44,7 @@ EVENT = np.dtype(
         ("row_bytes", np.int32),  # DMA
         ("l2_gap", np.int32),  # DMA: from one row's end to the next one's start in L2, in bytes
         ("offset", np.int64),  # DMA: where in the tensor the first row starts, in bytes. COMPUTE: its first tally
-        ("stride", np.int64),  # DMA: from one row's start to the next, in bytes
+        ("stride", np.int64),  # DMA: from one row's start to the next, in bytes. COMPUTE: its bytes in DDR
         ("count", np.int64),  # COMPUTE: its tallies. CHARGE: cycles. WAIT, WAIT_SIGNAL: the ticket
     ],
     align=True,
@@ -113,9 +113,9 @@ class Log:
 
     def far_bytes(self, region: str, way: str) -> list[int]:
         """By rank, what plain accesses there `read` or `write`."""
-        measure = MEASURES.index(f"far_{region}_{way}_bytes")
+        measures = [MEASURES.index(f"{how}_{region}_{way}_bytes") for how in ("far", "line")]
         spans = (self.tallies[start:stop] for start, stop in zip(*self.tally_bounds[[0, -1]], strict=True))
-        return [int(span["amount"][span["measure"] == measure].sum()) for span in spans]
+        return [int(span["amount"][np.isin(span["measure"], measures)].sum()) for span in spans]
 
     def bytes_in(self, region: str) -> tuple[int, int]:
         """What DMAs read there, and what they wrote."""

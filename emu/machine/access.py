@@ -6,15 +6,18 @@ from typing import Any
 
 from emu.compiler.decorators import inlined, routine
 from emu.compiler.prebuilt import Prebuilt
-from emu.log.counts import FAR_BYTES, MEASURES
+from emu.log.counts import COLD, STALL
 from emu.log.events import L2
 from emu.machine import services
+from emu.machine.cached_access import check_polling, through_caches
+from emu.machine.caches import caches_of
 from emu.machine.faults import FAULT
 from emu.machine.objects import bounds_of
 from emu.machine.port import (
     ACCESSES,
     ALIGNMENT_SHIFT,
     ARGUMENT,
+    BARE,
     BLOCK_MOVE,
     FLAG,
     FOREIGN,
@@ -23,16 +26,19 @@ from emu.machine.port import (
     NEAR,
     NUMBER_SHIFT,
     ONLY_MOVED,
+    PORT,
     READ_ONLY,
+    REGISTERS,
+    VOLATILE,
     WRITE,
     port_of,
     window_at,
 )
 from emu.machine.shadow import check_values, forget, is_unset, make_unset, plain_record, use
 from emu.machine.state import CORE, State, fail
-from emu.machine.tallies import add_stall
+from emu.machine.tallies import add_stalls
 
-_FIRST_MEASURE = MEASURES.index(FAR_BYTES[0])
+_REGISTER_OFFSET = PORT.fields["register"][1]  # type: ignore[index]
 _MOST_FLAGS_IN_A_ROW = 256
 """A store that touches more addresses than this with nothing in between writes data, and not flags."""
 
@@ -98,9 +104,19 @@ def find(
         if window["flags"] & ARGUMENT:
             _fail_in_tensor(core, outside, index, address, nbytes)
         fail(core, FAULT.off_memory, address + shift, address + shift + nbytes, window["stop"])
+    if window["flags"] & REGISTERS:
+        if by_dma:
+            fail(core, FAULT.wild_dma, address, nbytes, 0)
+        return index, window["start"], window["stop"]
+    cache_start = port["l2_host"] + port["l2_memory_bytes"]
+    if cache_start < address + shift + nbytes <= cache_start + port["l2_cache_bytes"]:
+        first = max(address + shift, cache_start)
+        fail(core, FAULT.l2_is_cache, first, address + shift + nbytes, port["l2_cache_bytes"])
     if write and window["flags"] & READ_ONLY:
         _fail_in_tensor(core, FAULT.read_only, index, address, nbytes)
     start, stop = (root, root + extent) if extent > 0 else (window["start"], window["stop"])
+    if port["l2_host"] <= address + shift < cache_start:
+        stop = min(stop, cache_start - shift)
     if core._shadow:
         if write and window["flags"] & FOREIGN:
             fail(core, FAULT.foreign_l2, address + shift, address + shift + nbytes, 0)
@@ -113,14 +129,14 @@ def find(
 def log_counts(core: State) -> None:
     """Comes before each event but those of compute."""
     port = port_of(core)
-    for order in range(port["listed_count"]):
-        access = port["accesses"][port["listed"][order]]
-        for measure in range(len(access["counts"])):
-            if access["counts"][measure]:
-                add_stall(core, _FIRST_MEASURE + measure, access["counts"][measure], access["site"])
-                access["counts"][measure] = 0
-        access["is_listed"] = 0
+    for of_ddr in range(2 if port["listed_count"] else 0):
+        for order in range(port["listed_count"]):
+            access = port["accesses"][port["listed"][order]]
+            add_stalls(core, access["counts"], access["site"], of_ddr != 0)
+            access["is_listed"] = 0
     port["listed_count"] = 0
+    if port["caches"]:
+        caches_of(core)["credit"] = 2**32  # the write buffer has drained
 
 
 @routine
@@ -180,7 +196,33 @@ def _touch_flag(core: State, host: int, nbytes: int, how: int, site: int) -> Non
         access["flag"], access["flag_time"] = host, core._turns
         log_counts(core)
         while services.receive(core, services.READ_FLAG, host, nbytes):
-            pass
+            if how & BARE and core._shadow and port_of(core)["caches"]:
+                check_polling(core, window_at(core, access["window"])["region"], host - access["shift"])
+
+
+@inlined
+def _list(port: Any, access: Any, number: int) -> None:
+    if not access["is_listed"]:
+        access["is_listed"], port["listed"][port["listed_count"]] = 1, number
+        port["listed_count"] += 1
+
+
+@routine
+def _touch_register(core: State, address: int, nbytes: int, how: int, site: int, value: int) -> bool:
+    """Whether it is a device's. Then a load finds its value in the port."""
+    port, number, core._site = port_of(core), how >> NUMBER_SHIFT & (ACCESSES - 1), site
+    if not (how & VOLATILE or port["has_plain_registers"]):
+        fail(core, FAULT.wild, address, nbytes, 0)
+    log_counts(core)
+    if how & WRITE:
+        services.send(core, services.WRITE_REGISTER, address, value)
+        return False
+    services.receive(core, services.AWAIT_REGISTER, address, 0)
+    _list(port, port["accesses"][number], number)
+    port["accesses"][number]["counts"][COLD, STALL.remote_read] += 1
+    log_counts(core)
+    port["register"] = services.send(core, services.READ_REGISTER, address, 0)
+    return port["register"] >= 0
 
 
 def _access(core: State, address: int, nbytes: int, root: int, extent: int, how: int, site: int, value: int) -> int:
@@ -193,16 +235,19 @@ def _access(core: State, address: int, nbytes: int, root: int, extent: int, how:
     if not is_known or nbytes < 0 or (access["root"] != root and (extent > 0 or core._shadow != 0)):
         _look_up(core, address, nbytes, root, extent, how, site)
     host, window = address + access["shift"], window_at(core, access["window"])
+    if window["flags"] & REGISTERS:
+        return core._port + _REGISTER_OFFSET if _touch_register(core, address, nbytes, how, site, value) else host
     is_flag = how & FLAG and core.group_size > 1
     if is_flag and not how & WRITE:
         _touch_flag(core, host, nbytes, how, site)
     if core._shadow:
         _check(core, address, host, nbytes, how, site, value, window["flags"] & NEAR != 0)
     if not window["flags"] & NEAR:
-        if not access["is_listed"]:
-            access["is_listed"], port["listed"][port["listed_count"]] = 1, number
-            port["listed_count"] += 1
-        access["counts"][2 * window["region"] + (how & WRITE)] += nbytes
+        _list(port, access, number)
+        if port["caches"]:
+            through_caches(core, access, window, address, nbytes, how & WRITE, site)
+        else:
+            access["counts"][COLD, 2 * window["region"] + (how & WRITE)] += nbytes
     if is_flag and how & WRITE:
         _touch_flag(core, host, nbytes, how, site)
     return host

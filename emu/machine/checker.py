@@ -12,12 +12,12 @@ from emu.compiler.pointers import host_address, plain_release, plain_view
 from emu.machine import buffers, dma
 from emu.machine.faults import FAULT, Finding
 from emu.machine.pages import zero_pages
-from emu.machine.shadow import CHUNK_BITS, LINE, LINE_BYTES, RECORD, SHADOW, WATCH
+from emu.machine.shadow import CHUNK_BITS, CHUNK_LINES, LINE, LINE_BYTES, RECORD, SHADOW, WATCH
 
 POISON = 0xA5
 """A checked job fills its new tensors with this byte, so that it can tell where the host has written since."""
 _HOST_ADDRESS_BITS = 48
-_CHUNK_SHADOW_BYTES = 2**CHUNK_BITS // LINE_BYTES * LINE.itemsize
+_CHUNK_SHADOW_BYTES = CHUNK_LINES * (8 + LINE.itemsize)
 
 Epochs = NDArray[np.int64]
 
@@ -50,10 +50,10 @@ class Checker:
         self.cover(start, stop)
         while start < stop:
             end = min(stop, ((start >> CHUNK_BITS) + 1) << CHUNK_BITS)
-            skipped = start % 2**CHUNK_BITS // LINE_BYTES * LINE.itemsize
+            skipped = start % 2**CHUNK_BITS // LINE_BYTES * 8
             count = (end - 1) // LINE_BYTES - start // LINE_BYTES + 1
-            lines = plain_view(self._directory[start >> CHUNK_BITS] + skipped, count, LINE)
-            yield lines["unset"], start % LINE_BYTES, start % LINE_BYTES + end - start, start
+            lines = plain_view(self._directory[start >> CHUNK_BITS] + skipped, count, np.int64)
+            yield lines, start % LINE_BYTES, start % LINE_BYTES + end - start, start
             start = end
 
     def declare(self, start: int, stop: int, *, unset: bool) -> None:
@@ -69,7 +69,7 @@ class Checker:
         """For each part of the range that has any: its first address, and whether each byte lacks a value."""
         for lines, first, last, address in self._bits(start, stop):
             if lines.any():
-                bits = np.unpackbits(lines.copy().view(np.uint8), bitorder="little")
+                bits = np.unpackbits(lines.view(np.uint8), bitorder="little")
                 yield address, bits[first:last].view(np.bool_)
 
     def keep_unset(self, start: int, unset: NDArray[np.bool_]) -> None:

@@ -11,12 +11,14 @@ from typing import Any, NamedTuple
 
 from emu.limits import MAX_CHARGED_CYCLES, MAX_EVENTS
 
-NUMBERS, ELEMENTS, BYTES, CLASH = range(4)
+NUMBERS, ELEMENTS, BYTES, CLASH, CACHED = range(5)
 """NUMBERS: `a`, `b` and `c`.
 ELEMENTS: a tensor, its first element and one past the last. They give `name`, `size` and `where`.
 BYTES: the first byte on the host, one past the last, and `c`. They give `where`, `element` and `nbytes`, and `line`
 if `c` is a site.
 CLASH: as BYTES, and `c` is the record of the other access. It adds `other`, which has `core`, `does` and `line`.
+CACHED: the chip's address of a byte, nothing, and another access as emu.machine.caches.party has it. They give `where`,
+and `other`, which has `who`, `line` and the `level` whose calls are needed.
 """
 WARNING, LIMIT = "warning", "limit"
 """In the place of a fault's kind: the run goes on; the run passes one of emu's own limits, and is refused."""
@@ -38,6 +40,13 @@ _RACE = (
     "Give each core its own elements, or put a barrier or a signal between the two.{race}"
 )
 _TRUSTED = "TI's compiler takes its word, so a board may give wrong values. Make it true, or remove it."
+
+_STALE = "stale-cache"
+_DIRTY = (
+    "{where} %s and is stale: {other.who} wrote it at {other.line}, and it is still in that core's cache. "
+    "Call CACHE_wb{other.level} on it after the write."
+)
+_OWN_LINES = "Give each writer whole lines, or have each call CACHE_wbInv{other.level} before the next one writes."
 
 FAULTS = {
     "none": Fault("", ""),
@@ -167,6 +176,55 @@ FAULTS = {
         "waits for anything itself.",
     ),
     "endless": Fault("deadlock", "this loop spins for ever, since nothing in it changes its condition. {endless}"),
+    "polled_register": Fault(
+        "deadlock",
+        "this loop spins on the register at {a:address}, which is not modelled and so never changes. Leave the wait "
+        "out where FT_EMU is defined, and use dma_trans or EdmaMgr in the place of EDMA3's registers.",
+    ),
+    # Caches.
+    "l2_is_cache": Fault(
+        OUT_OF_BOUNDS,
+        "{where} lies in the top {c:bytes} of L2, which are cache and not memory. Use less of L2, or a smaller cache.",
+        BYTES,
+    ),
+    "stale_line": Fault(
+        _STALE,
+        "{where} is read from a stale line of the cache: {other.who} has written it since, at {other.line}. "
+        "Call CACHE_inv{other.level} on it before the read.",
+        CACHED,
+    ),
+    "stale_flag": Fault(
+        _STALE,
+        "{where} is polled through the cache, where it turns stale when {other.who} sets it at {other.line}; volatile "
+        "does not bypass a cache. Call CACHE_inv{other.level} on it in the loop.",
+        CACHED,
+    ),
+    "not_written_back": Fault(_STALE, _DIRTY % "is read", CACHED),
+    "dma_of_dirty": Fault(_STALE, _DIRTY % "is read by a DMA", CACHED),
+    "lost_write": Fault(
+        _STALE,
+        "{where} is read and is stale, since an invalidate dropped what {other.who} wrote at {other.line}. "
+        "Call CACHE_wbInv{other.level} in its place.",
+        CACHED,
+    ),
+    "shared_line": Fault(
+        _STALE,
+        "{where} is written, and {other.who} writes the same line of the cache at {other.line}, so that one's stale "
+        f"copy would overwrite the other's bytes. {_OWN_LINES}",
+        CACHED,
+    ),
+    "overwrites_line": Fault(
+        _STALE,
+        "this write makes the line at {where} dirty, and its stale bytes then overwrite what {other.who} wrote at "
+        f"{{other.line}}. {_OWN_LINES}",
+        CACHED,
+    ),
+    "drops_neighbour": Fault(
+        _STALE,
+        "this invalidate also drops {where}, which shares a line with its range and was written at {other.line}, so "
+        "that memory stays stale. Align the range to whole lines, or call CACHE_wbInv{other.level}.",
+        CACHED,
+    ),
     # What the language leaves undefined.
     "divided": Fault("exception", "an integer division by zero. Test the divisor first."),
     "aborted": Fault("exception", "an assertion failed, or the kernel called abort."),
@@ -216,7 +274,7 @@ FAULTS = {
         "mask and the tiling; write to an output or to scratch",
     ),
     "wrong_barrier_rank": Fault(WARNING, "a barrier gets a rank that is not the core's own; pass GetLogicCoreId's"),
-    "no_clock": Fault(WARNING, "TSCL does not give cycles, and only grows; read the report's instead"),
+    "parked": Fault(WARNING, "a loop has no way out, so the core was stopped there and the cycles end with it"),
 }
 
 FAULT: Any = ModuleType(f"{__name__}.FAULT")

@@ -50,7 +50,7 @@ class Machine:
             self._spare_l2 = self._new_l2()
         self.states = np.frombuffer(bytearray(_initial_states(chip, cores, host_address(self._spare_l2))), STATE)
         self.states["_group"] = self.address = host_address(self.states)
-        self._event_ends, self._tally_ends = [[0] * len(cores)], [[0] * len(cores)]
+        self.event_ends, self._tally_ends = [[0] * len(cores)], [[0] * len(cores)]
         """By phase and core, how many had been logged."""
         self.names: list[Named] = []
         """What a fault may speak of, beside the job's tensors. The last that holds an address names it."""
@@ -115,14 +115,14 @@ class Machine:
     @property
     def phases(self) -> int:
         """How many have ended."""
-        return len(self._event_ends) - 1
+        return len(self.event_ends) - 1
 
     @property
     def events_logged(self) -> int:
-        return sum(self._event_ends[-1])
+        return sum(self.event_ends[-1])
 
     def end_phase(self) -> None:
-        self._event_ends.append(self.states["_logged"].tolist())
+        self.event_ends.append(self.states["_logged"].tolist())
         self._tally_ends.append(self.states["_tallied"].tolist())
 
     def open_barrier(self) -> None:
@@ -150,11 +150,11 @@ class Machine:
         """A view of one core's log, valid until it logs another event."""
         state = self.states[core]
         events = plain_view(state["_log"], state["_logged"], EVENT) if state["_logged"] else np.empty(0, EVENT)
-        return events[self._event_ends[first_phase][core] :]
+        return events[self.event_ends[first_phase][core] :]
 
     def gather(self, phases: tuple[str, ...], tensors: tuple[Placement, ...], launched: bool) -> Log:
         """Moves all cores' logs into one."""
-        events, bounds = np.empty(self.events_logged, EVENT), np.array(self._event_ends, np.int64)
+        events, bounds = np.empty(self.events_logged, EVENT), np.array(self.event_ends, np.int64)
         tallies, tally_bounds = np.empty(sum(self._tally_ends[-1]), TALLY), np.array(self._tally_ends, np.int64)
         _move_logs(self.states, events, bounds, tallies, tally_bounds)
         return Log(events, bounds, self.cores, phases, tensors, launched, tallies, tally_bounds)

@@ -124,6 +124,14 @@ class DeviceMemory:
                 f"{name} at {address:#x} runs off the end of {window.label}: it needs {exact_bytes(nbytes)}, "
                 f"and there are {exact_bytes(window.end - address)} up to {window.end:#x}. Use a lower address."
             )
+        if (
+            by_host
+            and window.region == "l2"
+            and address + nbytes > (end := window.address + self._chip.l2_memory_bytes)
+        ):
+            raise EmuError(
+                f"{name} at {address:#x} reaches into L2 that is cache, from {end:#x} on. Use a lower address."
+            )
         bank = self._bank(window, core)
         if bank not in self._mapped:
             if self._file is None:

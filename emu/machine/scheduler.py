@@ -43,17 +43,18 @@ class Wait(NamedTuple):
 class Scheduler:
     """Cores are named by their index among the job's."""
 
-    def __init__(self, machine: Machine, cores: Sequence[int]) -> None:
-        self._machine, self._cores = machine, cores
-        self.services: dict[int, Service] = {services.SEND: self._send, services.SET_FLAG: self._set_flag}
+    def __init__(self, machine: Machine, cores: Sequence[int], cycles_of: Callable[[int], int] | None = None) -> None:
+        """`cycles_of` gives a core's clock, for kernels that `await_turn`."""
+        self._machine, self._cores, self._cycles_of = machine, cores, cycles_of
+        self.services: dict[int, Service] = {services.SEND: self._send, services.SET_FLAG: self.set_flag}
         """Those that never wait. A language adds its own."""
-        self.services[services.READ_FLAG] = self._read_flag
+        self.services[services.READ_FLAG] = self.read_flag
         self._threads: dict[int, CoreThread] = {}
-        self._waits: dict[int, Wait] = {}
+        self.waits: dict[int, Wait] = {}
         self._signals: defaultdict[tuple[int, int], deque[Signal]] = defaultdict(deque)
         """By sender and receiver."""
         self._flags: dict[int, Signal] = {}
-        """By the host's address of each byte, the last store to it."""
+        """By the host's address of each byte, or a semaphore's number's complement, the last store to it."""
         self._received: dict[tuple[int, int], int] = {}
         """By sender and receiver, the last event that was waited for."""
         self._progress = 0
@@ -76,7 +77,7 @@ class Scheduler:
                 self._threads[core].resume()
                 if self._error:
                     raise self._error
-                wait = self._waits.get(core)
+                wait = self.waits.get(core)
                 is_still_polling = wait and wait.service == services.POLL and wait.a > 1
                 self._progress += not is_still_polling
                 self._polled_at[core] = self._progress
@@ -93,17 +94,22 @@ class Scheduler:
         live = [core for core in self._cores if not self._threads[core].done]
         ready = [core for core in live if self._is_ready(core)]
         if ready:
-            return ready[0]
-        polling = [core for core in live if self._waits[core].service == services.POLL]
+            turns = {
+                core: self.waits[core].a
+                for core in ready
+                if core in self.waits and self.waits[core].service == services.TURN
+            }
+            return min(ready, key=lambda core: turns.get(core, -1))
+        polling = [core for core in live if self.waits[core].service == services.POLL]
         for core in polling:
-            if self._spun_at.get(core) != self._progress or not self._waits[core].b:
+            if self._spun_at.get(core) != self._progress or not self.waits[core].b:
                 self._spun_at[core] = self._progress
                 return core
         return live[0] if live and self._open_barrier(live) else None
 
     def _is_ready(self, core: int) -> bool:
-        wait = self._waits.get(core)
-        if wait is None:
+        wait = self.waits.get(core)
+        if wait is None or wait.service == services.TURN:
             return True
         if wait.service == services.POLL:
             return self._polled_at[core] != self._progress
@@ -111,7 +117,7 @@ class Scheduler:
 
     def _open_barrier(self, live: list[int]) -> bool:
         """It opens once all the cores that have not ended are at it, if they are as many as each one named."""
-        machine, waits = self._machine, [self._waits[core] for core in live]
+        machine, waits = self._machine, [self.waits[core] for core in live]
         if any(wait.service != services.BARRIER or wait.a != len(live) for wait in waits) or machine.has_fault():
             return False
         ranks = [wait.b for wait in waits]
@@ -124,7 +130,7 @@ class Scheduler:
                 f"See that the loop at {sites.decode(waits[0].site)} ends."
             )
         machine.open_barrier()
-        self._waits.clear()
+        self.waits.clear()
         return True
 
     def _name_deadlock(self) -> None:
@@ -132,16 +138,16 @@ class Scheduler:
         if self._machine.has_fault():
             return
         ids = self._machine.cores
-        others = {core: wait for core, wait in self._waits.items() if wait.service != services.BARRIER}
-        ended = sum(1 << ids[core] for core in self._cores if core not in self._waits)
-        for core, wait in (others or self._waits).items():
+        others = {core: wait for core, wait in self.waits.items() if wait.service != services.BARRIER}
+        ended = sum(1 << ids[core] for core in self._cores if core not in self.waits)
+        for core, wait in (others or self.waits).items():
             if wait.service == services.RECEIVE:
                 self._machine.fail(core, Finding(FAULT.no_signal, wait.site, ids[wait.a]))
             elif wait.service == services.POLL:
                 self._machine.fail(core, Finding(FAULT.no_flag, wait.site))
-            elif wait.a != len(self._waits):
+            elif wait.a != len(self.waits):
                 fault, cause = (FAULT.short_barrier, ended) if ended else (FAULT.wrong_barrier, len(self._cores))
-                self._machine.fail(core, Finding(fault, wait.site, wait.a, len(self._waits), cause))
+                self._machine.fail(core, Finding(fault, wait.site, wait.a, len(self.waits), cause))
 
     def _answer(self, core: int, service: int, a: int, b: int, site: int) -> int:
         """Runs on the core's own thread."""
@@ -163,24 +169,29 @@ class Scheduler:
     def _wait(self, core: int, wait: Wait) -> int:
         if wait.service == services.BARRIER and wait.a == 1:
             return 0
-        self._waits[core] = wait
+        self.waits[core] = wait
         if wait.service != services.RECEIVE or not self._is_ready(core):
             self._threads[core].pause()
         if self._machine.states[core]["_stop"]:
             return 0
-        self._waits.pop(core, None)
+        self.waits.pop(core, None)
         if wait.service == services.RECEIVE:
             return self._receive(core, self._signals[wait.a, core].popleft())
         if wait.service == services.POLL and self._spun_at.get(core) == self._progress:
             return wait.b or _ROUNDS_OF_A_TIME_OUT
         return 0
 
+    def await_turn(self, core: int) -> None:
+        """On the core's own thread: lets each core whose clock is behind its own come as far."""
+        if self._cycles_of and len(self._cores) > 1:
+            self._wait(core, Wait(services.TURN, self._cycles_of(core), 0, 0))
+
     def _of_rank(self, rank: int) -> int:
         if not 0 <= rank < len(self._cores):
             raise Faulted(FAULT.no_such_rank, rank, len(self._cores) - 1)
         return self._cores[rank]
 
-    def signal_of(self, core: int) -> Signal:
+    def _signal_of(self, core: int) -> Signal:
         """The event that it logged last."""
         machine = self._machine
         epochs = machine.checker.release(core) if machine.checker else None
@@ -192,22 +203,22 @@ class Scheduler:
         self._received[signal.core, core] = max(signal.event, self._received.get((signal.core, core), 0))
         return signal.core << services.EVENT_BITS | signal.event
 
-    def receive_if_new(self, core: int, signal: Signal | None) -> int:
+    def _receive_if_new(self, core: int, signal: Signal | None) -> int:
         """As a service's answer. It is 0 if the core is known to come after that signal already."""
         if signal is None or signal.core == core or signal.phase != self._machine.phases:
             return 0
         return self._receive(core, signal) if signal.event > self._received.get((signal.core, core), 0) else 0
 
     def _send(self, core: int, rank: int, _: int) -> int:
-        self._signals[core, self._of_rank(rank)].append(self.signal_of(core))
+        self._signals[core, self._of_rank(rank)].append(self._signal_of(core))
         return 0
 
-    def _set_flag(self, core: int, host: int, nbytes: int) -> int:
-        self._flags |= dict.fromkeys(range(host, host + nbytes), self.signal_of(core))
+    def set_flag(self, core: int, host: int, nbytes: int) -> int:
+        self._flags |= dict.fromkeys(range(host, host + nbytes), self._signal_of(core))
         self._progress += 1
         return 0
 
-    def _read_flag(self, core: int, host: int, nbytes: int) -> int:
+    def read_flag(self, core: int, host: int, nbytes: int) -> int:
         """Several cores may have set a byte each, so the core asks again until there is no more to wait for."""
-        answers = (self.receive_if_new(core, self._flags.get(byte)) for byte in range(host, host + nbytes))
+        answers = (self._receive_if_new(core, self._flags.get(byte)) for byte in range(host, host + nbytes))
         return next(filter(None, answers), 0)

@@ -15,7 +15,8 @@ from emu.log.events import SIGNAL, WAIT_SIGNAL
 from emu.machine.faults import FAULT
 from emu.machine.state import State, Stop, append, fail_at, unchecked, words
 
-BARRIER, SEND, RECEIVE, SET_FLAG, READ_FLAG, POLL, FIRST_OF_A_LANGUAGE = range(7)
+BARRIER, SEND, RECEIVE, SET_FLAG, READ_FLAG, POLL, TURN = range(7)
+AWAIT_REGISTER, READ_REGISTER, WRITE_REGISTER, FIRST_OF_A_LANGUAGE = range(7, 11)
 """The scheduler's services. Those that wait for a signal answer with its core and its event, or with 0 for none."""
 EVENT_BITS = 32
 
@@ -46,9 +47,9 @@ def ask(core: State, service: int, a: int, b: int) -> int:
 
 
 @inlined
-def send(core: State, service: int, a: int, b: int) -> None:
+def send(core: State, service: int, a: int, b: int) -> int:
     append(core, SIGNAL)
-    ask(core, service, a, b)
+    return ask(core, service, a, b)
 
 
 @inlined

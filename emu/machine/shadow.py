@@ -21,14 +21,17 @@ from emu.machine.state import State, Stop, fail, words
 
 LINE_BYTES = 64
 CHUNK_BITS = 24
-"""The directory has an entry for each chunk of the host's addresses: where its LINEs lie."""
+"""The directory has an entry for each chunk of the host's addresses: where its shadow lies.
+
+That has a word for each line, with a bit for each byte without a value, and after those a LINE for each.
+"""
 CHANNELS = 64
 """A core's DMAs are waited for by channel. A Python kernel has only the first, and each EdmaMgr handle is another."""
 MOST_WARNINGS = 32
 _SITE_SLOTS = 256
 
-LINE = np.dtype([("unset", np.int64), ("first", np.uint32), ("call", np.uint32)])
-"""`unset` has a bit for each byte without a value. The list that starts at `first` holds only for that call."""
+LINE = np.dtype([("first", np.uint32), ("call", np.uint32)])
+"""The list that starts at `first` holds only for that call."""
 MARK = np.dtype([("bytes", np.int64), ("record", np.uint32), ("next", np.uint32)])
 RECORD = np.dtype(
     [(name, np.uint32) for name in ("site", "started", "done", "ticket", "next")]
@@ -59,8 +62,9 @@ WATCH = np.dtype(
 )
 """A core's own part."""
 
-_LINE_SHADOW_BYTES, _MARK_BYTES, _RECORD_BYTES = LINE.itemsize, MARK.itemsize, RECORD.itemsize
-_CHUNK_LINES = 2**CHUNK_BITS // LINE_BYTES
+_STATE = np.dtype(words("unset"))
+_MARK_BYTES, _RECORD_BYTES = MARK.itemsize, RECORD.itemsize
+CHUNK_LINES = 2**CHUNK_BITS // LINE_BYTES
 
 
 @inlined
@@ -84,9 +88,18 @@ def _mark_at(shadow: Any, number: int) -> Any:
 
 
 @inlined
+def _word_of(shadow: Any, host: int) -> int:
+    return view(shadow["directory"] + 8 * (host >> CHUNK_BITS), 1, np.int64)[0] + 8 * (host >> 6 & (CHUNK_LINES - 1))
+
+
+@inlined
+def _state_at(shadow: Any, host: int) -> Any:
+    return view(_word_of(shadow, host), 1, _STATE)[0]
+
+
+@inlined
 def _line_at(shadow: Any, host: int) -> Any:
-    chunk = view(shadow["directory"] + 8 * (host >> CHUNK_BITS), 1, np.int64)[0]
-    return view(chunk + _LINE_SHADOW_BYTES * (host >> 6 & (_CHUNK_LINES - 1)), 1, LINE)[0]
+    return view(_word_of(shadow, host) + 8 * CHUNK_LINES, 1, LINE)[0]
 
 
 @inlined
@@ -151,7 +164,7 @@ def _new_mark(core: State, shadow: Any) -> int:
         return number
     shadow["marks_used"] = number = shadow["marks_used"] + 1
     if number >= shadow["marks_capacity"]:
-        capacity = number + number // 4 + 1024
+        capacity = number + number // 8 + 1024
         shadow["marks"], shadow["marks_capacity"] = _grown(core, shadow["marks"], capacity * _MARK_BYTES), capacity
     return number
 
@@ -233,11 +246,12 @@ def use(core: State, host: int, nbytes: int, write: int, record: int, site: int)
     for line_start in range(host & -LINE_BYTES, host + nbytes, LINE_BYTES):
         line, mask = _line_at(shadow, line_start), byte_mask(line_start, host, host + nbytes)
         _use_line(core, line, line_start, mask, write, record, site)
-        if line["unset"] & mask:
+        state = _state_at(shadow, line_start)
+        if state["unset"] & mask:
             if write:
-                line["unset"] &= ~mask
+                state["unset"] &= ~mask
             elif not first_unset:
-                first_unset = line_start + lowest_one(line["unset"] & mask)
+                first_unset = line_start + lowest_one(state["unset"] & mask)
     return first_unset
 
 
@@ -247,7 +261,8 @@ def forget(core: State, host: int, nbytes: int, unset: int) -> None:
     shadow = shadow_of(core)
     for line_start in range(host & -LINE_BYTES, host + nbytes, LINE_BYTES):
         line, mask = _line_at(shadow, line_start), byte_mask(line_start, host, host + nbytes)
-        line["unset"] = line["unset"] | mask if unset else line["unset"] & ~mask
+        state = _state_at(shadow, line_start)
+        state["unset"] = state["unset"] | mask if unset else state["unset"] & ~mask
         number = line["first"] if line["call"] == shadow["call"] else 0
         while number:
             _mark_at(shadow, number)["bytes"] &= ~mask
@@ -256,12 +271,12 @@ def forget(core: State, host: int, nbytes: int, unset: int) -> None:
 
 @inlined
 def is_unset(core: State, host: int) -> bool:
-    return _line_at(shadow_of(core), host)["unset"] >> (host & (LINE_BYTES - 1)) & 1 != 0
+    return _state_at(shadow_of(core), host)["unset"] >> (host & (LINE_BYTES - 1)) & 1 != 0
 
 
 @inlined
 def make_unset(core: State, host: int) -> None:
-    _line_at(shadow_of(core), host)["unset"] |= wide(1) << (host & (LINE_BYTES - 1))
+    _state_at(shadow_of(core), host)["unset"] |= wide(1) << (host & (LINE_BYTES - 1))
 
 
 @routine

@@ -4,14 +4,19 @@ from __future__ import annotations
 
 from typing import Any
 
-from emu.compiler.decorators import inlined, routine
+import numpy as np
+
+from emu.compiler.decorators import compiled, inlined, routine
 from emu.compiler.pointers import reallocate, view
-from emu.log.counts import PRIMITIVE_WORK, TALLY
-from emu.log.events import COMPUTE, EVENT, PRIMITIVE
+from emu.log.counts import IN_DDR, MEASURES, MISS_KINDS, PRIMITIVE_WORK, STALL, STALLS, TALLY
+from emu.log.events import COMPUTE, DDR, EVENT, L2, PRIMITIVE
 from emu.machine.faults import FAULT
-from emu.machine.state import State, append, fail, unchecked
+from emu.machine.state import State, append, core_at, fail, unchecked
 
 _TALLY_BYTES = TALLY.itemsize
+_FIRST_STALL, _STALL_COUNT = MEASURES.index(STALLS[0]), len(STALLS)
+_IS_DDR_BYTES = np.array([name.startswith("line_ddr") for name in STALLS])
+_IS_OF_DDR = _IS_DDR_BYTES | np.isin(STALLS, IN_DDR)
 
 
 @unchecked
@@ -46,7 +51,8 @@ def is_open(core: State) -> bool:
         return False
     last = last_event(core)
     same_place = last["phase"] == core._phase and last["tile"] == core._tile
-    return last["kind"] == COMPUTE and same_place and last["offset"] + last["count"] == core._tallied
+    is_own_work = last["kind"] == COMPUTE and last["region"] != DDR
+    return is_own_work and same_place and last["offset"] + last["count"] == core._tallied
 
 
 @inlined
@@ -55,12 +61,37 @@ def open_event(core: State, primitive: int) -> None:
     event["primitive"], event["offset"] = primitive, core._tallied
 
 
-@unchecked
 @routine
-def add_stall(core: State, measure: int, amount: int, site: int) -> None:
-    """Logs what holds plain code up by as much however well it is tuned."""
-    if not (is_open(core) and last_event(core)["primitive"] == PRIMITIVE.code):
-        open_event(core, PRIMITIVE.code)
-        last_event(core)["site"] = site
-    new_tally(core, measure, amount, PRIMITIVE_WORK, 0, site)
+def add_stalls(core: State, counts: Any, site: int, in_ddr: bool) -> None:
+    """Logs and clears what a line's plain accesses have counted: those measures that are of DDR, or the others.
+
+    Those of DDR go into an event of their own, which the engine times against the other cores' traffic.
+    """
+    for kind in range(MISS_KINDS):
+        for stall in range(_STALL_COUNT):
+            if counts[kind, stall] and _IS_OF_DDR[stall] == in_ddr:
+                if not _takes_stalls(core, in_ddr):
+                    open_event(core, PRIMITIVE.code)
+                    last_event(core)["site"], last_event(core)["region"] = site, DDR if in_ddr else L2
+                new_tally(core, _FIRST_STALL + stall, counts[kind, stall], PRIMITIVE_WORK, kind, site)
+                last_event(core)["count"] += 1
+                last_event(core)["stride"] += counts[kind, stall] * _IS_DDR_BYTES[stall]
+                counts[kind, stall] = 0
+
+
+@inlined
+def _takes_stalls(core: State, in_ddr: bool) -> bool:
+    if not core._logged:
+        return False
+    last = last_event(core)
+    is_code = last["kind"] == COMPUTE and last["primitive"] == PRIMITIVE.code and last["phase"] == core._phase
+    return is_code and (last["region"] == DDR) == in_ddr and last["offset"] + last["count"] == core._tallied
+
+
+@compiled
+def log_delay(address: int, cycles: int) -> None:
+    """For the core whose state lies there."""
+    core = core_at(address)
+    open_event(core, PRIMITIVE.code)
+    new_tally(core, _FIRST_STALL + STALL.delay, cycles, PRIMITIVE_WORK, 0, core._site)
     last_event(core)["count"] += 1

@@ -11,7 +11,7 @@ from emu.chips.masks import cores_of
 from emu.errors import EmuError, KernelFault
 from emu.limits import MAX_EVENTS
 from emu.log import sites
-from emu.machine.faults import BYTES, CLASH, ELEMENTS, FAULT, FAULTS, LIMIT, Dialect, Finding
+from emu.machine.faults import BYTES, CACHED, CLASH, ELEMENTS, FAULT, FAULTS, LIMIT, Dialect, Finding
 from emu.machine.machine import Machine
 from emu.machine.memory import Placed
 from emu.values.units import exact_bytes
@@ -37,6 +37,17 @@ class _Other(NamedTuple):
     of_core: str
     does: str
     line: sites.Site | None
+
+
+class _Party(NamedTuple):
+    who: str
+    line: sites.Site | None
+    level: str
+
+    @classmethod
+    def unpacked(cls, party: int) -> _Party:
+        who = f"{'a DMA of ' if party >> 40 else ''}core {party >> 33 & 127}"
+        return cls(who, sites.decode(party % 2**32), "L2" if party >> 32 & 1 else "L1d")
 
 
 class _Wording(string.Formatter):
@@ -97,8 +108,10 @@ class Verdict:
         for core, warning in sorted(warnings, key=lambda each: each[0]):
             found.setdefault((warning.fault, warning.site), {})[core] = warning
         machine.warnings.clear()
-        for (_, site), by_core in found.items():
+        for (fault, site), by_core in found.items():
             cores, (text, _) = [machine.cores[core] for core in by_core], self._words(*min(by_core.items()))
+            if _ROWS[fault].about == CACHED:
+                text = f"if L1D caches the SMC, as it does after a reset, then {text.removesuffix('.')}"
             yield f"In phase {self.phase!r} on {core_names(cores)}, {text} ({sites.decode(site)})."
 
     @staticmethod
@@ -154,6 +167,8 @@ class Verdict:
             does = "writes" if record["write"] else "reads"
             facts["other"] = _Other(other, of_core, does, sites.decode(record["site"]))
             where = self._of_buffer(record, a, b) or self._of_bytes(a, b)
+        elif row.about == CACHED:
+            where, facts["other"] = self._of_address(a), _Party.unpacked(c)
         elif fault == FAULT.outside_buffer:
             where = _Where("", "", None, (a, a + 1))
         elif "{a:tensor}" in row.text:
@@ -171,6 +186,15 @@ class Verdict:
         named = next(each for each in reversed(self.machine.names) if each.start <= start < each.stop)
         text = f"{named.address + start - named.start:#x} in {named.name}"
         return _Where(text, text)
+
+    def _of_address(self, address: int) -> _Where:
+        """From the chip's address in DDR or the SMC."""
+        for tensor in (self.tensors[each.index].placement for each in self.arguments):
+            if 0 <= address - tensor.address < tensor.nbytes:
+                element = (address - tensor.address) // tensor.itemsize
+                return _of_elements(tensor.name, element, element + 1)
+        host = self.machine.memory.bytes_at(address, 1, 0, "A line", by_host=False).ctypes.data
+        return self._of_bytes(host, host + 1)
 
     def _of_buffer(self, record: Any, start: int, stop: int) -> _Where | None:
         """If those bytes are a DMA's end in L2, the elements of its tensor that they stand for."""

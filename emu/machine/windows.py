@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from emu.log.events import L2, REGIONS, Placement
 from emu.machine.machine import Machine
 from emu.machine.memory import Bank, Named, Placed
-from emu.machine.port import ARGUMENT, FOREIGN, NEAR, READ_ONLY, WINDOW
+from emu.machine.port import ARGUMENT, FOREIGN, NEAR, READ_ONLY, REGISTERS, WINDOW
 
 
 class Mapped(NamedTuple):
@@ -42,7 +42,7 @@ class Argument(NamedTuple):
 
 
 class Windows:
-    def __init__(self, machine: Machine, arguments: Sequence[Argument]) -> None:
+    def __init__(self, machine: Machine, arguments: Sequence[Argument], registers: Sequence[Named]) -> None:
         self._machine, self._chip, self._arguments = machine, machine.chip, _merged(arguments)
         self.memories: list[Placement] = []
         self._banks = {bank: self._whole(machine.memory.named(bank), bank.region) for bank in machine.memory.banks}
@@ -52,8 +52,9 @@ class Windows:
             if bank.core is None
             for part in self._with_arguments(window, 0)
         ]
+        self._shared += [self._whole(named, REGIONS[L2])._replace(flags=REGISTERS) for named in registers]
         in_l2 = [each.start for each in self._arguments if each.tensor.allocation.region == "l2"]
-        self.plain_l2_bytes: int = min([self._chip["l2.bytes"], *(at - self._chip["l2.address"] for at in in_l2)])
+        self.plain_l2_bytes: int = min([self._chip.l2_memory_bytes, *(at - self._chip["l2.address"] for at in in_l2)])
         """From the start of a core's L2 to its first private operand."""
 
     def _whole(self, named: Named, region: str) -> Mapped:
@@ -83,7 +84,8 @@ class Windows:
         chip, own, found = self._chip, self.l2_of(core), list(self._shared)
         for other in range(chip.cores if "l2.global_address" in chip.figures else 0):
             if other != core:
-                found.append(self.l2_of(other)._replace(flags=0 if other in self._machine.cores else FOREIGN))
+                theirs, flags = self.l2_of(other), 0 if other in self._machine.cores else FOREIGN
+                found.append(theirs._replace(stop=theirs.start + chip.l2_memory_bytes, flags=flags))
         for at in {own.start, chip["l2.address"]}:
             free = at + chip["l2.reserved_bytes"]
             shown = own._replace(start=at, stop=at + chip["l2.bytes"], origin=at, l2=free, flags=NEAR)

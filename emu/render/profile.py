@@ -15,6 +15,7 @@ from emu.log.sites import source_lines
 from emu.render.glyphs import COLOURS
 from emu.render.tables import add_row, new_table
 from emu.render.text import counted, printable
+from emu.timing.cache_advice import CacheLine
 from emu.timing.profile import Line
 from emu.timing.reasons import LoopSummary
 from emu.values.display import Printable
@@ -30,7 +31,8 @@ _LEAST_SHARE = 0.001
 class Profile(Printable, Sequence[Line]):
     """A rich renderable, and the lines that cost anything, the costliest first."""
 
-    def __init__(self, lines: list[Line], loops: Sequence[LoopSummary] = ()) -> None:
+    def __init__(self, lines: list[Line], loops: Sequence[LoopSummary] = (), cached: Sequence[CacheLine] = ()) -> None:
+        self._cached = cached
         self._lines, self._loops, self._total = lines, loops, sum(line.cycles for line in lines)
 
     def __len__(self) -> int:
@@ -60,6 +62,13 @@ class Profile(Printable, Sequence[Line]):
         if self._loops:
             yield from (Text(), Text("Loops: the cycles of a trip, as written and tuned", "bold"))
             yield from self._loop_listing(options.ascii_only)
+        if self._cached:
+            yield from (Text(), Text("Caches: plain accesses outside the core's own L2", "bold"))
+            table = new_table("Line", ">L1D hits", ">Misses", ">L2 hits", ">Misses", ">Uncached", ">Stall cycles")
+            for file, number, *counts in self._cached[:_MOST_LOOPS]:
+                where = printable(os.path.basename(file), options.ascii_only)  # type: ignore[type-var]
+                add_row(table, f"{where}:{number}", *(f"{count:,}" for count in counts))
+            yield table
 
     def _loop_listing(self, ascii_only: bool) -> RenderResult:
         table = new_table("Loop", ">Trips", ">Written", ">Tuned", "Limit", "Reason")

@@ -82,6 +82,12 @@ def _facts(report: Report) -> Table:
         f"({report.bandwidth_gbps / report.peak_bandwidth_gbps:.0%}), "
         f"{report.effective_gbps:.2f} GB/s effective{background}"
     )
+    if cache := report.cache:
+        facts["Caches"] = (
+            f"L1D {cache['l1d_hits']:,} hits, {cache['l1d_misses']:,} misses; L2 {cache['l2_hits']:,} hits, "
+            f"{cache['l2_misses']:,} misses; {cache['uncached_accesses']:,} uncached; "
+            f"{cache['stall_cycles']:,} cycles of stalls"
+        )
     if report.smc_read_bytes or report.smc_write_bytes:
         facts["SMC"] = f"{format_bytes(report.smc_read_bytes)} read, {format_bytes(report.smc_write_bytes)} written"
     if has_stages(report):

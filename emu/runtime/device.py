@@ -24,12 +24,21 @@ from emu.values.untyped import Untyped, as_array
 class Device:
     """One chip with its memories. It serves any number of runs, from any thread."""
 
-    def __init__(self, chip: str | os.PathLike[str] | Chip | None = None, *, poison: bool = False) -> None:
+    def __init__(
+        self,
+        chip: str | os.PathLike[str] | Chip | None = None,
+        *,
+        poison: bool = False,
+        l2_cache_bytes: int | None = None,
+    ) -> None:
         """`chip` is a name in any letter case, or the path of a chip file.
 
         With `poison`, outputs start as a byte pattern, so that an element that no kernel wrote cannot be right by luck.
+        With `l2_cache_bytes`, each run starts with that much of the top of L2 as cache, and with DDR cacheable.
         """
         self.chip = load_chip(chip)
+        if l2_cache_bytes is not None:
+            self.chip = self.chip.with_l2_cache(whole(l2_cache_bytes, "l2_cache_bytes"))
         self.poison = poison
         self.memory = DeviceMemory(self.chip)
 

@@ -29,7 +29,7 @@ class Allocator:
 
     def __init__(self, chip: Chip, region: str) -> None:
         self._chip, self.region = chip, region
-        start, nbytes = chip[f"{region}.address"], chip[f"{region}.bytes"]
+        start, nbytes = chip[f"{region}.address"], chip.l2_memory_bytes if region == "l2" else chip[f"{region}.bytes"]
         self._edges = [start, start + nbytes]
         """Where each gap starts and stops."""
         self._padded: set[int] = set()

@@ -62,6 +62,8 @@ class Report(Displayable):
     peak_gflops: float | None
     charged_cycles: int
     profile: list[dict[str, Any]]
+    cache: dict[str, int] | None
+    cache_lines: list[dict[str, Any]]
     bound: str
     contention_cycles: int
     inefficiency_cycles: int

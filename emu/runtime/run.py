@@ -15,6 +15,7 @@ from emu.runtime.report import PROFILE_LINES, SCHEMA, CoreReport, Report
 from emu.runtime.stages import Stage, rows, traffic
 from emu.runtime.tiling import Tiling
 from emu.timing.advice import advise
+from emu.timing.cache_advice import CacheUse
 from emu.timing.caveats import caveats
 from emu.timing.estimate import Estimate
 from emu.timing.profile import Work
@@ -90,7 +91,8 @@ class Run:
     def profile(self) -> Any:
         """The kernels' source with the cycles of each line, as a rich renderable."""
         work = Work(self.log, self.chip)
-        return render("Profile", work.lines, list(summaries(work.loops)))
+        cached = CacheUse(self.log, self.chip, work.amounts).lines()
+        return render("Profile", work.lines, list(summaries(work.loops)), cached)
 
     def retime(self, chip: str | os.PathLike[str] | Chip | None = None, background_gbps: float | None = None) -> Run:
         """The same log under other figures or another background load, without running the kernels again."""
@@ -147,6 +149,8 @@ def _report(subject: Subject, estimate: Estimate) -> Report:
         declared_cycles=estimate.work.declared_cycles,
         gops=estimate.work.gops(cycles),
         peak_gops=estimate.work.peak_gops,
+        cache=estimate.caches.totals(),
+        cache_lines=[line._asdict() for line in estimate.caches.lines()[:PROFILE_LINES]],
         bound=estimate.bound,
         inefficiency_cycles=estimate.losses[0],
         contention_cycles=estimate.losses[1],

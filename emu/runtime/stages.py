@@ -146,5 +146,6 @@ def traffic(estimate: Estimate) -> dict[str, int]:
     """The bytes read and written in DDR and in the SMC."""
     found = {f"ddr_{way}_bytes": sum(estimate.by_core[f"ddr_{way}_bytes"]) for way in ("read", "write")}
     for way, by_dma in zip(("read", "write"), estimate.log.bytes_in("smc"), strict=True):
-        found[f"smc_{way}_bytes"] = by_dma + round(estimate.work.amounts.get(f"far_smc_{way}_bytes", 0))
+        plain = sum(estimate.work.amounts.get(f"{how}_smc_{way}_bytes", 0) for how in ("far", "line"))
+        found[f"smc_{way}_bytes"] = by_dma + round(plain)
     return found

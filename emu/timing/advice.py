@@ -43,9 +43,11 @@ def _remedy(estimate: Estimate) -> Remedy | None:
     collided, fewer = _collision_cycles(estimate), _fewer_cores(core)
     wasted = estimate.losses[0] - collided
     rewritten = best_change(estimate)
+    stalls = estimate.caches.remedy()
     rules: tuple[tuple[float, Callable[[], Remedy | None]], ...] = (
         (in_fp32.saved_cycles, lambda: in_fp32),
         (rewritten.saved_cycles / core.group_size, rewritten.remedy),
+        (stalls.saved_cycles, lambda: stalls),
         (collided, lambda: other_banks(estimate, collided)),
         (wasted, lambda: longer_rows(estimate, wasted)),
         (fewer.saved_cycles, lambda: fewer),

@@ -13,7 +13,18 @@ from numpy.typing import NDArray
 
 from emu.compiler.decorators import inlined
 from emu.compiler.pointers import view
-from emu.log.counts import DTYPES, FAR_BYTES, INSTRUCTIONS, MEASURES, PRIMITIVE_WORK, functions_of
+from emu.log.counts import (
+    DTYPES,
+    FAR_BYTES,
+    IN_DDR,
+    INSTRUCTIONS,
+    LINE_BYTES,
+    MEASURES,
+    ON_THE_CHIP,
+    PRIMITIVE_WORK,
+    STALLS,
+    functions_of,
+)
 from emu.log.events import CHARGE
 
 LIMITS = (
@@ -64,8 +75,11 @@ PRICES = {
     "c_schedule": Price(SCHEDULE, C_AS_WRITTEN),
     "python_schedule": Price(SCHEDULE, PYTHON_AS_WRITTEN),
 }
-for _name in FAR_BYTES:
-    PRICES[_name] = Price(NO_DMA, f"far.{_name.removeprefix('far_').removesuffix('_bytes')}_cycles")
+PRICES |= dict.fromkeys(STALLS, Price(NO_DMA)) | {"delay": Price(BRANCH)}
+PRICES |= {name: Price(NO_DMA, f"cache.{name}_cycles") for name in (*IN_DDR, *ON_THE_CHIP)}
+for _name in (*FAR_BYTES, *LINE_BYTES):
+    PRICES[_name] = Price(NO_DMA, f"far.{_name.partition('_')[2].removesuffix('_bytes')}_cycles")
+_IN_CYCLES = ("buffer_full", "delay")
 for _dtype in DTYPES:
     for _name in INSTRUCTIONS:
         _unit = MULTIPLIER if _name == "multiply" else ADDER
@@ -81,9 +95,16 @@ RESOURCES = np.array([PRICES[name].resource for name in MEASURES], np.uint8)
 
 
 def cost(measure: str, values: Mapping[str, float]) -> float:
-    """The cycles for which one of a measure keeps its resource busy, given the figures' values."""
+    """The cycles for which one of a measure keeps its resource busy, given the figures' values.
+
+    A chip prices what plain accesses move either by the stalls of its caches or, if it has none, by the byte.
+    """
     _, times, per = PRICES[measure]
-    return (values[times] if times else 1.0) / (values[per] if per else 1.0) if times or per else 0.0
+    if not (times or per):
+        return float(measure in _IN_CYCLES)
+    if measure in LINE_BYTES and "cache.l1d_bytes" in values:
+        return 0.0
+    return (values.get(times, 0.0) if times else 1.0) / (values[per] if per else 1.0)
 
 
 def costs(values: Mapping[str, float]) -> NDArray[np.float64]:

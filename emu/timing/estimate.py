@@ -15,6 +15,7 @@ from emu.log.events import Log
 from emu.log.loops import LoopGraph
 from emu.timing import compute
 from emu.timing.bank_conflicts import find_conflicts
+from emu.timing.cache_advice import CacheUse
 from emu.timing.compute import C_AS_WRITTEN, PYTHON_AS_WRITTEN
 from emu.timing.core_timeline import ACTUAL, ALONE, CONTIGUOUS, TIMES
 from emu.timing.profile import Work
@@ -35,6 +36,7 @@ class Estimate:
         totals, reach, self.sync_cycles = tally(log, self.conflicts, rates, ends, self._background_share)
         """By count of cores, what launch and barriers would cost."""
         self.work = Work(log, chip)
+        self.caches = CacheUse(log, chip, self.work.amounts)
         self._spans: dict[str, tuple[int, int]] = {}
         timed = self._timings(rates[np.newaxis], np.array([ACTUAL], np.int64)) if is_brief else self._explain(reach)
         self.cycles = timed.cycles[0]
@@ -44,7 +46,7 @@ class Estimate:
         """Each core's times and totals, by rank."""
         self.by_core |= {name: totals[name].tolist() for name in COUNTS + CYCLES}
         for way in ("read", "write"):
-            if f"far_ddr_{way}_bytes" in self.work.amounts:
+            if self.work.amounts.keys() & {f"far_ddr_{way}_bytes", f"line_ddr_{way}_bytes"}:
                 moved = zip(self.by_core[f"ddr_{way}_bytes"], log.far_bytes("ddr", way), strict=True)
                 self.by_core[f"ddr_{way}_bytes"] = list(map(sum, moved))
         self.ddr_bytes = sum(self.by_core["ddr_read_bytes"]) + sum(self.by_core["ddr_write_bytes"])

@@ -157,8 +157,8 @@ def _entries(site: int, by_limit: dict[str, float]) -> Iterator[Line]:
 def _spreads(chip: Chip, measure: int) -> list[tuple[str, float]]:
     """The uncertain figures in a measure's price, each with the cycles between its two ends."""
     name, ends = MEASURES[measure], uncertain(chip)
-    values = {figure: chip[figure] for figure in compute.PRICES[name][1:] if figure}
-    costs = {f: [compute.cost(name, values | {f: end}) for end in ends[f]] for f in values if f in ends}
+    figures = [figure for figure in compute.PRICES[name][1:] if figure in ends]
+    costs = {f: [compute.cost(name, chip.values | {f: end}) for end in ends[f]] for f in figures}
     return [(figure, worst - best) for figure, (best, worst) in costs.items()]
 
 

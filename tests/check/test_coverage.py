@@ -2,6 +2,7 @@
 
 import tracemalloc
 
+import numba
 import numpy as np
 import pytest
 
@@ -114,6 +115,7 @@ def every_other_column(core, y, slip):
         core.wait(core.store_strided(y, x - slip * (x == side - 1), column, side, side))
 
 
+@pytest.mark.skipif(numba.config.DISABLE_JIT, reason="it makes four million accesses")
 def test_the_shadow_needs_less_memory_than_the_tensor(dev):
     """Each of two cores stores every other column of 16 MiB, an element a row."""
     y = np.zeros((2048, 2048), np.float32)

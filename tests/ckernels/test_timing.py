@@ -103,39 +103,49 @@ def test_a_dma_takes_its_time_on_paper_and_loads_the_bus_twice_from_ddr_to_ddr(t
     assert (report.ddr_read_bytes, report.ddr_write_bytes, y.tolist()) == (1000, 1000, x.tolist())
 
 
-def test_plain_accesses_outside_l2_are_traffic_with_a_price(dev, c):
+@pytest.fixture(scope="module")
+def cacheless():
+    """A release's chip file, from before there were caches."""
+    return emu.Device(Path(__file__).parents[1] / "release" / "59dc9c9" / "chip.toml")
+
+
+def test_plain_accesses_outside_l2_are_traffic_with_a_price(cacheless, c):
     library = c("void add(int *x, int *y, int n) {\n for (int i = 0; i < n; i++)\n y[i] = x[i] + 1; }")
     x, y = np.arange(10000, dtype=np.int32), np.zeros(10000, np.int32)
-    near = dev.launch(library.add, 0x00810000, 0x10820000, x.size, core_mask=1).report
-    run = dev.launch(library.add, x, y, x.size, core_mask=1)
+    near = cacheless.launch(library.add, 0x00810000, 0x10820000, x.size, core_mask=1).report
+    run = cacheless.launch(library.add, x, y, x.size, core_mask=1)
     assert np.array_equal(y, x + 1)
     assert (near.ddr_read_bytes, run.report.ddr_read_bytes, run.report.ddr_write_bytes) == (0, 40000, 40000)
-    price = dev.chip["far.ddr_read_cycles"] + dev.chip["far.ddr_write_cycles"]
+    price = cacheless.chip["far.ddr_read_cycles"] + cacheless.chip["far.ddr_write_cycles"]
     assert run.report.cycles - near.cycles == pytest.approx(40000 * price, rel=0.001)
     assert (run.report.profile[0]["line"], run.report.profile[0]["limit"]) == (3, "no_dma")
-    elsewhere = dev.launch(library.add, 0x0C000000, 0x11810000, x.size, core_mask=1).report
-    price = dev.chip["far.smc_read_cycles"] + dev.chip["far.l2_write_cycles"]
+    elsewhere = cacheless.launch(library.add, 0x0C000000, 0x11810000, x.size, core_mask=1).report
+    price = cacheless.chip["far.smc_read_cycles"] + cacheless.chip["far.l2_write_cycles"]
     assert elsewhere.cycles - near.cycles == pytest.approx(40000 * price, rel=0.001)
     assert elsewhere.smc_read_bytes == 40000
 
 
-def test_the_profile_shows_plain_accesses_beside_costlier_work(dev, c):
+def test_the_profile_shows_plain_accesses_beside_costlier_work(cacheless, c):
     library = c("void k(float *y, int n) {\n for (int i = 0; i < n; i++)\n y[i] = expf(i); }")
-    run = dev.launch(library.k, np.zeros(50, np.float32), 50, core_mask=1)
+    run = cacheless.launch(library.k, np.zeros(50, np.float32), 50, core_mask=1)
     call, far = (line for line in run.profile if line.line == 3)
-    assert (call.limit, far.limit, far.cycles) == ("scalar", "no_dma", round(200 * dev.chip["far.ddr_write_cycles"]))
+    assert (call.limit, far.limit, far.cycles) == (
+        "scalar",
+        "no_dma",
+        round(200 * cacheless.chip["far.ddr_write_cycles"]),
+    )
     assert "no_dma" in str(run.profile)
 
 
-def test_a_parameter_is_read_anew_after_each_store_that_might_change_it(dev, c):
+def test_a_parameter_is_read_anew_after_each_store_that_might_change_it(cacheless, c):
     library = c("void k(int *y, int *param) { for (int i = 0; i < param[0]; i++) y[i] = 7; }")
-    report = dev.launch(library.k, np.zeros(9, np.int32), np.array([9], np.int32), core_mask=1).report
+    report = cacheless.launch(library.k, np.zeros(9, np.int32), np.array([9], np.int32), core_mask=1).report
     assert (report.ddr_read_bytes, report.ddr_write_bytes) == (40, 36)
-    dev.launch(library.k, (y := np.array([0, 0, 9, *[0] * 6], np.int32)), y[2:], core_mask=1)
+    cacheless.launch(library.k, (y := np.array([0, 0, 9, *[0] * 6], np.int32)), y[2:], core_mask=1)
     assert y.tolist() == [7] * 7 + [0, 0]
 
 
-def test_one_line_may_reach_several_memories_between_dmas(dev, c):
+def test_one_line_may_reach_several_memories_between_dmas(cacheless, c):
     library = c("""
         void k(int *x, int *y) {
             for (int i = 0; i < 3000; i++) {
@@ -145,7 +155,7 @@ def test_one_line_may_reach_several_memories_between_dmas(dev, c):
             }
         }""")
     for check in (False, True):
-        report = dev.launch(library.k, *np.zeros((2, 3000), np.int32), core_mask=1, check=check).report
+        report = cacheless.launch(library.k, *np.zeros((2, 3000), np.int32), core_mask=1, check=check).report
         assert (report.ddr_read_bytes, report.smc_read_bytes, report.ddr_write_bytes) == (10800, 1200, 12000)
 
 

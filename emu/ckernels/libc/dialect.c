@@ -56,7 +56,3 @@ DEFAULT int32_t EdmaMgr_copy2D2DSep(EdmaMgr_Handle handle, void *source, void *t
                                     int32_t lines, int32_t source_pitch, int32_t target_pitch) {
     return dma(checked(handle), source, target, bytes, lines, source_pitch, target_pitch), 0;
 }
-
-#define NOTHING(name) DEFAULT void name(void *block, Uint32 bytes, CACHE_Wait how) {}
-NOTHING(CACHE_invL1d) NOTHING(CACHE_wbL1d) NOTHING(CACHE_wbInvL1d)
-NOTHING(CACHE_invL2) NOTHING(CACHE_wbL2) NOTHING(CACHE_wbInvL2)

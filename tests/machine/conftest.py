@@ -1,0 +1,1 @@
+from tests.ckernels.conftest import c  # noqa: F401
