@@ -132,6 +132,10 @@ def _diagonal(x: Array, k: int) -> int:
     return min(max(whole(k, "k"), -x.shape[-2]), x.shape[-1])
 
 
+def _trilu_node(job: emu.Job, x: Any, k: Any = None, *, upper: int) -> Any:
+    return trilu(job, x, 0 if k is None else k.item(), bool(upper))
+
+
 def _trilu_output(x: Array, k: int) -> Any:
     _diagonal(x, k)
     return x.shape, x.dtype
@@ -143,7 +147,7 @@ def _trilu_output(x: Array, k: int) -> Any:
     output=_trilu_output,
     kinds="bifc",
     example=lambda shape=(512, 512): {"x": shape},
-    onnx={"Trilu": lambda job, x, k=None, *, upper: trilu(job, x, 0 if k is None else k.item(), bool(upper))},
+    onnx={"Trilu": _trilu_node},
 )
 def trilu(job: emu.Job, x: Array, k: int = 0, upper: bool = True) -> Array:
     """Each matrix from its `k`-th diagonal upwards, or downwards, with zeros elsewhere."""

@@ -281,6 +281,10 @@ def _repeats(x: Array, repeats: Any) -> tuple[Array, list[int]]:
     return x.reshape((1,) * (len(counts) - x.ndim) + x.shape), [1] * (x.ndim - len(counts)) + counts
 
 
+def _tile_node(job: emu.Job, x: Any, repeats: Any) -> Any:
+    return tile(job, x, repeats.tolist())
+
+
 def _tile_output(x: Array, repeats: Any) -> Any:
     x, counts = _repeats(x, repeats)
     return tuple(extent * count for extent, count in zip(x.shape, counts, strict=True)), x.dtype
@@ -293,7 +297,7 @@ def _tile_output(x: Array, repeats: Any) -> Any:
     kinds="bifc",
     example=lambda shape=(256, 256): {"x": shape},
     example_parameters={"repeats": (2, 2)},
-    onnx={"Tile": lambda job, x, repeats: tile(job, x, repeats.tolist())},
+    onnx={"Tile": _tile_node},
 )
 def tile(job: emu.Job, x: Array, repeats: Any) -> Array:
     """x repeated that many times along each axis."""

@@ -6,7 +6,7 @@ It only ranks choices before a run. No report holds its numbers: those come from
 from __future__ import annotations
 
 import math
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -44,7 +44,7 @@ class Estimator(NamedTuple):
 
     def compute_cycles(self, dtype: DTypeLike = np.float32, **counts: float) -> float:
         """Of work that is counted as a run counts it: in operations of `emu.OP` on `dtype`, and in bytes and steps."""
-        busy: dict[int, float] = Counter()
+        busy: dict[int, float] = defaultdict(float)
         for name, amount in counts.items():
             measure = f"{_arithmetic_of(np.dtype(dtype))}_{name}" if name in OP._fields else name
             busy[compute.PRICES[measure].resource] += amount * compute.cost(measure, self.chip.values)

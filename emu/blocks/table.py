@@ -24,14 +24,14 @@ AXIS = _record("axis extent size pieces")
 """In the order of the loops, the slowest first."""
 OPERAND = _record(
     "role itemsize rank view first stop slots slot_bytes broadcast_bytes "
-    "l2 broadcast slot changes fresh",  # where its buffers lie, the one in use, and what is new
+    "l2 broadcast slot changes is_new",  # where its buffers lie, the one in use, and what is new
     pad=2,
     tensor=len(Tensor.FIELDS),
 )
 DIMENSION = _record(
-    "extent stride constant buffer_axis broadcast shown", axes=MOST_TERMS, factors=MOST_TERMS, start=3, size=3
+    "extent stride constant buffer_axis broadcast published", axes=MOST_TERMS, factors=MOST_TERMS, start=3, size=3
 )
-"""`start` and `size` are of the block in each slot, and of the one looked at. The kernel last saw `shown`."""
+"""`start` and `size` are of the block in each slot, and of the one last located. The kernel saw `published`."""
 
 
 @lru_cache(maxsize=1024)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from emu.compiler.pointers import as_stored
 from emu.core import METHODS, Core
 from emu.core.blocks import Steps
 from emu.machine.buffers import touch
@@ -125,7 +126,7 @@ class WatchedBuffer(np.ndarray[Any, Any]):
     def __setitem__(self, index: Any, value: Any) -> None:
         _touch_all(value, _READ)
         _touch(self._chosen(index), self.itemsize, _WRITE)
-        _plain(self)[_plain(index)] = _plain(value)
+        as_stored(_plain(self))[_plain(index)] = _plain(value)
 
     def __iter__(self) -> Any:
         return (self[i] for i in range(len(self)))

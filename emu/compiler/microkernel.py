@@ -44,19 +44,19 @@ def tile_product(typingctx: Any, tile: Any, a: Any, row: Any, first: Any, panel:
             starts.append(builder.gep(left.data, [builder.add(builder.mul(inside, width), args[3])]))
         totals = [cgutils.alloca_once_value(builder, vector(None)) for _ in range(ROWS * _VECTORS)]
 
-        def vector_at(pointer: Any, place: int) -> Any:
-            return builder.gep(builder.bitcast(pointer, vector.as_pointer()), [word(place)])
+        def vector_at(pointer: Any, number: int) -> Any:
+            return builder.gep(builder.bitcast(pointer, vector.as_pointer()), [word(number)])
 
         depth, stride = cgutils.unpack_tuple(builder, right.shape)
         with cgutils.for_range(builder, depth) as loop:
             line = builder.gep(right.data, [builder.add(builder.mul(loop.index, stride), args[5])])
-            columns = [builder.load(vector_at(line, place), align=1) for place in range(_VECTORS)]
+            columns = [builder.load(vector_at(line, number), align=1) for number in range(_VECTORS)]
             for step, start in enumerate(starts):
                 spread = _broadcast(builder, vector, builder.load(builder.gep(start, [loop.index])))
                 for total, factor in zip(totals[step * _VECTORS :], columns, strict=False):
                     builder.store(multiply_add(builder, spread, factor, builder.load(total)), total)
-        for place, total in enumerate(totals):
-            builder.store(builder.load(total), vector_at(sums.data, place), align=1)
+        for number, total in enumerate(totals):
+            builder.store(builder.load(total), vector_at(sums.data, number), align=1)
         return context.get_dummy_value()
 
     return types.none(tile, a, types.int64, types.int64, panel, types.int64), lower

@@ -62,9 +62,29 @@ def _build_array(context: Any, builder: Any, kind: Any, data: Any, shape: list[A
     return array._getvalue()
 
 
+class WrappingBuffer(np.ndarray[Any, Any]):
+    """With the JIT off, a buffer of integers. It stores as compiled code does a number for which NumPy would raise."""
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        if isinstance(value, int | np.integer):
+            value = np.uint64(int(value) % 2**64).astype(self.dtype)
+        elif isinstance(value, float | np.floating):
+            bounds = np.iinfo(self.dtype)
+            value = int(min(max(float(value), bounds.min), bounds.max)) if value == value else 0
+        super().__setitem__(index, value)
+
+    def __array_wrap__(self, result: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return result[()] if return_scalar else result
+
+
+def as_stored(array: NDArray[Any]) -> NDArray[Any]:
+    """The checker's own class of buffer is left as it is."""
+    return array.view(WrappingBuffer) if type(array) is np.ndarray and array.dtype.kind in "iu" else array
+
+
 def plain_view(address: int, shape: Any, dtype: Any) -> NDArray[Any]:
     nbytes = math.prod(map(int, np.atleast_1d(shape))) * np.dtype(dtype).itemsize
-    return np.ndarray(shape, dtype, (ctypes.c_char * nbytes).from_address(int(address)))
+    return as_stored(np.ndarray(shape, dtype, (ctypes.c_char * nbytes).from_address(int(address))))
 
 
 @twin_of(plain_view)

@@ -11,7 +11,7 @@ from emu.compiler.decorators import routine
 from emu.compiler.pointers import flat, view
 from emu.compiler.vector import GROUP, count_ones, nonzero_bits
 from emu.core.counting import count, dtype_code, record
-from emu.core.elements import apart, bytes_of, comparable, get, like, put, wide
+from emu.core.elements import apart, bytes_of, comparable, get, like, put, require_contiguous, wide
 from emu.core.summation import total
 from emu.limits import MAX_CHARGED_CYCLES
 from emu.log.counts import OP
@@ -38,11 +38,13 @@ class Arithmetic(State):
     @writes("out")
     def fill(self, out: Buffer, value: Any) -> None:
         """`out[:] = value`"""
+        require_contiguous(self, out=out)
         _copy(self, PRIMITIVE.fill, flat(out), like(value, out))
 
     @writes("out")
     def copy(self, out: Buffer, source: Buffer) -> None:
         """`out[:] = source`, converting between dtypes. A float past an integer's range saturates, and NaN gives 0."""
+        require_contiguous(self, out=out, source=source)
         _copy(self, PRIMITIVE.copy, flat(out), flat(source))
         into, out_of = dtype_code(out.dtype), dtype_code(source.dtype)
         if into != out_of or out.itemsize != source.itemsize:
@@ -50,95 +52,113 @@ class Arithmetic(State):
 
     @writes("out")
     def add(self, out: Buffer, a: Any, b: Any) -> None:
+        require_contiguous(self, out=out, a=a, b=b)
         _apply(self, PRIMITIVE.add, np.add, flat(out), like(flat(a), out), like(flat(b), out))
         count(self, OP.add, out.size, dtype_code(out.dtype))
 
     @writes("out")
     def subtract(self, out: Buffer, a: Any, b: Any) -> None:
+        require_contiguous(self, out=out, a=a, b=b)
         _apply(self, PRIMITIVE.subtract, np.subtract, flat(out), like(flat(a), out), like(flat(b), out))
         count(self, OP.add, out.size, dtype_code(out.dtype))
 
     @writes("out")
     def multiply(self, out: Buffer, a: Any, b: Any) -> None:
+        require_contiguous(self, out=out, a=a, b=b)
         _apply(self, PRIMITIVE.multiply, np.multiply, flat(out), like(flat(a), out), like(flat(b), out))
         count(self, OP.multiply, out.size, dtype_code(out.dtype))
 
     @writes("out")
     def divide(self, out: Buffer, a: Any, b: Any) -> None:
         """True division, for floats."""
+        require_contiguous(self, out=out, a=a, b=b)
         like(1.0, out)  # refuses an integer buffer
         _apply(self, PRIMITIVE.divide, np.divide, flat(out), like(flat(a), out), like(flat(b), out))
         count(self, OP.divide, out.size, dtype_code(out.dtype))
 
     @writes("out")
     def minimum(self, out: Buffer, a: Any, b: Any) -> None:
+        require_contiguous(self, out=out, a=a, b=b)
         _apply(self, PRIMITIVE.minimum, np.minimum, flat(out), like(flat(a), out), like(flat(b), out))
         count(self, OP.compare, out.size, dtype_code(out.dtype))
 
     @writes("out")
     def maximum(self, out: Buffer, a: Any, b: Any) -> None:
+        require_contiguous(self, out=out, a=a, b=b)
         _apply(self, PRIMITIVE.maximum, np.maximum, flat(out), like(flat(a), out), like(flat(b), out))
         count(self, OP.compare, out.size, dtype_code(out.dtype))
 
     @writes("mask")
     def equal(self, mask: Buffer, a: Buffer, b: Any) -> None:
         """`mask[:] = a == b`. The mask may be of any dtype, here and in the other comparisons."""
+        require_contiguous(self, mask=mask, a=a, b=b)
         _apply(self, PRIMITIVE.equal, np.equal, flat(mask), flat(a), comparable(flat(b), a))
         count(self, OP.compare, mask.size, dtype_code(a.dtype))
 
     @writes("mask")
     def not_equal(self, mask: Buffer, a: Buffer, b: Any) -> None:
+        require_contiguous(self, mask=mask, a=a, b=b)
         _apply(self, PRIMITIVE.not_equal, np.not_equal, flat(mask), flat(a), comparable(flat(b), a))
         count(self, OP.compare, mask.size, dtype_code(a.dtype))
 
     @writes("mask")
     def less(self, mask: Buffer, a: Buffer, b: Any) -> None:
+        require_contiguous(self, mask=mask, a=a, b=b)
         _apply(self, PRIMITIVE.less, np.less, flat(mask), flat(a), comparable(flat(b), a))
         count(self, OP.compare, mask.size, dtype_code(a.dtype))
 
     @writes("mask")
     def less_equal(self, mask: Buffer, a: Buffer, b: Any) -> None:
+        require_contiguous(self, mask=mask, a=a, b=b)
         _apply(self, PRIMITIVE.less_equal, np.less_equal, flat(mask), flat(a), comparable(flat(b), a))
         count(self, OP.compare, mask.size, dtype_code(a.dtype))
 
     @writes("mask")
     def greater(self, mask: Buffer, a: Buffer, b: Any) -> None:
+        require_contiguous(self, mask=mask, a=a, b=b)
         _apply(self, PRIMITIVE.greater, np.greater, flat(mask), flat(a), comparable(flat(b), a))
         count(self, OP.compare, mask.size, dtype_code(a.dtype))
 
     @writes("mask")
     def greater_equal(self, mask: Buffer, a: Buffer, b: Any) -> None:
+        require_contiguous(self, mask=mask, a=a, b=b)
         _apply(self, PRIMITIVE.greater_equal, np.greater_equal, flat(mask), flat(a), comparable(flat(b), a))
         count(self, OP.compare, mask.size, dtype_code(a.dtype))
 
     @writes("out")
     def select(self, out: Buffer, mask: Buffer, a: Any, b: Any) -> None:
         """`out[:] = np.where(mask, a, b)`"""
+        require_contiguous(self, out=out, mask=mask, a=a, b=b)
         _select(self, flat(out), flat(mask), like(flat(a), out), like(flat(b), out))
 
     @writes()
     def sum(self, buffer: Buffer) -> Any:
         """Integers add up in 64 bits. Real floats add up in NumPy's order, so that the bits are `np.sum`'s."""
+        require_contiguous(self, buffer=buffer)
         record(self, PRIMITIVE.sum, buffer.size * buffer.itemsize, 0, 0)
         count(self, OP.add, buffer.size, dtype_code(buffer.dtype))
         return _sum(flat(buffer))
 
     @writes()
     def min(self, buffer: Buffer) -> Any:
+        require_contiguous(self, buffer=buffer)
         return _reduce(self, PRIMITIVE.min, np.minimum, flat(buffer))
 
     @writes()
     def max(self, buffer: Buffer) -> Any:
+        require_contiguous(self, buffer=buffer)
         return _reduce(self, PRIMITIVE.max, np.maximum, flat(buffer))
 
     @writes()
     def count_nonzero(self, buffer: Buffer) -> int:
         """NaN and subnormals are non-zero; -0.0 is zero; a complex value is non-zero if either part is."""
+        require_contiguous(self, buffer=buffer)
         return _count_nonzero(self, flat(buffer))
 
     @writes("buffer")
     def prefix_sum(self, buffer: Buffer, carry: int) -> int:
         """Replaces each integer by `carry` plus the sum of those before it, and returns the carry for the next."""
+        require_contiguous(self, buffer=buffer)
         return _prefix_sum(self, flat(buffer), carry)
 
 

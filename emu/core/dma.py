@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from emu.compiler.decorators import Misuse, routine, twin_of
 from emu.compiler.pointers import address_of, flat, integer_or_zero, measure, stack_words, view
+from emu.core.elements import require_contiguous
 from emu.core.tensor import Tensor, extents_address, matching
 from emu.core.transfer import MOST_AXES, move_box, transfer
 from emu.log.events import LOAD, STORE
@@ -30,11 +31,13 @@ class Dma(State):
 
     def load(self, buffer: NDArray[Any], tensor: Tensor, start: int, tile: int = -1) -> int:
         """Starts to fill `buffer` from `tensor[start:]`."""
+        require_contiguous(self, buffer=buffer)
         source = matching(tensor, buffer)
         return transfer(self, LOAD, address_of(flat(buffer)), buffer.size, source, _index(start), 1, 0, 0, tile)
 
     def store(self, tensor: Tensor, start: int, buffer: NDArray[Any], tile: int = -1) -> int:
         """Starts to write `buffer` to `tensor[start:]`."""
+        require_contiguous(self, buffer=buffer)
         target = matching(tensor, buffer)
         return transfer(self, STORE, address_of(flat(buffer)), buffer.size, target, _index(start), 1, 0, 0, tile)
 
@@ -42,6 +45,7 @@ class Dma(State):
         self, buffer: NDArray[Any], tensor: Tensor, start: int, rows: int, stride: int, tile: int = -1
     ) -> int:
         """Starts to fill `buffer` with `rows` rows of equal length, which start `stride` apart in `tensor`."""
+        require_contiguous(self, buffer=buffer)
         source, l2 = matching(tensor, buffer), address_of(flat(buffer))
         return transfer(self, LOAD, l2, buffer.size, source, _index(start), _index(rows), _index(stride), 0, tile)
 
@@ -49,6 +53,7 @@ class Dma(State):
         self, tensor: Tensor, start: int, buffer: NDArray[Any], rows: int, stride: int, tile: int = -1
     ) -> int:
         """Starts to write `buffer` as `rows` rows of equal length, which start `stride` apart in `tensor`."""
+        require_contiguous(self, buffer=buffer)
         target, l2 = matching(tensor, buffer), address_of(flat(buffer))
         return transfer(self, STORE, l2, buffer.size, target, _index(start), _index(rows), _index(stride), 0, tile)
 

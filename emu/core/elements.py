@@ -14,7 +14,7 @@ from numba.extending import overload
 from numpy.typing import NDArray
 
 from emu.compiler.decorators import INTERNAL, Misuse, routine
-from emu.compiler.pointers import HALF, address_of, copy_bytes, reallocate, view
+from emu.compiler.pointers import HALF, address_of, as_stored, copy_bytes, reallocate, view
 from emu.compiler.pointers import wide as wide
 from emu.core import half
 from emu.core.tensor import type_name
@@ -45,13 +45,9 @@ def _get(operand: Any, i: Any) -> Any:
     return lambda operand, i: operand[i]
 
 
-def put(buffer: NDArray[Any], i: int, value: Any) -> None:
+def put(buffer: NDArray[Any], i: int | np.uint64, value: Any) -> None:
     """Sets element `i`. An integer wraps; a float rounds, or saturates if the buffer holds integers."""
-    if buffer.dtype.kind in "iu" and np.asarray(value).dtype.kind == "f":
-        bounds = np.iinfo(buffer.dtype)
-        buffer[i] = int(min(max(float(value), bounds.min), bounds.max)) if value == value else 0
-        return
-    buffer[i] = np.asarray(value).astype(buffer.dtype)
+    as_stored(buffer)[i] = value
 
 
 @overload(put, **_INLINE)
@@ -201,6 +197,47 @@ def _buffer_bytes(core: State, operand: Any, size: int) -> int:
 @overload(bytes_of, **_INLINE)
 def _bytes_of(core: Any, operand: Any, size: Any) -> Any:
     return _buffer_bytes if isinstance(operand, types.Array) else lambda core, operand, size: 0
+
+
+def require_contiguous(
+    core: State, out: Any = 0, a: Any = 0, b: Any = 0, mask: Any = 0, source: Any = 0, buffer: Any = 0, offsets: Any = 0
+) -> None:
+    """Faults at the kernel's line, with the operand's name, for one that is a view with gaps."""
+    _require_contiguous(core, out, FAULT.strided_out)
+    _require_contiguous(core, a, FAULT.strided_a)
+    _require_contiguous(core, b, FAULT.strided_b)
+    _require_contiguous(core, mask, FAULT.strided_mask)
+    _require_contiguous(core, source, FAULT.strided_source)
+    _require_contiguous(core, buffer, FAULT.strided_buffer)
+    _require_contiguous(core, offsets, FAULT.strided_offsets)
+
+
+def _require_contiguous(core: State, operand: Any, fault: int) -> None:
+    if isinstance(operand, np.ndarray):
+        _require_no_gaps(core, operand, fault)
+
+
+def _require_no_gaps(core: State, operand: NDArray[Any], fault: int) -> None:
+    if operand.size and not operand.flags.c_contiguous:
+        fail(core, fault, 0, 0, 0)
+
+
+def _may_have_gaps(kind: Any) -> bool:
+    return isinstance(kind, types.Array) and kind.layout != "C"
+
+
+@overload(require_contiguous, **_MAKES_ARRAY)
+def _compiled_require_contiguous(
+    core: Any, out: Any = 0, a: Any = 0, b: Any = 0, mask: Any = 0, source: Any = 0, buffer: Any = 0, offsets: Any = 0
+) -> Any:
+    if any(map(_may_have_gaps, (out, a, b, mask, source, buffer, offsets))):
+        return require_contiguous
+    return lambda core, out=0, a=0, b=0, mask=0, source=0, buffer=0, offsets=0: None
+
+
+overload(_require_contiguous, **_MAKES_ARRAY)(
+    lambda core, operand, fault: _require_no_gaps if _may_have_gaps(operand) else lambda core, operand, fault: None
+)
 
 
 @routine

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from emu.compiler.decorators import inlined, routine
 from emu.compiler.pointers import flat
 from emu.core.counting import record
-from emu.core.elements import apart, bytes_of, copied, like, put, unsigned, wide
+from emu.core.elements import apart, bytes_of, copied, like, put, require_contiguous, unsigned, wide
 from emu.log.events import PRIMITIVE
 from emu.machine.state import FAULT, State, fail, writes
 
@@ -20,11 +20,13 @@ class Indexing(State):
     @writes("out")
     def scatter(self, out: Buffer, offsets: Buffer, value: Any) -> None:
         """`out[offsets] = value`, for a scalar value."""
+        require_contiguous(self, out=out, offsets=offsets)
         _scatter(self, flat(out), copied(self, flat(offsets), flat(out), 0), like(value, out))
 
     @writes("out")
     def gather(self, out: Buffer, source: Buffer, offsets: Buffer) -> None:
         """`out[:] = source[offsets]`"""
+        require_contiguous(self, out=out, source=source, offsets=offsets)
         values = copied(self, like(flat(source), out), flat(out), 0)
         _gather(self, flat(out), values, apart(self, flat(offsets), flat(out), 1))
 

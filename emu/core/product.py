@@ -16,7 +16,7 @@ from emu.compiler.pointers import address_of, end_of, flat, view
 from emu.compiler.vector import LINE_BYTES
 from emu.core.byte_product import add_offset, pack_quads, remove_offset
 from emu.core.counting import add_tally, count, dtype_code, record
-from emu.core.elements import get, host_scratch, unsigned
+from emu.core.elements import get, host_scratch, require_contiguous, unsigned
 from emu.core.tensor import type_name
 from emu.log.counts import MEASURE, OP
 from emu.log.events import PRIMITIVE
@@ -62,7 +62,8 @@ class Product(State):
 
         Either factor may be the transpose of a buffer, as in `core.product(scores, q, k.T)`.
         """
-        transposed = _is_transposed(a), _is_transposed(b)
+        require_contiguous(self, out=out)
+        transposed = _is_transposed(self, a, FAULT.strided_a), _is_transposed(self, b, FAULT.strided_b)
         itemsizes, codes = (a.itemsize, out.itemsize), (dtype_code(a.dtype), dtype_code(out.dtype))
         _log(self, (out.shape, a.shape, b.shape), transposed, itemsizes, codes, accumulate)
         first, nbytes = address_of(flat(out)), out.size * out.itemsize
@@ -75,13 +76,15 @@ class Product(State):
         _on_host(self, out, a, b, transposed, accumulate)
 
 
-@inlined
-def _is_transposed(factor: Buffer) -> bool:
+@unchecked
+@routine
+def _is_transposed(core: State, factor: Buffer, fault: int) -> bool:
+    """It faults if neither the factor nor its transpose is contiguous."""
     (rows, columns), (row_step, step), size = factor.shape, factor.strides, factor.itemsize
     if not factor.size or ((columns == 1 or step == size) and (rows == 1 or row_step == columns * size)):
         return False
     if not ((rows == 1 or row_step == size) and (columns == 1 or step == rows * size)):
-        raise ValueError("A factor of core.product must be contiguous, or the transpose of a contiguous buffer.")
+        fail(core, fault, 0, 0, 0)
     return True
 
 

@@ -102,6 +102,14 @@ FAULTS = {
     "overlap": Fault(
         OUT_OF_BOUNDS, "the sums of a product overlap one of its factors. Give them a buffer of their own."
     ),
+    **{
+        f"strided_{name}": Fault(
+            "exception",
+            f"the operand `{name}` is a view with gaps, such as a column, and a DMA or a vector primitive needs a "
+            "contiguous buffer. Pass whole rows, or copy it into a buffer of its own.",
+        )
+        for name in ("out", "a", "b", "mask", "source", "buffer", "offsets")
+    },
     "negative": Fault(OUT_OF_BOUNDS, "{a:,} is too small for a size or a number of cycles."),
     "bad_charge": Fault(
         OUT_OF_BOUNDS, f"a charge must be a finite number, and a core's may add up to {MAX_CHARGED_CYCLES:,}."

@@ -18,9 +18,9 @@ def mismatch(result: Any, expected: Any, tolerance: Tolerance, same_dtype: bool 
     results, references = arrays_in(result), arrays_in(expected)
     if len(results) != len(references):
         return f"{len(results)} outputs, expected {len(references)}"
-    for place, (got, wanted) in enumerate(zip(results, references, strict=True)):
+    for number, (got, wanted) in enumerate(zip(results, references, strict=True)):
         if difference := _difference(got, wanted, tolerance, same_dtype):
-            return difference if len(results) == 1 else f"output {place}: {difference}"
+            return difference if len(results) == 1 else f"output {number}: {difference}"
     return None
 
 
@@ -29,7 +29,7 @@ def _difference(got: NDArray[Any], wanted: NDArray[Any], tolerance: Tolerance, s
         return f"shape {got.shape}, expected {wanted.shape}"
     if (tolerance is None or same_dtype) and got.dtype != wanted.dtype:
         return f"dtype {dtypes.name_of(got.dtype)}, expected {dtypes.name_of(wanted.dtype)}"
-    for (place, ours), (_, theirs) in zip(dtypes.blocks(got), dtypes.blocks(wanted), strict=True):
+    for (span, ours), (_, theirs) in zip(dtypes.blocks(got), dtypes.blocks(wanted), strict=True):
         if tolerance is None:
             word = f"u{min(got.itemsize, 8)}"
             differs = np.ascontiguousarray(ours).view(word) != np.ascontiguousarray(theirs).view(word)
@@ -39,6 +39,6 @@ def _difference(got: NDArray[Any], wanted: NDArray[Any], tolerance: Tolerance, s
                 differs = ~np.isclose(ours, theirs, relative, absolute, equal_nan=True)
         if differs.any():
             first = int(differs.argmax()) * ours.size // differs.size
-            index = [int(i) for i in np.unravel_index(place.start + first, got.shape)]
+            index = [int(i) for i in np.unravel_index(span.start + first, got.shape)]
             return f"element {index} is {ours[first]}, expected {theirs[first]}"
     return None

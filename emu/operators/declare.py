@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 
 from emu.chips import Chip
 from emu.errors import EmuError
-from emu.limits import MAX_RANK
 from emu.operators import examples
 from emu.operators.adapters import Adapter, StandInJob
 from emu.operators.calling import arrays_in, call_naming
@@ -237,8 +236,6 @@ class Operator:
         shared = shared_dtype(chip, values, self.kinds) if self.kinds and dtype is None else None
 
         def prepare(array: NDArray[Any], name: str) -> NDArray[Any]:
-            if array.ndim > MAX_RANK:
-                raise EmuError(f"{name} has {array.ndim} axes, and emu's limit is {MAX_RANK}. Merge some with reshape.")
             require_tensor_limit(array.size, name)  # before a conversion allocates it: it may be a broadcast
             if name in apart:
                 return self.prepare(chip, array, name, None)

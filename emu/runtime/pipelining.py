@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from emu.blocks.defaults import default_tile_bytes, distances
+from emu.blocks.pipeline import ADVANCE
 from emu.blocks.plan import Cut, Plan, plan_for
 from emu.blocks.space import ABSENT, Given, space_of
 from emu.blocks.table import HEADER, OPERAND, table_of
-from emu.blocks.walk import ADVANCE
 from emu.chips import Chip
 from emu.compiler.pointers import host_address
 from emu.errors import EmuError

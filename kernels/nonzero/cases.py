@@ -33,7 +33,7 @@ def _condition(rng: np.random.Generator, shape: tuple[int, ...], dtype: np.dtype
 
 def _kinds(dtype: np.dtype[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
     """The zeros, and some non-zeros."""
-    if dtype.kind in "biu":  # one bit set, at each place: any such byte is a true bool
+    if dtype.kind in "biu":  # one bit set, at each position: any such byte is a true bool
         bits = dtypes.bits_of(dtype)
         return np.zeros(1, bits), np.array([*(1 << bit for bit in range(8 * bits.itemsize)), np.iinfo(bits).max], bits)
     info = np.finfo(dtype)

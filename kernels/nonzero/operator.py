@@ -40,8 +40,8 @@ def _index_dtype(spec: Any) -> np.dtype[Any]:
 def _reference(condition: NDArray[Any], index_dtype: Any) -> NDArray[Any]:
     """`np.argwhere`, in blocks that fit the host's caches. Whole, it takes several times the time and the memory."""
     output, done = np.empty((np.count_nonzero(condition), condition.ndim), _index_dtype(index_dtype)), 0
-    for place, block in dtypes.blocks(condition, _CACHED_ELEMENTS):
-        rest = place.start + np.flatnonzero(block).astype(np.uint32)  # no tensor has 2^32 elements
+    for span, block in dtypes.blocks(condition, _CACHED_ELEMENTS):
+        rest = span.start + np.flatnonzero(block).astype(np.uint32)  # no tensor has 2^32 elements
         rows, done = output[done : done + rest.size], done + rest.size
         for axis, extent in reversed(list(enumerate(condition.shape))):
             above = rest // extent
@@ -106,5 +106,5 @@ def where(job: emu.Job, condition: NDArray[Any], index_dtype: Any = "int64") -> 
         if tiling.algorithm == "two_pass":
             job.phase(two_pass.write, flat, offsets, extents, output, sizes, tiling)
         else:
-            job.phase(one_pass.place, condition.size, spill, offsets, extents, output, sizes, tiling)
+            job.phase(one_pass.write, condition.size, spill, offsets, extents, output, sizes, tiling)
     return output

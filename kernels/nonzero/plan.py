@@ -13,8 +13,8 @@ from kernels.nonzero.stages import Sizes
 from kernels.sizing import aligned, first_without_flaw
 
 _MARK_BYTES = 8
-_LEDGER_TILES = 256
-_DRAIN_BYTES = 32 * 1024
+_BATCH_TILES = 256
+_STAGING_BYTES = 32 * 1024
 _LIKELY_DENSITY = 0.1
 """The default cannot know the density. A tile sized for this one is near the best from 0 to 1."""
 
@@ -39,10 +39,10 @@ class Problem(NamedTuple):
         """With no marks kept in L2."""
         tile, turns = self._tile(tiling), math.ceil(self.tiles(tiling) / self.cores)
         tile_marks = math.ceil(tile / GROUP)
-        drain_bytes = min(_DRAIN_BYTES, self.l2_spare_bytes // 8)
-        drain_rows = min(max(drain_bytes // max(self.rank * self.index_bytes, 1), GROUP), self.size)
-        ledger = min(turns, _LEDGER_TILES, max(self.l2_spare_bytes // 1024, 8))
-        return Sizes(tile, tile_marks, ledger, 0, turns * tile_marks * (tiling.algorithm == "one_pass"), drain_rows)
+        staging_bytes = min(_STAGING_BYTES, self.l2_spare_bytes // 8)
+        staged_rows = min(max(staging_bytes // max(self.rank * self.index_bytes, 1), GROUP), self.size)
+        batch = min(turns, _BATCH_TILES, max(self.l2_spare_bytes // 1024, 8))
+        return Sizes(tile, tile_marks, batch, 0, turns * tile_marks * (tiling.algorithm == "one_pass"), staged_rows)
 
     @lru_cache(maxsize=256)  # noqa: B019
     def sizes(self, tiling: emu.Tiling) -> Sizes:
@@ -59,17 +59,17 @@ class Problem(NamedTuple):
     def l2_bytes(self, tiling: emu.Tiling) -> int:
         sizes, buffers = self.least_sizes(tiling), tiling.buffers or 1
         inputs, marks = buffers * sizes.tile * self.itemsize, sizes.tile_marks * _MARK_BYTES
-        writing = 16 * sizes.ledger, 4 * self.rank, buffers * sizes.drain_rows * self.rank * self.index_bytes
-        scanning = aligned(16, 8 * (sizes.ledger * self.cores + 1))
+        writing = 16 * sizes.batch, 4 * self.rank, buffers * sizes.staged_rows * self.rank * self.index_bytes
+        scanning = aligned(16, 8 * (sizes.batch * self.cores + 1))
         if tiling.algorithm == "two_pass":
             return max(aligned(inputs, marks, *writing), scanning)
-        return max(aligned(16, marks, inputs, 8 * sizes.ledger), aligned(16, marks, *writing), scanning)
+        return max(aligned(16, marks, inputs, 8 * sizes.batch), aligned(16, marks, *writing), scanning)
 
     @lru_cache(maxsize=256)  # noqa: B019
     def events(self, tiling: emu.Tiling) -> int:
         sizes, tiles = self.least_sizes(tiling), self.tiles(tiling)
-        drains = min(self.size // max(sizes.drain_rows - GROUP, sizes.drain_rows // 2, 1), 2**18)
-        return 13 * tiles + 8 * math.ceil(tiles / sizes.ledger) + 3 * drains + 16 * self.cores
+        flushes = min(self.size // max(sizes.staged_rows - GROUP, sizes.staged_rows // 2, 1), 2**18)
+        return 13 * tiles + 8 * math.ceil(tiles / sizes.batch) + 3 * flushes + 16 * self.cores
 
     @lru_cache(maxsize=256)  # noqa: B019
     def default(self, chip: Chip, algorithm: str | None, operand_free_bytes: int) -> emu.Tiling:

@@ -17,13 +17,13 @@ class Sizes(NamedTuple):
     """Elements."""
     tile_marks: int
     """The most marks that a tile can have."""
-    ledger: int
+    batch: int
     """Tiles whose counts or offsets go to or from DDR in one DMA."""
     kept_marks: int
     """Marks that stay in L2 from the first phase to the last."""
     spill_marks: int
     """Marks that a core may put in DDR."""
-    drain_rows: int
+    staged_rows: int
 
 
 @emu.kernel
@@ -42,27 +42,27 @@ def fetch(
 
 
 @emu.kernel
-def note_count(core: emu.Core, ledger: NDArray[Any], counts: emu.Tensor, tiles: Any, tile: Any, hits: int) -> None:
+def store_count(core: emu.Core, batch: NDArray[Any], counts: emu.Tensor, tiles: Any, tile: Any, hits: int) -> None:
     """`counts` is in the order of the tiles, whichever core each falls to."""
-    entry = tile.turn % len(ledger)
-    core.fill(ledger[entry : entry + 1], hits)
-    if entry + 1 == len(ledger) or tile.turn + 1 == len(tiles):
+    entry = tile.turn % len(batch)
+    core.fill(batch[entry : entry + 1], hits)
+    if entry + 1 == len(batch) or tile.turn + 1 == len(tiles):
         first = tiles[tile.turn - entry].index
-        core.wait(core.store_strided(counts, first, ledger[: entry + 1], entry + 1, tiles[1].index - tiles[0].index))
+        core.wait(core.store_strided(counts, first, batch[: entry + 1], entry + 1, tiles[1].index - tiles[0].index))
 
 
 @emu.kernel
-def span_of(core: emu.Core, ledger: NDArray[Any], offsets: emu.Tensor, tiles: Any, tile: Any) -> tuple[int, int]:
+def span_of(core: emu.Core, batch: NDArray[Any], offsets: emu.Tensor, tiles: Any, tile: Any) -> tuple[int, int]:
     """The tile's first row of the output, and its number of rows."""
-    entry = tile.turn % len(ledger)
+    entry = tile.turn % len(batch)
     if entry == 0:
-        rows = min(len(ledger), len(tiles) - tile.turn)
-        core.wait(core.load_strided(ledger[:rows], offsets, tile.index, rows, tiles[1].index - tiles[0].index))
-    return ledger[entry, 0], ledger[entry, 1] - ledger[entry, 0]
+        rows = min(len(batch), len(tiles) - tile.turn)
+        core.wait(core.load_strided(batch[:rows], offsets, tile.index, rows, tiles[1].index - tiles[0].index))
+    return batch[entry, 0], batch[entry, 1] - batch[entry, 0]
 
 
 @emu.kernel
-def claim_kept(core: emu.Core, sizes: Sizes) -> tuple[NDArray[Any], NDArray[Any]]:
+def alloc_kept_marks(core: emu.Core, sizes: Sizes) -> tuple[NDArray[Any], NDArray[Any]]:
     """The marks that outlive a phase, and how many were kept and spilled. Each phase allocates these first."""
     return core.alloc((sizes.kept_marks, 2), np.uint32), core.alloc(2, np.int64)
 
@@ -72,8 +72,8 @@ def scan(core: emu.Core, counts: emu.Tensor, offsets: emu.Tensor, sizes: Sizes) 
     """The first core turns each tile's count into its offset. One more offset, the last, is the total."""
     if core.rank:
         return
-    claim_kept(core, sizes)
-    chunk = sizes.ledger * core.group_size
+    alloc_kept_marks(core, sizes)
+    chunk = sizes.batch * core.group_size
     buffer = core.alloc(chunk + 1, np.int64)
     total = 0
     for start in range(0, counts.size, chunk):

@@ -30,7 +30,7 @@ class Box(NamedTuple):
     block: tuple[int, int, int]
     size: int
     first: int
-    """Its first place along the depth axis."""
+    """Its first position along the depth axis."""
     start: int
     """Its first element in the output."""
     line: int

@@ -28,11 +28,11 @@ def _device_indices(chip: Any, array: NDArray[Any], name: str, dtype: Any) -> ND
     if np.can_cast(array.dtype, np.int32):
         return array.astype(np.int32, "C", copy=False)
     if array.dtype.kind == "f":
-        for place, block in dtypes.blocks(array):
+        for span, block in dtypes.blocks(array):
             if (broken := ~np.isfinite(block) | (block != np.floor(block))).any():
                 at = int(broken.argmax())
                 raise emu.EmuError(
-                    f"{name} must be whole numbers, but element {place.start + at} is {block[at]}. Round them."
+                    f"{name} must be whole numbers, but element {span.start + at} is {block[at]}. Round them."
                 )
     least, most = np.array([0 if array.dtype.kind == "u" else _INT32.min, _INT32.max], f"{array.dtype.kind}8")
     return np.clip(np.asarray(array), least, most, out=np.empty(array.shape, np.int32), casting="unsafe")
@@ -43,10 +43,10 @@ def _reference(
 ) -> NDArray[Any]:
     dtype, axis = dtypes.parse(dtype), axis % (indices.ndim + 1)
     index = np.where((indices < 0) & bool(support_neg_index), indices.astype(np.int64) + depth, indices)
-    places = np.arange(depth if indices.size else 0).reshape((-1,) + (1,) * (indices.ndim - axis))
+    positions = np.arange(depth if indices.size else 0).reshape((-1,) + (1,) * (indices.ndim - axis))
     output = np.full((*indices.shape[:axis], depth, *indices.shape[axis:]), dtypes.scalar(off, dtype, "off"))
     if output.size:
-        output[np.expand_dims(index, axis) == places] = dtypes.scalar(on, dtype, "on")
+        output[np.expand_dims(index, axis) == positions] = dtypes.scalar(on, dtype, "on")
     return output
 
 
@@ -82,7 +82,7 @@ def one_hot(
     dtype: Any = "fp32",
     support_neg_index: bool = False,
 ) -> NDArray[Any]:
-    """Inserts an axis of length `depth` at `axis`: `on` where the place along it equals the index, else `off`."""
+    """Inserts an axis of length `depth` at `axis`: `on` where the position along it is the index, else `off`."""
     dtype, depth, axis = job.chip.require(dtype), whole(depth, "depth"), whole(axis, "axis")
     if depth < 0:
         raise emu.EmuError(f"depth is {depth}. It must be 0 or more.")

@@ -1,7 +1,7 @@
 """one_hot's inner loops.
 
 A block is an `(outer, count, inner)` box. Its `indices` are `(outer, inner)`: one for each line along the middle axis,
-on which the block holds the places `first` to `first + count - 1`.
+on which the block holds the positions `first` to `first + count - 1`.
 """
 
 from __future__ import annotations
@@ -37,9 +37,9 @@ def ravel(core: emu.Core, offsets: Buffer, indices: Buffer, block: Block, first:
     require_room(core, target.size, values.size)
     found = line = corner = 0
     for i in range(values.size):
-        place = wide(values[i]) - first
-        hit = _inside(place, count)
-        put(target, unsigned(found), corner + line + (place if hit else 0) * inner)  # kept only on a hit: no branch
+        position = wide(values[i]) - first
+        hit = _inside(position, count)
+        put(target, unsigned(found), corner + line + (position if hit else 0) * inner)  # kept only on a hit: no branch
         found += hit
         line += 1
         if line == inner:
@@ -50,7 +50,7 @@ def ravel(core: emu.Core, offsets: Buffer, indices: Buffer, block: Block, first:
 
 @emu.primitive
 def select_equal(core: emu.Core, out: Buffer, indices: Buffer, block: Block, first: int, on: Any, off: Any) -> None:
-    """Compares every element's place with its line's index, and writes `on` where they are equal, else `off`."""
+    """Compares every element's position with its line's index, and writes `on` where they are equal, else `off`."""
     (outer, count, inner), target = block, flat(out)
     values, named, other = copied(core, flat(indices), target, 0), like(on, out), like(off, out)
     require_size(core, min(outer, count, inner), 0)
@@ -65,11 +65,11 @@ def select_equal(core: emu.Core, out: Buffer, indices: Buffer, block: Block, fir
     else:
         for slab in range(outer):
             for line in range(inner):
-                place = wide(values[unsigned(slab * inner + line)]) - first
-                if _inside(place, count):
-                    put(target, unsigned((slab * count + place) * inner + line), named)
+                position = wide(values[unsigned(slab * inner + line)]) - first
+                if _inside(position, count):
+                    put(target, unsigned((slab * count + position) * inner + line), named)
 
 
 @emu.kernel
-def _inside(place: int, extent: int) -> bool:
-    return unsigned(place) < unsigned(extent)  # a negative place becomes a huge one
+def _inside(position: int, extent: int) -> bool:
+    return unsigned(position) < unsigned(extent)  # a negative position becomes a huge one

@@ -32,15 +32,15 @@ def scatter(
     for tile in tiles:
         box = box_at(layout, tile.index)
         loaded, feed = fetch(core, lines, indices, layout, tiles, tile.turn, feed)
-        out, places = values[tile.slot], offsets[tile.slot]
+        out, hit_offsets = values[tile.slot], offsets[tile.slot]
         core.wait(busy.ticket)
         if tile.turn < tiling.buffers:
             core.fill(out, off)
         elif busy.hits:
-            core.scatter(out, places[: busy.hits], off)
-        hits = ravel(core, places, loaded, box.block, box.first)
+            core.scatter(out, hit_offsets[: busy.hits], off)
+        hits = ravel(core, hit_offsets, loaded, box.block, box.first)
         if hits:
-            core.scatter(out, places[:hits], on)
+            core.scatter(out, hit_offsets[:hits], on)
         sent = Sent(store_box(core, output, layout, box, out[: box.size]), hits)
         last, busy = sent, last if tiling.buffers == 2 else sent
     core.wait_all()

@@ -23,8 +23,8 @@ def _one_hot(call: VendorCall, on_off: Any, indices: Any, output: Any, params: A
     extents = call.shape("shape (params[4])", shape, rank)
     on, off = call.values("on_off", on_off, 2, call.dtype).array
 
-    source, place = call.operand("indices", indices, extents, np.int32), axis % (rank + 1)
-    call.output("output", output, (*extents[:place], depth, *extents[place:]))
+    source, new_axis = call.operand("indices", indices, extents, np.int32), axis % (rank + 1)
+    call.output("output", output, (*extents[:new_axis], depth, *extents[new_axis:]))
     return call.run(source, depth=depth, axis=axis, on=on, off=off, dtype=call.dtype, support_neg_index=bool(negative))
 
 

@@ -132,7 +132,7 @@ def _expected(q: Array, k: Array, v: Array, mask: Any, scale: float | None, caus
         mask = _mask_by_head(mask, heads)
         scores = np.where(mask, scores, -np.inf) if mask.dtype == bool else scores + mask
     if causal:
-        scores = np.where(np.tri(*scores.shape[-2:], dtype=bool), scores, -np.inf)
+        scores = np.where(np.tri(*scores.shape[-2:], dtype=np.bool_), scores, -np.inf)
     peaks = scores.max(-1, keepdims=True, initial=-np.inf)
     weights = np.exp(scores - np.where(peaks == -np.inf, 0, peaks))
     totals = weights.sum(-1, keepdims=True)

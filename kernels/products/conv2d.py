@@ -108,7 +108,7 @@ def _expected(
     filters = weights.reshape(groups, len(weights) // groups, *weights.shape[1:])
     grouped = len(x), groups, weights.shape[1], vertical.outputs * horizontal.outputs
     total: Any = sum(
-        exact_product(filters[(..., *tap)].copy(), read.reshape(grouped)) for tap, read in taps_of(x, geometry, 0)
+        exact_product(filters[..., r, s].copy(), read.reshape(grouped)) for (r, s), read in taps_of(x, geometry, 0)
     )
     total = total.reshape(len(x), len(weights), vertical.outputs, horizontal.outputs)
     return expected_result(total, by_filter(bias), residual, activation=activation)

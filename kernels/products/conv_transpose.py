@@ -160,11 +160,10 @@ def _node(
         after = surplus - before
     if rank == 1:  # an image of one row
         x, weights = x[:, :, None], weights[:, :, None]
-        steps, gaps, more, before, after = (
-            [unit, *each] for unit, each in ((1, steps), (1, gaps), (0, more), (0, before), (0, after))
-        )
-    settings = (np.array(each).tolist() for each in (steps, [*before, *after], more, gaps))
-    result = conv_transpose(job, x, weights, bias, *settings, group)
+        steps, gaps = np.insert(steps, 0, 1), np.insert(gaps, 0, 1)
+        more, before, after = (np.insert(each, 0, 0) for each in (more, before, after))
+    padding = before.tolist() + after.tolist()
+    result = conv_transpose(job, x, weights, bias, steps.tolist(), padding, more.tolist(), gaps.tolist(), group)
     return result[:, :, 0] if rank == 1 else result
 
 

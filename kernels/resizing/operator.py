@@ -148,7 +148,7 @@ def _node(
     if opset < 11 and mode == "nearest" and min(scales) < 1:
         raise emu.EmuError("Before opset 11, ONNX does not say which pixel is nearest when shrinking. Export it anew.")
     extents = [x.shape[axis] for axis in chosen]
-    if scales and coordinates in ("align_corners", CROP) and any(np.float32(np.multiply(extents, scales)) % 1):
+    if scales and coordinates in ("align_corners", CROP) and any(np.multiply(extents, scales, dtype=np.float32) % 1):
         raise emu.EmuError(
             f"With {coordinates} and scales that give no whole length, ONNX's reference and ONNX Runtime differ. "
             "Give sizes."

@@ -149,3 +149,18 @@ def test_an_operators_primitives_are_methods_of_the_core(dev):
     assert operands[2].tolist() == [[337, 2], [1, 3], [2, 0]]
     with pytest.raises(emu.KernelFault, match=r"(?s)buffer of 3 elements, and got one of 2.*core\.ravel"):
         dev.launch(there_and_back, *operands, 2, core_mask=1, check=True)
+
+
+@emu.kernel
+def on_a_view(core, which):
+    x = core.alloc((4, 4), np.float32)
+    core.fill(x, 1)
+    if which == 0:
+        core.add(x[0], x[1], x[:, 0])
+    core.add(x[0], x[1], x[2:3, :])
+
+
+def test_a_view_with_gaps_is_named_with_its_line(dev):
+    with pytest.raises(emu.KernelFault, match=r"(?s)operand `b` is a view with gaps.*x\[:, 0\]"):
+        dev.launch(on_a_view, 0)
+    assert dev.launch(on_a_view, 1).report.cycles

@@ -62,3 +62,27 @@ print(job.report.peak_bytes)
 def test_a_breakpoint_stops_inside_the_kernel(shell):
     script = "import emu\n@emu.kernel\ndef look(core):\n    breakpoint()\nemu.Device().launch(look, core_mask=8)"
     assert "(Pdb) 300" in shell("-c", script, env=PLAIN, input="p core.id * 100\nc\n").stdout
+
+
+STORES = """
+import numpy as np, emu
+
+@emu.kernel
+def store(core, out):
+    cells = core.alloc(4, np.int32)
+    core.fill(cells, 10**9)
+    cells[0] = core.sum(cells)
+    cells[1] = np.int64(2**32 + 7)
+    cells[2], cells[3] = 1e10 * (core.rank + 1), np.nan
+    core.wait(core.store(out, 0, cells))
+
+for check in (False, True):
+    emu.Device().launch(store, out := np.zeros(4, np.int32), core_mask=1, check=check)
+    assert out.tolist() == [4 * 10**9 - 2**32, 7, 2**31 - 1, 0], out
+"""
+
+
+def test_a_store_wraps_or_saturates_as_when_compiled(shell):
+    for env in (PLAIN, {}):
+        done = shell("-c", STORES, env=env)
+        assert done.returncode == 0, done.stderr

@@ -23,19 +23,19 @@ EMPTY = Cursor(0, 0, 0, 0)
 
 
 @emu.kernel
-def flush(core: emu.Core, drain: NDArray[Any], output: emu.Tensor, cursor: Cursor, next_row: int) -> Cursor:
+def flush(core: emu.Core, staging: NDArray[Any], output: emu.Tensor, cursor: Cursor, next_row: int) -> Cursor:
     """Stores what has gathered, and waits until a buffer is free for the rows from `next_row` on."""
     if not cursor.rows:
         return Cursor(cursor.slot, next_row, 0, cursor.ticket)
-    ticket = core.store(output, cursor.start * drain.shape[2], drain[cursor.slot, : cursor.rows])
-    core.wait(cursor.ticket if len(drain) == 2 else ticket)
-    return Cursor((cursor.slot + 1) % len(drain), next_row, 0, ticket)
+    ticket = core.store(output, cursor.start * staging.shape[2], staging[cursor.slot, : cursor.rows])
+    core.wait(cursor.ticket if len(staging) == 2 else ticket)
+    return Cursor((cursor.slot + 1) % len(staging), next_row, 0, ticket)
 
 
 @emu.kernel
 def emit(
     core: emu.Core,
-    drain: NDArray[Any],
+    staging: NDArray[Any],
     output: emu.Tensor,
     cursor: Cursor,
     marks: NDArray[Any],
@@ -48,9 +48,9 @@ def emit(
     full = start != cursor.start + cursor.rows
     while written < wanted and used < len(marks):
         if full:
-            cursor = flush(core, drain, output, cursor, start + written)
+            cursor = flush(core, staging, output, cursor, start + written)
         left = wanted - written
-        room = drain[cursor.slot, cursor.rows : cursor.rows + left]
+        room = staging[cursor.slot, cursor.rows : cursor.rows + left]
         taken, rows = unravel(core, room, marks[used : used + left], shape)
         cursor = Cursor(cursor.slot, cursor.start, cursor.rows + rows, cursor.ticket)
         used, written, full = used + taken, written + rows, True

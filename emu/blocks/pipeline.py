@@ -1,4 +1,4 @@
-"""One step of a core's pipeline: store what is finished, prefetch, wait, and show the kernel its blocks.
+"""One step of a core's pipeline: store what is finished, prefetch, wait, and give the kernel its blocks.
 
 A block moves only when it differs from the one before, which is all that accumulation and reuse need.
 """
@@ -26,7 +26,7 @@ from emu.machine.dma import wait_for
 from emu.machine.state import CORE, State
 
 _HEADER_BYTES = HEADER.itemsize
-_LOOKED_AT = 2
+_LOCATED = 2
 
 
 def _advance(core: State, address: int, turn: int) -> int:
@@ -40,16 +40,17 @@ def _advance(core: State, address: int, turn: int) -> int:
     if turn == 0:
         _begin(core, header, operands)
     more, double = turn < header["turns"], header["buffers"] == 2
+    prefetched = double and turn > 0  # the step before has started this one's loads
 
-    tile = _locate(header, axes, box, turn) if more else -1
+    tile = _locate_step(header, axes, box, turn) if more else -1
     for operand in operands:
-        own = dimensions[operand["first"] : operand["stop"]]
-        if operand["role"] == INPUT and double and turn:
-            operand["fresh"] = operand["changes"]
+        own_dimensions = dimensions[operand["first"] : operand["stop"]]
+        if operand["role"] == INPUT and prefetched:
+            operand["is_new"] = operand["changes"]
         else:
-            operand["fresh"] = not more or _look_at(header, operand, own, box) or turn == 0
-        if operand["role"] == OUTPUT and operand["fresh"] and turn:
-            _move(core, STORE, operand, own, operand["slot"], core._tile)
+            operand["is_new"] = not more or _locate_block(header, operand, own_dimensions, box) or turn == 0
+        if operand["role"] == OUTPUT and operand["is_new"] and turn:
+            _move(core, STORE, operand, own_dimensions, operand["slot"], core._tile)
     if not more:
         wait_for(core, core._issued, 0)
         core._tile = -1
@@ -57,26 +58,26 @@ def _advance(core: State, address: int, turn: int) -> int:
 
     core._tile, core._tiles = tile, max(core._tiles, turn + 1)
     for operand in operands:
-        own = dimensions[operand["first"] : operand["stop"]]
-        if operand["fresh"]:
+        own_dimensions = dimensions[operand["first"] : operand["stop"]]
+        if operand["is_new"]:
             operand["slot"] = (operand["slot"] + 1) % operand["slots"]
-            if operand["role"] != INPUT or not (double and turn):
-                _hold(core, operand, own, operand["slot"], tile)
+            if operand["role"] != INPUT or not prefetched:
+                _fill_slot(core, operand, own_dimensions, operand["slot"], tile)
     # The queue is in order, so this also waits for the last store from each buffer that is about to be written.
-    awaited = header["loaded"] if double and turn else core._issued
+    awaited = header["loaded"] if prefetched else core._issued
     if double and turn + 1 < header["turns"]:
-        ahead = _locate(header, axes, box, turn + 1)
+        ahead = _locate_step(header, axes, box, turn + 1)
         for operand in operands:
-            own = dimensions[operand["first"] : operand["stop"]]
-            operand["changes"] = operand["role"] == INPUT and _look_at(header, operand, own, box)
+            own_dimensions = dimensions[operand["first"] : operand["stop"]]
+            operand["changes"] = operand["role"] == INPUT and _locate_block(header, operand, own_dimensions, box)
             if operand["changes"]:
-                _hold(core, operand, own, (operand["slot"] + 1) % operand["slots"], ahead)
-        _locate(header, axes, box, turn)
+                _fill_slot(core, operand, own_dimensions, (operand["slot"] + 1) % operand["slots"], ahead)
+        _locate_step(header, axes, box, turn)
     header["loaded"] = core._issued
     wait_for(core, awaited, 0)
 
     for operand in operands:
-        _show(core, operand, dimensions[operand["first"] : operand["stop"]], box, views[operand["view"] :])
+        _publish(core, operand, dimensions[operand["first"] : operand["stop"]], box, views[operand["view"] :])
     inner = turn % header["inner_steps"]
     return 1 + FIRST * (inner == 0) + LAST * (inner == header["inner_steps"] - 1)
 
@@ -88,14 +89,16 @@ ADVANCE = Prebuilt(_advance, CORE)
 def _begin(core: State, header: Any, operands: Any) -> None:
     share = share_of(core, header["outer_steps"], 1, KernelTiling(1, header["buffers"], header["cyclic"]))
     header["first"], header["stride"], header["turns"] = share.first, share.step, share.turns * header["inner_steps"]
-    for operand in operands[: len(operands) * (share.turns > 0)]:
+    if not share.turns:
+        return
+    for operand in operands:
         operand["l2"] = reserve(core, float(operand["slots"] * operand["slot_bytes"]), 0)
         operand["broadcast"] = reserve(core, float(operand["broadcast_bytes"]), 0)
         operand["slot"] = operand["slots"] - 1
 
 
 @routine
-def _locate(header: Any, axes: Any, box: Any, turn: int) -> int:
+def _locate_step(header: Any, axes: Any, box: Any, turn: int) -> int:
     """Sets each axis's start and size for one of this core's steps, and returns its number among all cores' steps."""
     inner_steps = header["inner_steps"]
     tile = rest = (header["first"] + turn // inner_steps * header["stride"]) * inner_steps + turn % inner_steps
@@ -107,10 +110,10 @@ def _locate(header: Any, axes: Any, box: Any, turn: int) -> int:
 
 
 @routine
-def _look_at(header: Any, operand: Any, own: Any, box: Any) -> bool:
+def _locate_block(header: Any, operand: Any, own_dimensions: Any, box: Any) -> bool:
     """Works out the operand's block at the located step, and tells whether it differs from the one in use."""
     differs = False
-    for each in own:
+    for each in own_dimensions:
         start, size = each["constant"], 1
         for term in range(0 if each["broadcast"] else MOST_TERMS):
             factor = each["factors"][term]
@@ -120,26 +123,26 @@ def _look_at(header: Any, operand: Any, own: Any, box: Any) -> bool:
                 size = size + abs(factor) * (count - 1) if size and count else 0
         if not header["padded"] or operand["role"] != INPUT:
             start, size = max(start, 0), max(min(start + size, each["extent"]) - max(start, 0), 0)
-        each["start"][_LOOKED_AT], each["size"][_LOOKED_AT] = start, size
+        each["start"][_LOCATED], each["size"][_LOCATED] = start, size
         differs |= start != each["start"][operand["slot"]] or size != each["size"][operand["slot"]]
     return differs
 
 
 @routine
-def _hold(core: State, operand: Any, own: Any, slot: int, tile: int) -> None:
-    """Gives a slot the block last looked at, and starts its load if it is an input's."""
-    for each in own:
-        each["start"][slot], each["size"][slot] = each["start"][_LOOKED_AT], each["size"][_LOOKED_AT]
+def _fill_slot(core: State, operand: Any, own_dimensions: Any, slot: int, tile: int) -> None:
+    """Gives a slot the block last located, and starts its load if it is an input's."""
+    for each in own_dimensions:
+        each["start"][slot], each["size"][slot] = each["start"][_LOCATED], each["size"][_LOCATED]
     if operand["role"] == INPUT:
-        _move(core, LOAD, operand, own, slot, tile)
+        _move(core, LOAD, operand, own_dimensions, slot, tile)
 
 
 @routine
-def _move(core: State, kind: int, operand: Any, own: Any, slot: int, tile: int) -> None:
+def _move(core: State, kind: int, operand: Any, own_dimensions: Any, slot: int, tile: int) -> None:
     buffer, itemsize = operand["l2"] + slot * operand["slot_bytes"], operand["itemsize"]
     box, skipped, start, held, inside = stack_words(MOST_AXES, 3), 0, 0, 1, 1
-    for index in range(len(own) - 1, -1, -1):
-        each = own[index]
+    for index in range(len(own_dimensions) - 1, -1, -1):
+        each = own_dimensions[index]
         corner, size = each["start"][slot], each["size"][slot]
         first, stop = max(corner, 0), min(corner + size, each["extent"])
         box[index, 0], box[index, 1], box[index, 2] = stop - first, held, each["stride"]
@@ -150,41 +153,41 @@ def _move(core: State, kind: int, operand: Any, own: Any, slot: int, tile: int) 
         copy_bytes(buffer, address_of(operand["pad"]), itemsize)
         _repeat(buffer, itemsize, held)
     tensor = tensor_at(address_of(operand["tensor"]))
-    move_box(core, kind, buffer + skipped * itemsize, tensor, start, box[: len(own)], tile)
+    move_box(core, kind, buffer + skipped * itemsize, tensor, start, box[: len(own_dimensions)], tile)
 
 
 @routine
-def _show(core: State, operand: Any, own: Any, box: Any, shown: Any) -> None:
+def _publish(core: State, operand: Any, own_dimensions: Any, box: Any, published: Any) -> None:
     """Writes the address and the extents of the kernel's buffer."""
-    slot, stale, held, count = operand["slot"], operand["fresh"] != 0, 1, 1
-    shown[0] = buffer = operand["l2"] + slot * operand["slot_bytes"]
+    slot, stale, held, count = operand["slot"], operand["is_new"] != 0, 1, 1
+    published[0] = buffer = operand["l2"] + slot * operand["slot_bytes"]
     for axis in range(operand["rank"]):
-        shown[1 + axis] = operand["role"] != ABSENT
-    for each in own:
+        published[1 + axis] = operand["role"] != ABSENT
+    for each in own_dimensions:
         size = box[1, each["axes"][0]] if each["broadcast"] else each["size"][slot]
-        shown[1 + each["buffer_axis"]] *= size
+        published[1 + each["buffer_axis"]] *= size
         held, count = held * each["size"][slot], count * size
-        stale, each["shown"] = stale or each["shown"] != size, size
+        stale, each["published"] = stale or each["published"] != size, size
     if count > held:
-        shown[0] = operand["broadcast"]
+        published[0] = operand["broadcast"]
         if stale:
-            _log_write(core, PRIMITIVE.copy, shown[0], count * operand["itemsize"], held * operand["itemsize"])
-            _broadcast(shown[0], buffer, held, operand["itemsize"], own, slot)
-    if core._shadow and operand["role"] == INPUT and not (stale if count > held else operand["fresh"]):
-        keep_input(core, shown[0], count * operand["itemsize"])
+            _log_write(core, PRIMITIVE.copy, published[0], count * operand["itemsize"], held * operand["itemsize"])
+            _broadcast(published[0], buffer, held, operand["itemsize"], own_dimensions, slot)
+    if core._shadow and operand["role"] == INPUT and not (stale if count > held else operand["is_new"]):
+        keep_input(core, published[0], count * operand["itemsize"])
 
 
 @routine
-def _broadcast(target: int, source: int, held: int, itemsize: int, own: Any, slot: int) -> None:
+def _broadcast(target: int, source: int, held: int, itemsize: int, own_dimensions: Any, slot: int) -> None:
     """Repeats the block along each broadcast axis, from the innermost outwards and from the end backwards."""
     copy_bytes(target, source, held * itemsize)
     run_bytes, runs = itemsize, held
-    for index in range(len(own) - 1, -1, -1):
-        each = own[index]
+    for index in range(len(own_dimensions) - 1, -1, -1):
+        each = own_dimensions[index]
         if not each["broadcast"]:
             run_bytes, runs = run_bytes * each["size"][slot], runs // each["size"][slot]
         else:
-            copies = each["shown"]
+            copies = each["published"]
             for run in range(runs - 1, -1, -1):
                 if run and copies > 1:
                     copy_bytes(target + run * copies * run_bytes, target + run * run_bytes, run_bytes)
