@@ -41,7 +41,7 @@ static long long sat(long long x, int bits) { return max(-(1LL << (bits - 1)), m
 static long long usat(long long x, int bits) { return max(0, min(x, (1LL << bits) - 1)); }
 
 /* Shifted right, with halves rounded up. */
-static long long rounded(__int128 x, int shift) { return (x + (1LL << (shift - 1))) >> shift; }
+static long long rounded(_BitInt(128) x, int shift) { return (x + (1LL << (shift - 1))) >> shift; }
 
 static unsigned field(int low, int high) { return ~0u << low & ~0u >> (31 - high); }
 static int leading_zeros(unsigned long long x, int bits) { return x ? __builtin_clzll(x) - (64 - bits) : bits; }
@@ -62,9 +62,9 @@ static long long modulo_polynomial(long long x, long long polynomial) {
     type ar = lane(a, 1), ai = lane(a, 0), br = lane(b, 1), bi = sign lane(b, 0); \
     return real ? ar * br - ai * bi : ar * bi + ai * br; }
 TIMES(times16, long long, s16, +)
-TIMES(times32, __int128, s32, +)
+TIMES(times32, _BitInt(128), s32, +)
 TIMES(times_conjugate16, long long, s16, -) /* of b */
-TIMES(times_conjugate32, __int128, s32, -)
+TIMES(times_conjugate32, _BitInt(128), s32, -)
 
 /* Part `lane` of the two complex numbers that a row, or its conjugate, gives with a 2 by 2 matrix. */
 static long long row_times_matrix(long long row, __x128_t matrix, int lane, int conjugate) {

@@ -52,8 +52,8 @@ def call(row):
     return f"result.{member(row.result)} = {row.name}({arguments});"
 
 
-@pytest.fixture(scope="module")
-def results(tmp_path_factory):
+@pytest.fixture(scope="module", params=[False, pytest.param(True, marks=pytest.mark.exhaustive)], ids=["host", "board"])
+def results(tmp_path_factory, request):
     path = tmp_path_factory.mktemp("intrinsics") / "all.c"
     members = " ".join(f"{kind} as_{kind.replace(' ', '_')};" for kind in WIDTHS)
     cases = "\n".join(f"case {index}: {call(row)} break;" for index, row in enumerate(ROWS))
@@ -69,7 +69,7 @@ def results(tmp_path_factory):
         }}""")
     x = operands(seed=66)
     y = np.zeros((len(x), len(ROWS), 16), np.uint8)
-    emu.Device().launch(emu.compile_c(path).all, x, y, len(x), core_mask=1)
+    emu.Device().launch(emu.compile_c(path, board=request.param).all, x, y, len(x), core_mask=1)
     return x, dict(zip((row.name for row in ROWS), y.transpose(1, 0, 2), strict=True))
 
 
@@ -77,6 +77,7 @@ def test_the_table_and_the_model_have_the_same_names():
     assert {row.name for row in ROWS} == set(MODELS)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("row", ROWS, ids=lambda row: row.name)
 def test_it_agrees_with_numpy(results, row):
     x, y = results

@@ -17,20 +17,38 @@ def compiled(tmp_path, *sources, **options):
     return emu.compile_c(paths, **options)
 
 
-def test_loads_and_stores_can_be_assigned_to_at_any_address(dev, tmp_path):
+@pytest.mark.parametrize("board", [False, True])
+def test_loads_and_stores_can_be_assigned_to_at_any_address(dev, tmp_path, board):
     library = compiled(
         tmp_path,
         """void move(char *x, char *y) {
             _amem8(y) = _mem8_const(x + 3), _mem4(y + 9) = _amem4_const(x + 4), _mem2(y + 13) = _mem2(x + 1);
             _amem2(y + 16) = _amem2_const(x + 2), _amem2(y + 16) += 1, _mem8_f2(y + 19) = _amemd8(x + 8);
             y[27] = _get32_128(_dup32_128(x[5]), 3), y[28] = (unsigned __int40_t)-x[1] >> 36, y[29] = sizeof(__int40_t);
+            y[30] = _hill(_hi128(_dmpy2(_itoll(x[6] << 16, 0), _itoll(x[7] << 16, 0))));
         }""",
+        board=board,
     )
     dev.launch(library.move, np.arange(16, dtype=np.uint8), y := np.zeros(32, np.uint8), core_mask=1)
-    assert y.tolist() == [*range(3, 11), 0, 4, 5, 6, 7, 1, 2, 0, 3, 3, 0, *range(8, 16), 5, 15, 8, 0, 0]
+    assert y.tolist() == [*range(3, 11), 0, 4, 5, 6, 7, 1, 2, 0, 3, 3, 0, *range(8, 16), 5, 15, 8, 42, 0]
 
 
-def test_a_source_keeps_its_own_meaning_for_an_intrinsics_name(dev, tmp_path):
+def test_the_checker_names_an_aligned_access_at_a_wrong_address(dev, tmp_path):
+    library = compiled(
+        tmp_path,
+        """void aligned(char *x, int at) { _amem8(x + at) = _hill(_amem8(x)); }
+        void anywhere(char *x, int at) { _mem8(x + at) = _hill(_amem8(x)); }""",
+    )
+    x = np.zeros(32, np.uint8)
+    dev.launch(library.aligned, x, 8, core_mask=1, check=True)
+    dev.launch(library.anywhere, x, 4, core_mask=1, check=True)
+    with pytest.raises(emu.KernelFault) as fault:
+        dev.launch(library.aligned, x, 4, core_mask=1, check=True)
+    assert (fault.value.kind, fault.value.line) == ("misaligned", 1)
+
+
+@pytest.mark.parametrize("board", [False, True])
+def test_a_source_keeps_its_own_meaning_for_an_intrinsics_name(dev, tmp_path, board):
     library = compiled(
         tmp_path,
         """
@@ -51,6 +69,7 @@ def test_a_source_keeps_its_own_meaning_for_an_intrinsics_name(dev, tmp_path):
         }""",
         "int _ssub(int a, int b) { return 4; }",
         define=["_max2(a,b)=10", "low=1"],
+        board=board,
     )
     dev.launch(library.own, y := np.zeros(12, np.int32), core_mask=1)
     assert y.tolist() == list(range(1, 13))
