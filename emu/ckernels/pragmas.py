@@ -10,6 +10,7 @@ import itertools
 import re
 from collections.abc import Callable, Iterator
 
+from emu.ckernels.intrinsics.table import intrinsics
 from emu.compiler import ir
 from emu.compiler.flow import Flow, Loop
 from emu.compiler.ir import Block, Function, Instruction, integer
@@ -127,8 +128,8 @@ def _mark_parameters(function: Function) -> None:
 
 
 def _mark_outside_call(call: Instruction) -> None:
-    """The maths library's functions stay calls by themselves."""
-    if not (operations_of(call) or is_no_work(call)):
+    """The maths library's functions stay calls by themselves, and an intrinsic is no call."""
+    if not (operations_of(call) or is_no_work(call) or call.callee in intrinsics()):
         symbol, module = f"{CALL}{call.callee}", call.block.function.module
         if f"@{symbol}(" not in module.rest:
             module.append(f"declare void @{symbol}() {_EFFECTS}")
