@@ -1,5 +1,6 @@
 """An intrinsic costs its instruction: two units of each kind start one a cycle, and a chain waits for each latency."""
 
+import re
 import statistics
 from pathlib import Path
 
@@ -7,7 +8,7 @@ import numpy as np
 import pytest
 
 import emu
-from benchmarks import intrinsic_loops
+from benchmarks import cached_fft, intrinsic_loops
 
 L2 = 0x00810000
 BODIES = {
@@ -57,3 +58,12 @@ def test_tis_loops_in_intrinsics_are_priced_near_tis_cycles():
     errors = [abs(ours / theirs - 1) for _, theirs, ours in intrinsic_loops.compare()]
     assert len(errors) == 8
     assert statistics.mean(errors) <= 0.25
+
+
+@pytest.mark.slow
+def test_the_manuals_figures_for_an_fft_through_the_caches_are_current():
+    library = emu.compile_c(Path(cached_fft.__file__).with_suffix(".c"), board=True)
+    page = (Path(emu.__file__).parents[1] / "docs" / "accuracy.md").read_text()
+    for points, (measured, _) in cached_fft.MEASURED.items():
+        quoted = re.search(rf"\| {points} \| ([\d,]+) \| {measured:,} \|", page)[1]
+        assert cached_fft.cycles(library, points, 1) == pytest.approx(int(quoted.replace(",", "")), rel=0.05)
