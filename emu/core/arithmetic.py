@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from emu.compiler.decorators import routine
 from emu.compiler.pointers import flat, view
 from emu.compiler.vector import GROUP, count_ones, nonzero_bits
-from emu.core.counting import count, dtype_code, record
+from emu.core.counting import count, count_chain, dtype_code, record
 from emu.core.elements import apart, bytes_of, comparable, get, like, put, require_contiguous, wide
 from emu.core.summation import total
 from emu.limits import MAX_CHARGED_CYCLES
@@ -179,7 +179,9 @@ def _prefix_sum(core: State, values: Buffer, carry: int) -> int:
         put(values, i, wide(carry))
         carry = wide(carry) + value
     nbytes = values.size * values.itemsize
-    record(core, PRIMITIVE.prefix_sum, nbytes, nbytes, values.size)
+    record(core, PRIMITIVE.prefix_sum, nbytes, nbytes, 0)
+    count_chain(core, values.size)
+    count(core, OP.add, values.size, dtype_code(values.dtype))
     return carry
 
 

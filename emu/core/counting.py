@@ -21,6 +21,7 @@ _MEASURE_OF = np.array(
     [[getattr(MEASURE, f"{dtype}_{op}", None) or MEASURES.index(f"fp32_{op}") for op in OP._fields] for dtype in DTYPES]
 )
 """By dtype and operation. A function of integers is computed in fp32."""
+_ADD_LATENCY = MEASURE.int32_add_latency
 _FEW_TALLIES = 64
 
 ROW = np.dtype([("measure", np.uint16), ("counter", np.uint16), ("site", np.uint32), ("amount", np.float64)])
@@ -75,6 +76,13 @@ def record(core: State, primitive: int, read_bytes: int, written_bytes: int, ste
     add_tally(core, _READ, read_bytes)
     add_tally(core, _WRITTEN, written_bytes)
     add_tally(core, _STEP, steps)
+
+
+@unchecked
+@routine
+def count_chain(core: State, number: int) -> None:
+    """Adds to the call last recorded so many integer operations, of which each waits for the one before."""
+    add_tally(core, _ADD_LATENCY, number)
 
 
 @unchecked

@@ -8,12 +8,14 @@ from numpy.typing import NDArray
 
 from emu.compiler.decorators import inlined, routine
 from emu.compiler.pointers import flat
-from emu.core.counting import record
+from emu.core.counting import add_tally, record
 from emu.core.elements import apart, bytes_of, copied, like, put, require_contiguous, unsigned, wide
+from emu.log.counts import MEASURE
 from emu.log.events import PRIMITIVE
 from emu.machine.state import FAULT, State, fail, writes
 
 Buffer = NDArray[Any]
+_LONE_ACCESS = MEASURE.lone_access
 
 
 class Indexing(State):
@@ -38,7 +40,8 @@ def _inside(place: int, extent: int) -> bool:
 
 @routine
 def _scatter(core: State, out: Buffer, offsets: Buffer, value: Any) -> None:
-    record(core, PRIMITIVE.scatter, offsets.size * offsets.itemsize, offsets.size * out.itemsize, offsets.size)
+    record(core, PRIMITIVE.scatter, offsets.size * offsets.itemsize, offsets.size * out.itemsize, 0)
+    add_tally(core, _LONE_ACCESS, offsets.size)
     for i in range(offsets.size):
         if not _inside(offsets[i], out.size):
             fail(core, FAULT.outside_buffer, offsets[i], out.size, 0)
@@ -48,7 +51,8 @@ def _scatter(core: State, out: Buffer, offsets: Buffer, value: Any) -> None:
 @routine
 def _gather(core: State, out: Buffer, source: Buffer, offsets: Buffer) -> None:
     nbytes = out.size * out.itemsize
-    record(core, PRIMITIVE.gather, bytes_of(core, offsets, out.size) + nbytes, nbytes, out.size)
+    record(core, PRIMITIVE.gather, bytes_of(core, offsets, out.size), nbytes, 0)
+    add_tally(core, _LONE_ACCESS, out.size)
     for i in range(out.size):
         if not _inside(offsets[i], source.size):
             fail(core, FAULT.outside_buffer, offsets[i], source.size, 0)

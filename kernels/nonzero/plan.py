@@ -78,7 +78,7 @@ class Problem(NamedTuple):
         algorithm = algorithm or ("two_pass" if tight else "one_pass")
         estimator = Estimator(chip, self.cores)
         hits = _LIKELY_DENSITY / self.itemsize  # for each byte of the input
-        exposed = estimator.compute_cycles(read_bytes=1, step=hits, written_bytes=hits * self.rank * self.index_bytes)
+        exposed = estimator.compute_cycles(read_bytes=1, written_bytes=hits * self.rank * self.index_bytes)
         # A tile's hits are stored apart from the next one's, since they belong elsewhere in the output.
         about = estimator.best_tile_bytes(share_bytes, exposed, dmas_per_tile=2)
         most, grain = max(self.l2_spare_bytes // 4, 512), GROUP * self.itemsize

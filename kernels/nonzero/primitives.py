@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 import emu
 from emu.library.primitives import (
     GROUP,
+    count_chain,
     count_ones,
     flat,
     lowest_one,
@@ -88,7 +89,9 @@ def _unravel(core: emu.Core, coordinates: Buffer, marks: Buffer, shape: Buffer) 
         else:
             _write_anywhere(coordinates, at, shape, first, bits)
         used, at = used + 1, stop
-    core.record(2 * used * marks.itemsize, at * coordinates.itemsize, at // rank)
+    core.record(2 * used * marks.itemsize, at * coordinates.itemsize)
+    count_chain(core, 2 * (at // rank))  # each hit clears its bit
+    core.count(emu.OP.multiply, 2 * (at - at // rank), marks.dtype)  # each axis divides by multiplying
     return used, at // rank
 
 

@@ -53,7 +53,7 @@ class Problem(NamedTuple):
         line_bytes, share_bytes = depth * self.itemsize, math.prod(self.shape) * self.itemsize / self.cores
         # Cycles are for one index. compare computes its whole line; scatter finds, sets and unsets one element.
         comparing = estimator.compute_cycles(read_bytes=4 * depth, written_bytes=line_bytes)
-        scattering = estimator.compute_cycles(step=3, read_bytes=12, written_bytes=4 + 2 * self.itemsize)
+        scattering = estimator.compute_cycles(lone_access=2, read_bytes=12, written_bytes=4 + 2 * self.itemsize)
         algorithm = algorithm or ("compare" if comparing < scattering else "scatter")
         if algorithm == "compare":
             working = first_tile = comparing

@@ -44,7 +44,9 @@ def ravel(core: emu.Core, offsets: Buffer, indices: Buffer, block: Block, first:
         line += 1
         if line == inner:
             line, corner = 0, corner + count * inner
-    core.record(read_bytes, found * target.itemsize, found)
+    core.record(read_bytes, found * target.itemsize)
+    core.count(emu.OP.compare, values.size, target.dtype)
+    core.count(emu.OP.add, 2 * found, target.dtype)
     return found
 
 
