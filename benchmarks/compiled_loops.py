@@ -66,6 +66,7 @@ def compare(source=SOURCE):
 def figures(rows):
     return {
         "median error": statistics.median(row.error for row in rows),
+        "mean error": statistics.mean(row.error for row in rows),
         "share within 25%": statistics.mean(row.error <= 0.25 for row in rows),
         "share within a factor of two": statistics.mean(0.5 <= row.cycles / row.reference <= 2 for row in rows),
         "share in our range": statistics.mean(row.low <= row.reference <= row.high for row in rows),

@@ -158,7 +158,7 @@ class _Builder:
         structure = self._structure
         for block in structure.order:
             inner = structure.loop_of.get(block)
-            if inner is loop and (block not in structure.raising or (loop and block is loop.header)):
+            if inner is loop and (block not in structure.raising or block is structure.function.entry):
                 self._add_block(block)
             elif inner and block is inner.header and inner.parent is loop and inner in structure.unrolled:
                 for trip in range(1 if self._is_too_large else structure.known_trips[inner]):

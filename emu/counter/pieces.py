@@ -78,7 +78,7 @@ class Pieces:
         return (piece for piece in pieces if piece.amounts)
 
     def _add_schedule(self, piece: Piece, counter: Counter, built: Built, number: int) -> None:
-        """In the place of a site, such a tally has the key of the graph's counter."""
+        """Instead of a site, such a tally has the key of the graph's counter."""
         if number <= TRIPS or any(each.block == number - TRIPS for each in built.graph.operations):
             measure = "c_schedule" if self._work.language_is_c else "python_schedule"
             piece.amounts[counter, measure, built.graph.key(number)] += 1

@@ -141,7 +141,7 @@ class Chains:
                 chain.add(instruction)
                 pending += instruction.operands if instruction is not start else []
         others = [each for each in paths if each not in chain and each.opcode not in ("br", "phi", "select")]
-        others = [each for each in others if not self._stores_in_place(each, loop)]
+        others = [each for each in others if not self._stores_at_one_address(each, loop)]
         if any(each.opcode in ("store", "load") or self._kinds([each]) - {"compare"} for each in others):
             return None
         if self._must_reload(start, loop) or any(each.opcode == "load" for each in chain - {start}):
@@ -153,7 +153,7 @@ class Chains:
         kind = kinds.pop()
         return kind if kind in _REORDERED and not kinds and not (shifts and kind == "add") else None
 
-    def _stores_in_place(self, instruction: Instruction, loop: Loop) -> bool:
+    def _stores_at_one_address(self, instruction: Instruction, loop: Loop) -> bool:
         """Tuned code makes such a store once, after the loop."""
         if instruction.opcode != "store" or instruction.is_volatile:
             return False

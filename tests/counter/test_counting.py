@@ -7,6 +7,8 @@ sums a cycle, with latencies of 4 and 3; exp takes 10 cycles in a vector, and 18
 import ctypes
 import ctypes.util
 import math
+from dataclasses import replace
+from pathlib import Path
 
 import numba
 import numpy as np
@@ -341,3 +343,97 @@ def test_code_with_destructors_or_a_generator_is_counted_like_any_other(chip, lo
     assert np.allclose(out, expected, atol=1e-4)
     assert report.warnings == []
     assert launch(chip, kernel, check=True)[1] == launch(chip, kernel)[1] >= X.nbytes / 10
+
+
+@emu.kernel
+def scales_rows(core, factor, how):
+    rows, picked = core.alloc((20, 50), np.float32), np.array([3, 5])
+    core.fill(rows, 1)
+    for i in range(len(rows)):
+        if how == 0:
+            rows[i] *= factor
+        elif how == 1:
+            rows[i, :] *= factor
+        else:
+            row = rows[i]
+            row *= factor
+    rows[picked] *= factor  # that makes a copy, which must be written back
+    assert rows[0, 0] == factor
+    assert rows[3, 49] == factor * factor
+
+
+def test_an_update_in_place_costs_the_same_however_it_is_spelt(chip):
+    runs = [emu.Device(chip).launch(scales_rows, np.float32(2), how, core_mask=1) for how in range(3)]
+    assert runs[0].report.cycles == runs[1].report.cycles == runs[2].report.cycles
+
+
+@in_l2
+def wraps_round(x, y, n):
+    for i in range(N):
+        y[i] = x[(i + 5) % n]
+
+
+@in_l2
+def echoes(x, y, lag):
+    for i in range(lag, N):
+        y[i] = y[i - lag] * np.float32(0.9) + x[i]
+
+
+def test_a_division_in_an_index_is_paid_for(chip):
+    assert launch(chip, wraps_round)[0].report.operations["int32_divide"] == N
+
+
+@pytest.mark.parametrize(("lag", "cycles"), [(1, 4 + 3), (2, (4 + 3) / 2), (600, 12 / 10)])
+def test_a_recurrence_spans_the_lag_of_the_run(chip, lag, cycles):
+    assert launch(chip, echoes, n=lag)[1] == pytest.approx((N - lag) * cycles, abs=1)
+
+
+def test_the_top_of_the_range_comes_from_the_kernel_s_own_loops(toy):
+    """As written, the sum waits 3 cycles a trip, and the recurrence 5 + 3 + 1 since its store may change `x`."""
+    chip = toy(core_loop_cycles=0.0)
+    doubt = replace(chip.figures["compiler.python_as_written"], range=(0.0, 1.0))
+    for kernel, written in (add_up, 3), (smooth, 5 + 3 + 1):
+        run, tuned = launch(chip.with_figures({"compiler.python_as_written": doubt}), kernel)
+        report = run.report
+        assert report.loops[0]["cycles_per_trip"] == written
+        assert report.cycles_tuned == report.cycles
+        assert (
+            report.cycles_high == report.cycles_as_written == pytest.approx(report.cycles - tuned + N * written, abs=20)
+        )
+
+
+@emu.primitive
+def doubles(core, x, records):
+    if x.size:
+        x *= 2
+        if records:
+            core.record(x.nbytes, x.nbytes)
+
+
+@emu.kernel
+def calls_doubles(core, records):
+    x = core.alloc(N, np.float32)
+    for size in (0, N):
+        doubles(core, x[:size], records)
+
+
+def test_a_primitive_that_records_nothing_gets_a_warning_and_one_that_does_is_declared(chip):
+    silent, declared = (emu.Device(chip).launch(calls_doubles, each, core_mask=3).report for each in (False, True))
+    (warning,) = silent.warnings
+    assert "records no work" in warning
+    assert "doubles(core, x[:size], records)" in warning
+    assert (declared.warnings, declared.declared_cycles) == ([], 2 * N * 8 / 10)
+    assert "100% of the compute is what primitives state" in str(declared)
+
+
+def test_a_family_s_own_work_is_billed_to_its_own_lines(dev):
+    from kernels import multiply
+
+    run = multiply(dev, np.ones((576, 49), np.float32), np.ones((576, 1), np.float32))
+    assert run.report.declared_cycles > 0  # the broadcast
+    assert {Path(line.file).parent.name for line in run.profile} == {"families"}
+
+
+def test_the_floor_is_no_less_than_the_arithmetic(chip):
+    report = launch(chip, product, np.ones(100 * 100, np.float32), 100, core_mask=3)[0].report
+    assert report.floor_cycles == 100**3 / 8
