@@ -97,8 +97,8 @@ def expanded(text: bytes, macros: Macros) -> bytes:
 
 
 def command_file(text: bytes, folder: str, macros: Macros) -> bytes:
-    """TI's linker has C's preprocessor."""
-    flags = [*_target(macros, board=True), "-E", f"-I{folder}", "-"]
+    """TI's linker has C's preprocessor. With Microsoft's extensions, it ends a file at a Ctrl-Z."""
+    flags = [*_target(macros, board=True), "-E", "-fms-extensions", f"-I{folder}", "-"]
     return _run(flags, text, "The linker command file cannot be read")
 
 

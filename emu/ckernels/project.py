@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -18,10 +19,11 @@ from emu.files.text import read_text
 
 Macros = tuple[tuple[str, str], ...]
 
-_VECTORS_AND_REGISTERS = (
-    "\nThe dialect is that of docs/c-kernels.md, which has no vector types. "
-    "For the vendor's library functions, use `emu cc` without --board or a mask."
-)
+_ADVICE_BY_NAME = {
+    r"u?(char|short|int|long|float|double)\d+|l?vector\w*": "The dialect has no vector types. Write a plain loop.",
+    r"\w+_[sp]": "For the vendor's library functions, use `emu cc` without --board or a mask.",
+}
+"""For a name that Clang does not know."""
 _NEEDS_BOARD = "\nIt compiles as the board's toolchain reads it: give --board, or board=True in Python."
 
 
@@ -115,7 +117,8 @@ def _advice(request: Request, link: Link, error: str) -> str:
             return _NEEDS_BOARD
     if unsupported.looks_like_cpp(error):
         return f"\n{unsupported.CPP}"
-    return _VECTORS_AND_REGISTERS if "unknown type name" in error or "undeclared" in error else ""
+    unknown = r"(?:unknown type name|undeclared \w+) '(?:{})'"
+    return "".join(f"\n{said}" for name, said in _ADVICE_BY_NAME.items() if re.search(unknown.format(name), error))
 
 
 def _warnings(project: Project) -> tuple[str, ...]:

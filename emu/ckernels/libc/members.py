@@ -11,7 +11,7 @@ from emu.ckernels.calls import PACKED, Service
 from emu.ckernels.libc import host
 from emu.compiler import ir
 
-_MEMBERS = "csl cache dialect omp time stdio stdlib numbers sorting string ctype math errno registers"
+_MEMBERS = "channels csl cache dialect omp time stdio stdlib numbers sorting string ctype math errno registers"
 """Each may use only those after it."""
 _DEFINED = re.compile(r"\bDEFAULT\b[^(;=]*?(\w+)\s*[(;=]")
 

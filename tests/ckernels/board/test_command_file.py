@@ -44,6 +44,7 @@ def test_spellings_of_a_region(region):
     [
         ".far > SMC",
         ".far:>SMC",
+        ".vers (COPY): {} .far > SMC",
         ".far : {} > SMC PAGE 0",
         ".far: load >> SMC, type = NOINIT",
         ".far: load = DDR, run = SMC, table(BINIT)",
