@@ -17,7 +17,7 @@ from emu.compiler import foreign, ir
 from emu.counter.calls import operations_named
 from emu.errors import EmuError
 
-_ALLOCATORS = {"malloc", "calloc", "realloc", "memalign"}
+_ALLOCATORS = {"malloc", "calloc", "realloc", "memalign", "strdup"}
 _SPARE_STACK_BYTES = 8192
 
 

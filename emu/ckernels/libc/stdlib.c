@@ -21,6 +21,12 @@ DEFAULT void *realloc(void *old, size_t bytes) {
     return block;
 }
 
+DEFAULT char *strdup(const char *text) {
+    size_t bytes = strlen(text) + 1;
+    char *copy = malloc(bytes);
+    return copy ? memcpy(copy, text, bytes) : NULL;
+}
+
 DEFAULT void exit(int status) { host(EXIT, status, 0); }
 DEFAULT void abort(void) { __builtin_trap(); }
 DEFAULT char *getenv(const char *name) { return NULL; }
