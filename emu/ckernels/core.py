@@ -14,7 +14,7 @@ from emu.compiler.pointers import host_address
 from emu.machine.access import ACCESS_HOOK
 from emu.machine.faults import FAULT, Faulted, Finding
 from emu.machine.machine import Machine
-from emu.machine.port import ARGUMENT, BLOCK, FREED, GENERATION, READ_ONLY
+from emu.machine.port import ARGUMENT, BLOCK, FREED, GENERATION, READ_ONLY, VARIABLE
 from emu.machine.windows import Windows
 
 _LONGEST_STRING = 2**20
@@ -79,14 +79,21 @@ class CCore:
         return host
 
     def read(self, address: int, nbytes: int) -> bytes:
-        """At no cost in cycles, and with no check but against the ends of memories and arguments. So is `write`."""
+        """At no cost in cycles, and with no check but against the ends of memories and arguments."""
         return ctypes.string_at(self._host(address, nbytes, False), nbytes) if nbytes else b""
 
     def write(self, address: int, data: bytes) -> None:
-        if data:
-            ctypes.memmove(host := self._host(address, len(data), True), data, len(data))
-            if self.machine.checker:
-                self.machine.checker.declare(host, host + len(data), unset=False)
+        """As `read`, but a checked run also holds it to the variable or the block in which it starts."""
+        if not data:
+            return
+        host = self._host(address, len(data), True)
+        if self.machine.checker:
+            for start, stop, kind, _ in (*self._locals.holding(host), *self._objects.holding(host)):
+                if host + len(data) > stop:
+                    fault = FAULT.off_variable if kind == VARIABLE else FAULT.off_block
+                    raise Faulted(fault, host - start, len(data), stop - start)
+            self.machine.checker.declare(host, host + len(data), unset=False)
+        ctypes.memmove(host, data, len(data))
 
     def string(self, address: int, most: int | None = None) -> bytes:
         room = min(int(self._window_at(address)["stop"]) - address, _LONGEST_STRING if most is None else most)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
@@ -16,6 +17,7 @@ from emu.ckernels.loader import Image, Loader
 from emu.ckernels.services import SERVICES
 from emu.ckernels.unit import Unit
 from emu.compiler.pointers import host_address, plain_view
+from emu.errors import EmuError
 from emu.log.events import STORE
 from emu.machine import faults
 from emu.machine.faults import FAULT, Finding
@@ -132,13 +134,17 @@ def _block(launch: Launch, arrays: list[Argument], core: CCore, argv: Sequence[b
 
 
 def _put_strings(core: CCore, strings: Sequence[bytes]) -> int:
-    def put(data: bytes) -> int:
-        if address := core.allocate(len(data)):
-            core.write(address, data)
-        return address
-
-    pointers = [*(put(each + b"\0") for each in strings), 0]
-    return put(np.array(pointers, f"u{core.unit.pointer_bytes}").tobytes())
+    """They lie at the end of the room for tables, since a board's heap may be too small for them."""
+    word_bytes, tables = core.unit.pointer_bytes, core.unit.layout.tables
+    *offsets, nbytes = itertools.accumulate(
+        (len(each) + 1 for each in strings), initial=word_bytes * (len(strings) + 1)
+    )
+    if nbytes > len(tables) // 2:
+        raise EmuError(f"The program's arguments take over {exact_bytes(len(tables) // 2)}. Pass them in a file.")
+    start = tables.stop - nbytes - -nbytes % 8
+    pointers = np.array([*(start + offset for offset in offsets), 0], f"u{word_bytes}")
+    core.write(start, pointers.tobytes() + b"".join(each + b"\0" for each in strings))
+    return start
 
 
 def _name_memories(launch: Launch, loader: Loader, windows: Windows, first_phase: int) -> None:

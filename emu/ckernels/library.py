@@ -23,7 +23,7 @@ from emu.ckernels.toolchain.linker import STACK
 from emu.ckernels.unit import Unit
 from emu.compiler.decorators import DISABLED
 from emu.compiler.foreign import ForeignEntry
-from emu.errors import EmuError
+from emu.errors import EmuError, KernelFault
 from emu.machine.state import CORE
 from emu.runtime.foreign import ForeignKernel, Launch, Outcome
 
@@ -105,15 +105,15 @@ class CKernel(ForeignKernel):
         unit, of_placement = _unit_for(self._library._project, launch)
         executable = _executable(unit, self.name, launch.machine.checker is not None)
         folder = Folder(self._library._folder or os.getcwd())
-        warnings, cores = run(launch, unit, executable, folder, argv)
-        of_intrinsics = caveats.warnings(unit.module, self.name, launch.chip)
-        of_the_sources = [
-            *self._library._warnings,
-            *unit.warnings,
-            *of_placement,
-            *of_intrinsics,
-            *self._misread(launch),
-        ]
+        of_the_sources = [*self._library._warnings, *unit.warnings, *of_placement]
+        try:
+            warnings, cores = run(launch, unit, executable, folder, argv)
+        except KernelFault as fault:
+            # There will be no report, and a flag that is not shared or a file that did not open may be the cause.
+            causes = [*(of_the_sources if fault.kind == "deadlock" else ()), *folder.warnings]
+            fault.message += "".join(f"\n{cause}" for cause in causes)
+            raise
+        of_the_sources += [*caveats.warnings(unit.module, self.name, launch.chip), *self._misread(launch)]
         words = {core.id: core.result for core in cores if core.result is not None and self._prototype.returns_number}
         # Signed and unsigned differ only if the sign bit is set, and it takes another run of Clang to tell them apart.
         is_unsigned = any(word < 0 for word in words.values()) and any(

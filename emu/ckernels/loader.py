@@ -41,6 +41,11 @@ class Objects:
         rows[first + 1 : count + first + 1 - last] = rows[last:count]
         rows[first], self._rows[0, 0] = (start, stop, kind, site), count + first + 1 - last
 
+    def holding(self, host: int) -> list[list[int]]:
+        """The one object that has that byte, or none."""
+        rows = self._rows[1 : 1 + self._rows[0, 0]]
+        return rows[(rows[:, 0] <= host) & (host < rows[:, 1])].tolist()
+
 
 class Image:
     """One library in the memory of a job's cores."""

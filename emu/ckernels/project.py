@@ -15,7 +15,7 @@ from emu.ckernels.libraries import CORE_MACROS, Libraries, twin_warnings
 from emu.ckernels.toolchain import differences, unsupported
 from emu.ckernels.toolchain.listing import files_in
 from emu.errors import EmuError
-from emu.files.text import read_text
+from emu.files.text import decoded
 
 Macros = tuple[tuple[str, str], ...]
 
@@ -101,7 +101,8 @@ def _project(request: Request, link: Link) -> Project:
 
 def _commands(path: str, macros: clang.Macros) -> bytes:
     name = "".join(f"\\{byte:03o}" for byte in os.fsencode(path))
-    return clang.command_file(f'#line 1 "{name}"\n{read_text(path)}\n'.encode(), os.path.dirname(path), macros)
+    text = f'#line 1 "{name}"\n{decoded(Path(path).read_bytes())}\n'
+    return clang.command_file(text.encode(), os.path.dirname(path), macros)
 
 
 def _advice(request: Request, link: Link, error: str) -> str:
@@ -127,7 +128,7 @@ def _warnings(project: Project) -> tuple[str, ...]:
         macros = Map.of(load_chip(None)).macros() | dict(project.macros)
         expanded = [clang.expanded(text, macros) for text in project.texts if differences.may_be_in(text)]
         found += differences.warnings(project.texts, expanded, macros)
-    return (*found, *unsupported.openmp_warnings(expanded))
+    return (*found, *unsupported.warnings(expanded))
 
 
 def _content(path: str) -> bytes | None:

@@ -25,8 +25,10 @@ _ONLY_ALLOTS = re.compile(r"\b(?:\w*alloc|mem[a-z]+|qsort|bsearch)\s*\(")
 
 
 def may_be_in(text: bytes) -> bool:
-    """A quick look, which spares most kernels a run of the preprocessor. It covers OpenMP too."""
-    return any(re.search(r"long|sizeof|SECTION|section|LOCATION|\bomp|_Pragma", code) for _, code in users_code(text))
+    """A quick look, which spares most kernels a run of the preprocessor. It covers ignored pragmas too."""
+    return any(
+        re.search(r"long|sizeof|SECTION|section|LOCATION|STRUCT_|\bomp|_Pragma", code) for _, code in users_code(text)
+    )
 
 
 def warnings(texts: Sequence[bytes], expanded: Sequence[bytes], macros: clang.Macros) -> Iterator[str]:

@@ -69,7 +69,7 @@ def with_sections(module_text: str, source: bytes) -> str:
     """Marks each variable of one source with its section and its file, which `variables` reads once all are linked."""
     module, named = ir.Module(module_text), _named_sections(source)
     distances = {name: word for _, code in users_code(source) for word, name in _DISTANCE.findall(code)}
-    file = PurePath(next(site.file for site, _ in lines_of(source) if site and os.path.isabs(site.file))).stem
+    file = PurePath(next((site.file for site, _ in lines_of(source) if site and os.path.isabs(site.file)), "")).stem
     declared, marked = {each.name: each for each in module.variables}, []
     for variable in declared.values():
         name = source_name(variable.name)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import PurePath
 from typing import NamedTuple
 
@@ -44,7 +44,15 @@ _BY_HEADER = {
 _ASM = re.compile(r"(?:^|[;{})]|\belse|:)\s*_*asm_*\b(?:\s*_*volatile_*)?\s*\(")
 _SYMBOL_NAME = re.compile(rb'\)\s*_*asm_*\s*\(\s*"[\w.]+"\s*\)')
 _EDMA3_POINTER = re.compile(r"\*\s*\)[\s(]*0x0?27[0-9a-f]{5}[ul]*\b", re.IGNORECASE)
-_OPENMP = re.compile(r"^\s*#\s*pragma\s+omp\b|\bomp_[gs]et_\w+\s*\(")
+_IGNORED = {
+    r"#\s*pragma\s+omp\b|\bomp_[gs]et_\w+\s*\(": (
+        "OpenMP is not supported: each core runs the whole of a parallel region by itself, as a team of one thread. "
+        "Share the work out by DNUM."
+    ),
+    r"#\s*pragma\s+STRUCT_ALIGN\b": (
+        "STRUCT_ALIGN has no effect, so the struct is neither aligned nor padded. Give it __attribute__((aligned(N)))."
+    ),
+}
 _MOST_LINES = 8
 
 
@@ -103,14 +111,12 @@ def refuse(lacks: Iterable[Lack]) -> None:
         raise EmuError(message)
 
 
-def openmp_warnings(preprocessed: Iterable[bytes]) -> list[str]:
-    sites = [site for text in preprocessed if b"omp" in text for site, code in users_code(text) if _OPENMP.search(code)]
-    if not sites:
-        return []
-    return [
-        "OpenMP is not supported: each core runs the whole of a parallel region by itself, as a team of one thread. "
-        f"Share the work out by DNUM. It is used at {listed(sites)}."
-    ]
+def warnings(preprocessed: Sequence[bytes]) -> Iterator[str]:
+    """For what a program can run without."""
+    code = [line for text in preprocessed if re.search(rb"omp[ _]|STRUCT_ALIGN", text) for line in users_code(text)]
+    for pattern, message in _IGNORED.items():
+        if sites := [site for site, line in code if re.search(pattern, line)]:
+            yield f"{message} It is used at {listed(sites)}."
 
 
 def listed(sites: Iterable[Site]) -> str:

@@ -37,6 +37,17 @@ def test_its_work_is_counted(dev, project):
     assert many > 40 * few > 0
 
 
+def test_a_checked_run_holds_what_is_scanned_to_its_variable(dev, project):
+    library = project('#include <stdio.h>\nint k(char *text) { char word[4]; return sscanf(text, "%s", word); }')
+
+    def scanned(text):
+        return dev.launch(library.k, np.frombuffer(text + b"\0", np.uint8), core_mask=1, check=True).returned
+
+    assert scanned(b"abc") == {0: 1}
+    with pytest.raises(emu.KernelFault, match="5 bytes at byte 0 runs off a variable of 4 bytes"):
+        scanned(b"abcd")
+
+
 def test_a_file_outside_the_folder_does_not_open(dev, project, tmp_path, capsys):
     source = r"""#include <stdio.h>
         void k(char *name) {
@@ -55,8 +66,8 @@ def test_a_file_outside_the_folder_does_not_open(dev, project, tmp_path, capsys)
     assert warnings(library.k, b".\\inside.TXT") == warnings(library.k, b"absent.txt") == []
     assert "cannot reach the file ../outside.txt" in warnings(library.k, b"../outside.txt")[0]
     assert capsys.readouterr().out == "i打不开\n打不开\n"
-    with pytest.raises(emu.KernelFault, match=r"(?s)FILE that is NULL.*main\.c:5"):
-        warnings(project(source, {"files": data}).k, b"absent.txt")
+    with pytest.raises(emu.KernelFault, match=r"(?s)FILE that is NULL.*main\.c:5.*cannot reach"):
+        warnings(project(source, {"files": data}).k, b"../outside.txt")
 
 
 @pytest.mark.parametrize(

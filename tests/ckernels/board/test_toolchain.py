@@ -102,6 +102,7 @@ def warnings_of(library):
         ("#if defined(_TMS320C6X) && 1\n#endif", "defines other macros"),
         ("#ifndef linux\n#endif", "defines other macros"),
         ('#pragma DATA_SECTION(x, ".shared")', "section is not modelled"),
+        ("#pragma STRUCT_ALIGN(Node, 64)", "neither aligned nor padded"),
         ("#pragma omp parallel for", "OpenMP is not supported"),
     ],
 )
