@@ -115,7 +115,7 @@ class Libraries:
 def twin_warnings(texts: Sequence[bytes]) -> list[str]:
     return [
         f"The libraries have no C for {name}, so its natural-C twin {twin} runs instead. "
-        "The cycles are not those of the tuned routine."
+        "The cycles are not those of the tuned routine. Check its result too: an FFT's twin may need other twiddles."
         for name, twin in _redirected(texts[0])
     ]
 
