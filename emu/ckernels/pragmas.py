@@ -14,8 +14,8 @@ from emu.ckernels.intrinsics.table import intrinsics
 from emu.compiler import ir
 from emu.compiler.flow import Flow, Loop
 from emu.compiler.ir import Block, Function, Instruction, integer
-from emu.counter.calls import is_no_work, operations_of
-from emu.counter.hints import ALIGNED, CALL, MULTIPLE, NUMBER, POINTER, PREFIX, RESTRICT, TRIP
+from emu.counter.calls import OUTSIDE_CALL, operations_of
+from emu.counter.hints import ALIGNED, MULTIPLE, NUMBER, POINTER, PREFIX, RESTRICT, TRIP
 
 _ASSERTION, _PRAGMA = f"{PREFIX}nassert", f"{PREFIX}pragma"
 """As the source calls them. The second takes MUST_ITERATE's three numbers and UNROLL's, with 0 for one not given."""
@@ -129,8 +129,8 @@ def _mark_parameters(function: Function) -> None:
 
 def _mark_outside_call(call: Instruction) -> None:
     """The maths library's functions stay calls by themselves, and an intrinsic is no call."""
-    if not (operations_of(call) or is_no_work(call) or call.callee in intrinsics()):
-        symbol, module = f"{CALL}{call.callee}", call.block.function.module
+    if not (operations_of(call) or call.callee in intrinsics()):
+        symbol, module = f"{OUTSIDE_CALL}{call.callee}", call.block.function.module
         if f"@{symbol}(" not in module.rest:
             module.append(f"declare void @{symbol}() {_EFFECTS}")
         call.before.append(_hint(symbol, call))

@@ -9,13 +9,18 @@ from emu.compiler.ir import Instruction
 from emu.counter.addresses import Polynomial, constant, plus, size_of
 from emu.log.loops import Dependence
 
+_MOST_DEPENDENCES = 512
+
 
 class Target(NamedTuple):
     """What the compiler knows of the memory that a pointer leads to."""
 
+    array: str
+    """The pointer that the loop indexes."""
     roots: set[str]
     """The pointers that it is worked out from."""
     restricted: set[str]
+    is_restricted_twice: bool
     parameters: list[Instruction]
     """Those of its function that it may come from. What a caller passes for them is not known there."""
     is_variable: bool
@@ -34,17 +39,27 @@ class Access(NamedTuple):
     target: Target
 
 
-def dependences(accesses: Sequence[Access]) -> Iterator[Dependence]:
+def dependences(accesses: Sequence[Access]) -> list[Dependence]:
     stores = [each for each in accesses if each.instruction.opcode == "store"]
     is_lone_store = len(stores) == 1 and not _stands_for_several(stores[0].instruction)
+    found: list[Dependence] = []
     for store in stores:
         for load in (each for each in accesses if each.instruction.opcode == "load"):
             if not (_are_apart(store.target, load.target) or _keeps_its_value(load, store, is_lone_store)):
-                yield from _between(store, load)
+                found += _between(store, load)
+    return found if len(found) <= _MOST_DEPENDENCES else _nearest(found)
+
+
+def _nearest(found: list[Dependence]) -> list[Dependence]:
+    """In a large loop, a load is taken to wait for the last store before it, and a store to hold up the next load."""
+    nearest_last = sorted(found, key=lambda each: (-each.trips, each.source - each.target))
+    of_loads = {(each.target, each.kind): each for each in nearest_last}
+    of_stores = {(each.source, each.kind): each for each in nearest_last}
+    return sorted({*of_loads.values(), *of_stores.values()})
 
 
 def _are_apart(store: Target, load: Target) -> bool:
-    if store.restricted != load.restricted:
+    if store.restricted != load.restricted or store.is_restricted_twice:
         return True
     named = (store.is_variable and load.is_variable) or store.is_unshared or load.is_unshared
     return named and store.roots.isdisjoint(load.roots)
@@ -82,7 +97,7 @@ def _between(store: Access, load: Access) -> Iterator[Dependence]:
         if distance == store.stride == load.stride:
             yield Dependence(store.index, load.index, 1, "memory")
         else:
-            is_one_array = is_one_pointer and (store.target.is_variable or store.target.restricted)
+            is_one_array = store.target.array == load.target.array or (is_one_pointer and store.target.is_variable)
             yield Dependence(store.index, load.index, next_load, "index" if is_one_array else "alias")
         return
 

@@ -63,6 +63,15 @@ class BlockMove(NamedTuple):
     """As well as it writes."""
     length: str
 
+    @property
+    def inlined_bytes(self) -> int:
+        """A short one of a known length, such as a struct's copy, is loads and stores. 0 for one that is a call."""
+        return int(self.length) if self.length.isdigit() and int(self.length) <= 64 else 0
+
+
+OUTSIDE_CALL = "emu.hint.call."
+"""With a function's name after it: here one C source calls another's function, which no compiler could inline."""
+PRINTING = ("printf", "fprintf", "puts", "putchar")
 
 RESULT, RAISED = "%retptr", "%excinfo"
 """How the names begin of the pointers through which a Python function gives its result, and its exception."""
@@ -110,7 +119,12 @@ def is_no_work(call: Instruction) -> bool:
 
 
 def prints(call: Instruction) -> bool:
-    return call.callee in ("printf", "fprintf")
+    """Whether it is C's call into the emulator for `printf` or its kin, which logs no work."""
+    if call.callee != "emu.host":
+        return False
+    earlier = call.block.instructions[: call.block.instructions.index(call)]
+    marks = [each.callee for each in earlier if (each.callee or "").startswith((OUTSIDE_CALL, "emu.host"))]
+    return bool(marks) and str(marks[-1]).removeprefix(OUTSIDE_CALL) in PRINTING
 
 
 def is_users_python(symbol: str) -> bool:

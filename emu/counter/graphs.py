@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -13,7 +12,7 @@ from emu.counter import aliasing, calls
 from emu.counter.addresses import Addresses, Polynomial, at_trip, constant, plus, pointer_of, size_of, step_in
 from emu.counter.aliasing import Access, Target
 from emu.counter.distances import Distances
-from emu.counter.hints import CALL, Promises
+from emu.counter.hints import Promises
 from emu.counter.recurrences import Chains
 from emu.counter.selection import select
 from emu.counter.structure import Structure
@@ -24,8 +23,6 @@ _MOST_OPERATIONS = 400
 """A larger loop is not pipelined."""
 _MOST_PREDICATED = 32
 """Nor is one with more operations than this under conditions."""
-_MOST_WRITTEN_OUT = 2000
-"""Instructions of LLVM's, in a loop with its short inner loops unrolled."""
 
 INVARIANT, LINEAR, VARYING = range(3)
 """How a value changes from trip to trip. A compiler keeps a linear one in a register that it steps."""
@@ -76,7 +73,7 @@ def _needed(known: Analyses) -> set[Instruction]:
 
     def has_effect(each: Instruction) -> bool:
         if each.opcode == "call":
-            is_hidden_call = (each.callee or "").startswith(CALL)
+            is_hidden_call = (each.callee or "").startswith(calls.OUTSIDE_CALL)
             return is_hidden_call or known.is_call(each) or bool(calls.block_move(each)) or not calls.is_no_work(each)
         if each.opcode in ("br", "switch"):
             return len(structure.ways_on(each.block)) > 1
@@ -109,7 +106,6 @@ class _Builder:
         """Which trip of each unrolled loop is being written out."""
         self._predicated = 0
         own = [block for block in self._structure.order if self._structure.loop_after_unrolling(block) is loop]
-        self._is_too_large = sum(len(b.instructions) * self._copies_of(b) for b in own) > _MOST_WRITTEN_OUT
         self._has_switch = any(each.instructions[-1].opcode == "switch" for each in own)
 
     def build(self) -> Built:
@@ -146,12 +142,7 @@ class _Builder:
             return "call"
         if self._has_switch or self._predicated > _MOST_PREDICATED:
             return "branches"
-        return "size" if self._is_too_large or len(self._operations) > _MOST_OPERATIONS else ""
-
-    def _copies_of(self, block: Block) -> int:
-        structure, inner = self._structure, self._structure.loop_of.get(block)
-        around = inner.outwards() if inner else ()
-        return math.prod(structure.known_trips[each] for each in around if each in structure.unrolled)
+        return "size" if len(self._operations) > _MOST_OPERATIONS else ""
 
     def _walk(self, loop: Loop | None) -> None:
         """Adds one trip of the graph's loop, or of a short loop in it."""
@@ -161,7 +152,7 @@ class _Builder:
             if inner is loop and (block not in structure.raising or block is structure.function.entry):
                 self._add_block(block)
             elif inner and block is inner.header and inner.parent is loop and inner in structure.unrolled:
-                for trip in range(1 if self._is_too_large else structure.known_trips[inner]):
+                for trip in range(structure.known_trips[inner]):
                     self._inner_trips[inner] = trip
                     self._walk(inner)
                 del self._inner_trips[inner]
@@ -190,7 +181,7 @@ class _Builder:
     def _continues(self, block: Block) -> bool:
         """Whether it always runs right after the last one, so that the two are scheduled together."""
         structure, last = self._structure, self._last_block
-        if not last or not structure.plain_loop(block) or self._is_too_large:
+        if not last or not structure.plain_loop(block):
             return False
         if self._closes_unrolled_loop(last):
             return True
@@ -206,7 +197,7 @@ class _Builder:
 
     def _begin_basic_block(self, start: Instruction) -> None:
         self._starts.append(start)
-        self._copies.append(1 if self._is_too_large else self._copies_of(start.block))
+        self._copies.append(self._structure.copies(start.block))
 
     def _value_of(self, name: str) -> _Value:
         """What the loop does not work out itself stays the same, unless it comes from an inner loop."""
@@ -245,6 +236,7 @@ class _Builder:
         stays_linear = self._is_exit_test(instruction) or self._addresses.is_polynomial(instruction)
         operations = select(instruction, self._known.work, is_call)
         has_effect = any(each.kind == "call" and each.latency in (0, "call_and_return") for each in operations)
+        has_effect |= calls.block_move(instruction) is not None
         if has_effect or not self._loop or (taken.change == LINEAR and (is_square or not stays_linear)):
             taken = taken._replace(change=VARYING)
         return self._add(operations, taken)
@@ -279,7 +271,15 @@ class _Builder:
         on_stack = {root for root in roots if root in function.defs and function.defs[root].opcode == "alloca"}
         is_variable = not parameters and all(root in on_stack or root.startswith("@") for root in roots)
         is_unshared = is_variable and all(root in on_stack or function.module.is_constant(root) for root in roots)
-        return Target(roots, self._promises.restricted(access, self._loop), parameters, is_variable, is_unshared)
+        array = pointer_of(access)
+        while (step := function.defs.get(array)) and step.opcode == "getelementptr" and self._is_inside(step):
+            array = step.args[0].value
+        restricted = self._promises.restricted(access, self._loop)
+        is_twice = self._promises.is_restricted_twice(access, self._loop)
+        return Target(array, roots, restricted, is_twice, parameters, is_variable, is_unshared)
+
+    def _is_inside(self, instruction: Instruction) -> bool:
+        return not self._loop or instruction.block in self._loop.blocks
 
     def _address(self, access: Instruction) -> Polynomial:
         """In this copy of the short loops around it, where what they work out is a new unknown."""
@@ -295,7 +295,7 @@ class _Builder:
     def _add_branch(self, block: Block) -> _Value:
         """Gives what decides it."""
         branch, ways = block.instructions[-1], self._structure.ways_on(block)
-        if self._closes_unrolled_loop(block) and not self._is_too_large:
+        if self._closes_unrolled_loop(block):
             return _Value()
         is_latch = self._loop is not None and self._loop.header in ways
         if len(ways) < 2 and not is_latch:

@@ -23,8 +23,6 @@ TRIP = f"{PREFIX}trip"
 """Starts each trip of a loop that has a pragma. Takes a factor of the trips and UNROLL's count, or 0 for either."""
 POINTER, NUMBER = f"{PREFIX}pointer", f"{PREFIX}number"
 """Each takes a parameter of a function that TI's compiler compiles by itself, knowing nothing of its callers."""
-CALL = f"{PREFIX}call."
-"""With a function's name after it: here one source calls another's function, which no compiler could inline."""
 
 _NEAR_BYTES = 256
 
@@ -57,6 +55,12 @@ class Promises:
         """The `restrict` pointers that an access goes through."""
         hinted = {hint.args[0].value for hint in self._around(RESTRICT, access, loop)}
         return hinted & self._addresses.origins(pointer_of(access)).pointers | self._folded(access, hinted)
+
+    def is_restricted_twice(self, access: Instruction, loop: Loop | None) -> bool:
+        """Code that works in place may give two `restrict` pointers one value. The compiler keeps them apart."""
+        pointers = self.restricted(access, loop)
+        given = [(hint.args[0].value, _frame(hint)) for hint in self._around(RESTRICT, access, loop)]
+        return any(given.count(each) > 1 for each in given if each[0] in pointers)
 
     def parameters(self, access: Instruction, loop: Loop | None) -> list[Instruction]:
         """The hints of the parameters that an access may go through. A caller can pass one pointer for several."""

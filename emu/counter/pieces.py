@@ -123,6 +123,9 @@ class Pieces:
                 piece.add(counters[block], "branch", block.first)
             for instruction in block.instructions:
                 self._add_operations(piece, counters[block], instruction, overlapped=instruction not in held_up)
+                if (moved := calls.block_move(instruction)) and moved.inlined_bytes and self._moves_data(instruction):
+                    piece.add(counters[block], "written_bytes", instruction, moved.inlined_bytes)
+                    piece.add(counters[block], "read_bytes", instruction, moved.inlined_bytes if moved.reads else 0)
         accesses = [each for block in blocks for each in block.instructions if each in self._work.accesses]
         for access, measure, amount in self._traffic.measures(accesses, loop):
             piece.add(counters[access.block], measure, access, amount)
@@ -193,11 +196,14 @@ class Pieces:
             piece.add(once, "uncounted", call)
         return piece
 
+    def _moves_data(self, call: Instruction) -> bool:
+        return any(self._work.is_data_pointer(value) for kind, value in call.args[:2] if kind == "ptr")
+
     def _add_block_move(self, piece: Piece, call: Instruction, moved: calls.BlockMove) -> None:
-        pointers = call.args[:2] if moved.reads else call.args[:1]
-        if integer(moved.length) is not None and not any(self._work.is_data_pointer(each.value) for each in pointers):
+        in_loop = self._structure.plain_loop(call.block)
+        if (in_loop and moved.inlined_bytes) or (integer(moved.length) is not None and not self._moves_data(call)):
             return
-        if self._structure.plain_loop(call.block):
+        if in_loop:
             piece.add(Counter(call), "loop_lane_bytes", call, 4)
         else:
             piece.add(Counter(call), "call", call)

@@ -6,7 +6,6 @@ from emu.compiler.ir import Instruction
 from emu.compiler.marks import instruction_of
 from emu.counter import calls
 from emu.counter.addresses import size_of
-from emu.counter.hints import CALL
 from emu.counter.work import DataWork
 from emu.log.counts import INSTRUCTIONS
 from emu.log.loops import Operation
@@ -14,7 +13,6 @@ from emu.log.loops import Operation
 _ROUNDING = ("floor", "ceil", "trunc", "round", "lround", "modf")
 """Functions of the standard library, though the host has an instruction for each."""
 _IN_WORDS = {"divide": "the division", "reciprocal": "the division", "special": "the call"}
-_INLINED_COPY_BYTES = 64
 
 
 def select(instruction: Instruction, work: DataWork, is_call: bool) -> list[Operation]:
@@ -49,17 +47,21 @@ def _call(call: Instruction, work: DataWork, is_call: bool) -> list[Operation] |
     callee, name = call.callee or "", calls.function_name(call)
     if intrinsic := instruction_of(callee):
         return [Operation("compute", call.site, intrinsic.units, intrinsic.latency, slots=intrinsic.slots)]
-    if callee.startswith(CALL):
-        return [
-            Operation("call", call.site, latency="call_and_return", name=f"the call of {callee.removeprefix(CALL)}")
-        ]
+    if callee.startswith(calls.OUTSIDE_CALL):
+        words = f"the call of {callee.removeprefix(calls.OUTSIDE_CALL)}"
+        return [Operation("call", call.site, latency="call_and_return", name=words)]
+    if calls.prints(call):
+        return []
     if work.language_is_c and name.removesuffix("f") in _ROUNDING:
         return [Operation("call", call.site, latency="convert_call", name=f"the call of {name}")]
     if name in ("fabs", "copysign"):
         return [_plain("int32", "add", call.site)]
     if moved := calls.block_move(call):
-        is_inlined = moved.length.isdigit() and int(moved.length) <= _INLINED_COPY_BYTES
-        return [] if is_inlined else [Operation("call", call.site, name=f"the call of {name}")]
+        if not moved.inlined_bytes:
+            return [Operation("call", call.site, name=f"the call of {name}")]
+        slots = -(-moved.inlined_bytes // 8)
+        store = Operation("store", call.site, "D", "store_latency", slots=slots)
+        return [Operation("load", call.site, "D", "load_latency", slots=slots), store] if moved.reads else [store]
     if is_call or not (calls.operations_of(call) or calls.is_no_work(call)):
         has_name = callee.isidentifier() and not callee.startswith(("_Z", "numba_"))
         return [Operation("call", call.site, name=f"the call of {callee}" if has_name else "the call")]

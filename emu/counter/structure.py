@@ -11,6 +11,8 @@ from emu.compiler.ir import Block, Function, Instruction, integer
 
 _UNROLLED_STEPS = 8
 """A loop whose counter is known to reach its bound in so many steps is written out in the loop around it."""
+_UNROLLED_ACCESSES, _UNROLLED_INSTRUCTIONS = 256, 8192
+"""Unless that would make more than these."""
 
 
 class Induction(NamedTuple):
@@ -54,8 +56,20 @@ class Structure(Flow):
         for loop in reversed(self.loops):
             if counted := self._constant_count(loop):
                 steps, self.known_trips[loop] = counted
-                if steps <= _UNROLLED_STEPS and loop.parent in self.plain and self.is_innermost(loop):
+                is_short = steps <= _UNROLLED_STEPS and loop.parent in self.plain and self.is_innermost(loop)
+                if is_short and self._is_small(loop):
                     self.unrolled.add(loop)
+
+    def copies(self, block: Block) -> int:
+        """How often it stands in the code, once short loops are written out."""
+        around = self.loop_of[block].outwards() if block in self.loop_of else ()
+        return math.prod(self.known_trips[each] for each in around if each in self.unrolled)
+
+    def _is_small(self, loop: Loop) -> bool:
+        written = [(each, self.copies(block)) for block in loop.blocks for each in block.instructions]
+        accesses = sum(copies for each, copies in written if each.opcode in ("load", "store"))
+        instructions, trips = sum(copies for _, copies in written), self.known_trips[loop]
+        return accesses * trips <= _UNROLLED_ACCESSES and instructions * trips <= _UNROLLED_INSTRUCTIONS
 
     def loop_after_unrolling(self, block: Block) -> Loop | None:
         loop = self.loop_of.get(block)

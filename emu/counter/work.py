@@ -74,7 +74,8 @@ class DataWork:
         if instruction.opcode not in ("load", "store") or (instruction.type == "ptr" and not self.language_is_c):
             return False
         pointer = instruction.args[1 if instruction.opcode == "store" else 0].value
-        return instruction.is_volatile or self.is_data_pointer(pointer)
+        is_volatile_data = instruction.is_volatile and self._base_of(pointer)[0] not in self._bookkeeping
+        return is_volatile_data or self.is_data_pointer(pointer)
 
     def _is_source(self, instruction: Instruction) -> bool:
         if self._given and any(value in self._given and kind != "ptr" for kind, value in instruction.args):

@@ -61,7 +61,10 @@ def _changes(run: LoopRun) -> Iterator[tuple[Change, str]]:
     if kind == "alias" and not run.count(CLOSE_TRIPS):
         stores = {graph.operations[each.source] for each in graph.dependences if each.kind == "alias"}
         names = " and ".join(sorted({name for each in stores if (name := reasons.array_of(each))}))
-        yield Change(restrict=True), f"declaring {names or 'its pointer'} restrict, if nothing else points there,"
+        how = f"declaring {names or 'its pointer'} restrict"
+        if "->" in names or "." in names:
+            how = f"copying {names} to a local restrict pointer"
+        yield Change(restrict=True), f"{how}, if nothing else points there,"
     if kind == "sum":
         yield Change(partial_sums=_PARTIAL_SUMS), f"keeping {_PARTIAL_SUMS} partial results, and joining them after it,"
     if kind is None and not run.schedule.interval_when_close and not graph.unroll:
@@ -82,8 +85,10 @@ def _instead_of(call: Operation) -> str:
         return "taking it out of the loop, as by multiplying by a reciprocal or masking an index,"
     if "conversion" in call.name:
         return "taking it out of the loop, by converting to int first,"
+    if call.name.endswith(("printf", "puts", "putchar")):
+        return "taking the call out of the loop"
     if call.latency == "call_and_return":
-        return "making that function static, in this source or a header,"
-    if call.latency or "printf" in call.name:
+        return "taking it out of the loop, or making that function static in this source or a header,"
+    if call.latency:
         return "taking the call out of the loop"
     return "taking the call out of the loop, or writing its code there,"

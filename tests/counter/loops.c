@@ -129,3 +129,22 @@ void reads_far(float *a, float *b, float *restrict out, int *d, int n) {
         out[i] = total + a[i + 2 * n];
     }
 }
+void butterflies(float *a, float *b, float *c, int *d, int n) {
+    EACH(i) {
+        float low = a[i], high = a[i + n];
+        a[i] = low + high, a[i + n] = low - high;
+    }
+}
+typedef struct { float x, y, z; } Point;
+void copy_points(Point *a, int *b, Point *restrict out, int *d, int n) { EACH(i) out[i] = a[n - i]; }
+void blocks(float *a, float *b, float *restrict out, int *d, int n) {
+    EACH(i) {
+        float total = 0;
+        for (int x = 0; x < 8; x++)
+            for (int y = 0; y < 8; y++)
+                for (int z = 0; z < 8; z++) total += a[i + 64 * x + 8 * y + z] * b[i + 64 * x + 8 * z + y];
+        out[i] = total;
+    }
+}
+static void shift(int *restrict in, int *restrict out, int by, int n) { EACH(i) out[i] = in[i + by] + 1; }
+void in_place(int *a, int *b, int *c, int *d, int n) { shift(a, a, n, n); }

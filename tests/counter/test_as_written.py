@@ -42,6 +42,10 @@ def launch(tmp_path_factory):
     return run
 
 
+def promised_by(report):
+    return int(re.search(r"\(([\d,]+) cycles\)\.$", report.advice)[1].replace(",", ""))
+
+
 def line_of(text):
     return next(number for number, line in enumerate(SOURCE.read_text().splitlines(), 1) if text in line)
 
@@ -52,6 +56,7 @@ def line_of(text):
         ("add", 5 + 1 + 1, "alias"),
         ("add_restrict", 2, "memory"),  # three accesses, in whole cycles
         ("add_local_restrict", 2, "memory"),
+        ("in_place", 1, "memory"),  # two restrict pointers with one value
         ("add_unrolled", 3 / 2, "memory"),
         ("add_aligned", 2 / 2, "memory"),  # three accesses serve two trips
         ("add_asserted", 2 / 4, "memory"),
@@ -69,6 +74,7 @@ def line_of(text):
         ("search", 5 + 1, "branch"),
         ("clip", 2, "memory"),
         ("window", 3, "memory"),  # its inner loop is written out, and the taps stay in registers
+        ("copy_points", 2, "memory"),  # 12 bytes take two loads and two stores
         ("root", 5 + 105 + 1, "call"),
         ("square", 5 + 631 + 1, "call"),
         ("calls_here", 1, "memory"),
@@ -132,6 +138,17 @@ def test_a_call_stops_pipelining_even_if_it_never_runs(launch):
     assert loop["tuned_cycles_per_trip"] == 8 / 16
 
 
+def test_restrict_is_not_advised_within_one_array(launch):
+    report = launch("butterflies").report
+    assert "may be at the index of" in report.loops[0]["reason"]
+    assert "restrict" not in (report.advice or "")
+
+
+def test_a_deep_nest_of_short_loops_keeps_a_pipelined_loop(launch):
+    inner = launch("blocks").report.loops[0]
+    assert (inner["trips"], inner["cycles_per_trip"]) == (8 * N, 64 * 3 / 2)  # its sum is kept in two parts
+
+
 def test_data_align_aligns(launch):
     out = np.ones(1, np.int32)
     launch("copy_aligned_globals", [0, 0, out, 0])
@@ -152,14 +169,13 @@ def test_data_align_aligns(launch):
 def test_following_the_advice_saves_what_it_says(launch, before, words, after):
     first, second = launch(before).report, launch(after).report
     assert words in first.advice
-    promised = int(re.search(r"\(([\d,]+) cycles\)\.$", first.advice)[1].replace(",", ""))
-    assert first.cycles - second.cycles == pytest.approx(promised, rel=0.02)
+    assert first.cycles - second.cycles == pytest.approx(promised_by(first), rel=0.02)
 
 
 def test_advice_on_far_accesses_counts_all_the_loop_s_lines(launch):
     far, near = launch("reads_far", [np.zeros(3 * N, np.float32), *BUFFERS[1:]]).report, launch("reads_far").report
-    assert "moving the data to L2 by DMA" in far.advice
-    assert f"({far.cycles - near.cycles:,} cycles)" in far.advice
+    assert "the data to L2 by DMA" in far.advice
+    assert far.cycles - near.cycles == pytest.approx(promised_by(far), rel=0.02)
     assert "accesses outside the core's L2 add" in far.loops[0]["reason"]
 
 

@@ -349,17 +349,19 @@ def test_code_with_destructors_or_a_generator_is_counted_like_any_other(chip, lo
 def scales_rows(core, factor, how):
     rows, picked = core.alloc((20, 50), np.float32), np.array([3, 5])
     core.fill(rows, 1)
-    for i in range(len(rows)):
-        if how == 0:
+    if how == 0:
+        for i in range(len(rows)):
             rows[i] *= factor
-        elif how == 1:
+    elif how == 1:
+        for i in range(len(rows)):
             rows[i, :] *= factor
-        else:
+    else:
+        for i in range(len(rows)):
             row = rows[i]
             row *= factor
     rows[picked] *= factor  # that makes a copy, which must be written back
-    assert rows[0, 0] == factor
-    assert rows[3, 49] == factor * factor
+    if rows[0, 0] != factor or rows[3, 49] != factor * factor:
+        raise ValueError("An update was lost.")
 
 
 def test_an_update_in_place_costs_the_same_however_it_is_spelt(chip):
