@@ -52,10 +52,11 @@ def _factors_near_one(rng: np.random.Generator, dtype: Any = None, shape: tuple[
 
 
 def _product_tolerance(expected: Any, x: Any) -> Any:
-    """Each factor may cost half a last place, in whichever order they come."""
+    """Each factor may cost half a last place, in any order. A subnormal product has lost more."""
     if not (one_step := rounding(expected, scale=0)):
         return None
-    return one_step[0] + x.size / max(expected.size, 1) * np.finfo(working_dtype(x.dtype)).eps, one_step[1]
+    limits = np.finfo(working_dtype(x.dtype))
+    return one_step[0] + x.size / max(expected.size, 1) * limits.eps, one_step[1] + limits.smallest_normal
 
 
 @emu.reduction(

@@ -85,8 +85,7 @@ def _case(operator: Operator, shape: Any, parameters: dict[str, Any], **fields: 
         return list(map(entry, value)) if isinstance(value, list) else (value.shape, dtypes.parse(value.dtype).name)
 
     stated = {name: value for name, value in parameters.items() if name in operator.parameters}
-    stated |= {
-        name: inputs[name].tolist() for name in operator.index_inputs(parameters) if inputs[name].dtype.kind in "iu"
-    }
+    indices = (name for name in operator.index_inputs(parameters) if name in inputs)  # one may be optional
+    stated |= {name: inputs[name].tolist() for name in indices if inputs[name].dtype.kind in "iu"}
     outputs = {"output" if len(results) == 1 else f"output_{index}": entry(each) for index, each in enumerate(results)}
     return new_case({name: entry(value) for name, value in inputs.items()}, outputs, plain(stated) | fields)

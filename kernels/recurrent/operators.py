@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import emu
-from emu.library import dtypes, seeded, summing, widened
+from emu.library import CaseHooks, dtypes, seeded, summing, widened
 from emu.math import exp, tanh
 from kernels.movement import Array, transpose
 from kernels.recurrent.stepping import Stage, run_steps
@@ -155,13 +155,17 @@ def _tolerance(expected: tuple[Array, ...], x: Array, weights: Array, recurrent:
     return summing(expected[0], x.shape[2] + recurrent.shape[2], magnitude * math.sqrt(len(x) + 1))
 
 
+def _small_weights(rng: np.random.Generator, shape: tuple[int, ...], dtype: Any, _: Any = None) -> Array:
+    """As small as a trained layer's. Standard normal ones would magnify each step's rounding in the next."""
+    return (seeded(rng, shape) / math.sqrt(max(shape[-1], 1))).astype(dtypes.parse(dtype or "fp32"))
+
+
 def _example(gates: int) -> Callable[..., Any]:
     def example(rng: np.random.Generator, direction: str, dtype: Any = None, shape: Any = (32, 1, 128)) -> Any:
-        """As many units as features, and weights as small as a trained layer's."""
-        units, count = shape[-1] if shape else 1, len(_BACKWARDS.get(direction, "1"))
-        weights = seeded(rng, (2, count, gates * units, units)) / math.sqrt(max(units, 1))
-        weights = weights.astype(dtypes.parse(dtype or "fp32"))
-        return {"x": shape, "weights": weights[0], "recurrent": weights[1]}
+        """It has as many units as features."""
+        units, count = shape[-1] if shape else 1, 2 if direction == "bidirectional" else 1
+        weights = {name: _small_weights(rng, (count, gates * units, units), dtype) for name in ("weights", "recurrent")}
+        return {"x": shape, **weights}
 
     return example
 
@@ -186,7 +190,12 @@ def _node(
     return y, *finals
 
 
-_SHARED: dict[str, Any] = {"tolerance": _tolerance, "kinds": "f", "indices": ["lengths"]}
+_SHARED: dict[str, Any] = {
+    "tolerance": _tolerance,
+    "kinds": "f",
+    "indices": ["lengths"],
+    "cases": CaseHooks(normal={"weights": _small_weights, "recurrent": _small_weights}),
+}
 
 
 @emu.operator(

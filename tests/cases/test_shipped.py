@@ -63,6 +63,8 @@ def test_init_replaces_nothing_unasked(tmp_path, cli):
     assert cases.merge(folder).warnings == []
     cases.init(replace(kernels.where, cases=None), tmp_path / "starting")
     assert cases.merge(tmp_path / "starting").warnings == []
+    cases.init(kernels.lstm, tmp_path / "optional indices")
+    assert cases.merge(tmp_path / "optional indices").warnings == []
 
 
 def test_a_plain_run_imports_only_the_hooks(shell):
