@@ -82,7 +82,9 @@ class Plan:
 
     @cached_property
     def tile_bytes(self) -> int:
-        return max(block.nbytes for operand, block in self.blocks if operand.is_moved)
+        """Of the largest block that the kernel gets of a tensor, which for a broadcast one is the written-out copy."""
+        moved = ((operand, block) for operand, block in self.blocks if operand.is_moved)
+        return max(self.broadcast_bytes(operand, block) or block.nbytes for operand, block in moved)
 
     def slots(self, operand: Operand, buffers: int) -> int:
         """A block that never changes needs no second buffer."""

@@ -142,8 +142,8 @@ def _expected(q: Array, k: Array, v: Array, mask: Any, scale: float | None, caus
 
 def _tolerance(expected: Array, q: Array, k: Array, v: Array, mask: Any, scale: float | None, heads: int | None) -> Any:
     """An error in a score is a relative one in its weight. Only a row's largest mask matters: the rest fade out."""
-    lengths = (np.linalg.norm(_by_head(widened(each), heads), axis=-1).max(initial=0) for each in (q, k))
-    score = math.prod(lengths) * abs(_scale(q, scale, heads))
+    norms = (np.linalg.norm(_by_head(widened(each), heads), axis=-1) for each in (q, k))
+    score = math.prod(each.max(initial=0, where=np.isfinite(each)) for each in norms) * abs(_scale(q, scale, heads))
     if mask is not None and mask.dtype != bool:
         peaks = np.abs(np.atleast_1d(widened(mask)).max(-1, initial=-np.inf))
         score += peaks.max(initial=0, where=peaks < 1 / np.finfo(np.float64).eps)  # a larger one swamps every score

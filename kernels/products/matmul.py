@@ -70,7 +70,7 @@ def multiply_into(
         job,
         spec,
         *operands,
-        choices={"m": even_cuts(m, rows), "n": even_cuts(n, columns, 16), "k": even_cuts(k, depth, 16)},
+        choices={"m": even_cuts(m, rows, 4), "n": even_cuts(n, columns, 16), "k": even_cuts(k, depth, 16)},
         work=product_work(job, a.dtype, "m", "n", "k"),
         heeds_tile=None in knobs.values(),
     ).sizes

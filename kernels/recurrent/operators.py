@@ -150,8 +150,8 @@ def _expected_gru(
 
 def _tolerance(expected: tuple[Array, ...], x: Array, weights: Array, recurrent: Array, *_: Any) -> Any:
     """Each step may add the error of its sums. This does not allow for weights that magnify earlier errors."""
-    from_input, from_state = (np.abs(widened(each)).sum(-1).max(initial=0) for each in (weights, recurrent))
-    magnitude = 1 + np.abs(widened(x)).max(initial=0) * from_input + from_state
+    x, weights, recurrent = (np.nan_to_num(np.abs(widened(each)), posinf=0) for each in (x, weights, recurrent))
+    magnitude = 1 + x.max(initial=0) * weights.sum(-1).max(initial=0) + recurrent.sum(-1).max(initial=0)
     return summing(expected[0], x.shape[2] + recurrent.shape[2], magnitude * math.sqrt(len(x) + 1))
 
 

@@ -77,3 +77,8 @@ def test_a_bad_product_is_refused(dev, changes, cause):
 def test_factors_may_differ_in_byte_order(dev):
     a = np.arange(4, dtype=np.float32).reshape(2, 2)
     assert matmul(dev, a.astype(">f4"), a, check=True).output.tolist() == [[2, 3], [6, 11]]
+
+
+def test_a_factor_that_a_batch_shares_is_not_written_out_past_l2(dev):
+    run = matmul(dev, np.ones((257, 384), np.float32), np.ones((3, 384, 384), np.float32), check=True)
+    assert (run.output == 384).all()
