@@ -151,7 +151,7 @@ class _Taints:
                 taint = self._either(taint, self._choose(other, if_true, if_false, lines), lines)
         else:
             taint = self._of_operands(value, lines)
-        if taint != "0":  # an unset value gets the line of its first use
+        if taint != "0" and value.location:  # an unset value gets the line of its first use
             taint = self._choose(lines.let(f"icmp eq i64 {taint}, {_RAW}"), _RAW | value.site, taint, lines)
         if _is_source(value):
             fault = FAULT.wide_shift if value.opcode in _SHIFTS else FAULT.float_too_large
