@@ -1,4 +1,4 @@
-"""The host's time for C kernels, in L2 and through the caches, against the same C built with -O2 and memcpy for its DMA.
+"""The host's time for C kernels, against the same C built with -O2 and memcpy for its DMA.
 
     python -m benchmarks.c_kernels
 

@@ -9,8 +9,8 @@ from emu.ckernels.calls import Service
 from emu.ckernels.layout import FUNCTION_BYTES
 from emu.ckernels.lines import Lines, Relocation
 from emu.ckernels.unit import FUNCTION_TABLE, Unit
-from emu.compiler.flow import Flow
-from emu.compiler.ir import CORE, Function, Instruction, integer
+from emu.compiler.flow import Flow, Loop
+from emu.compiler.ir import CORE, Block, Function, Instruction, integer
 from emu.compiler.program import LEAVE_IF
 from emu.machine.faults import FAULT
 
@@ -34,7 +34,8 @@ class Guards:
         flow = Flow(self._function)
         positions = {block: position for position, block in enumerate(flow.order)}
         for block, position in positions.items():  # at each edge that leads back, which covers a goto's loops too
-            if any(positions[predecessor] >= position for predecessor in flow.predecessors[block]):
+            leads_back = any(positions[predecessor] >= position for predecessor in flow.predecessors[block])
+            if leads_back and not _is_counted(flow.loop_of.get(block), block):
                 self._stop_if_told(block.first)
 
     def _stop_if_told(self, instruction: Instruction) -> None:
@@ -93,3 +94,17 @@ class Guards:
             wraps = lines.let(f"and i1 {is_least}, {lines.let(f'icmp eq {kind} {divisor}, -1')}")
             traps = lines.let(f"or i1 {traps}, {wraps}")
         return f"{division.opcode} {kind} {dividend}, {lines.let(f'select i1 {traps}, {kind} 1, {kind} {divisor}')}"
+
+
+def _is_counted(loop: Loop | None, header: Block) -> bool:
+    """Whether that starts an innermost loop which counts its trips one by one, and so ends by itself."""
+    if not loop or loop.header is not header or loop.children or len(loop.latches) > 1:
+        return False
+    branch = loop.latches[0].instructions[-1]
+    tests = [each for each in branch.operands if each.opcode == "icmp" and each.predicate in ("eq", "ne", "slt", "ult")]
+    varying = [each for test in tests for each in test.operands if each.block in loop.blocks]
+    if len(varying) != 1 or varying[0].opcode != "add" or integer(varying[0].args[1].value) not in (1, -1):
+        return False
+    return any(
+        phi.opcode == "phi" and phi.block is header and varying[0] in phi.operands for phi in varying[0].operands
+    )

@@ -119,9 +119,8 @@ class Loader:
         port["l2_cache_bytes"] = self.caches.size(core, L2_CACHE) if self.caches else 0
         port["l2_memory_bytes"] = chip["l2.bytes"] - port["l2_cache_bytes"]
         port["l2_bytes"] = min(port["l2_bytes"], port["l2_memory_bytes"])
-        self._states[core]["_l2_free"] = np.clip(
-            port["l2_memory_bytes"] - chip["l2.reserved_bytes"], 0, chip.l2_free_bytes
-        )
+        free_bytes = port["l2_memory_bytes"] - chip["l2.reserved_bytes"]
+        self._states[core]["_l2_free"] = min(max(free_bytes, 0), chip.l2_free_bytes)
 
     def addresses_of(self, tensors: Sequence[Placed], taken: Sequence[range]) -> list[tuple[int, int]]:
         """Each one's device address and guard bytes. The program's own sections have `taken` some addresses.

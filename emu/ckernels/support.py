@@ -12,6 +12,7 @@ from emu.machine import objects, services
 from emu.machine.access import log_counts
 from emu.machine.faults import FAULT
 from emu.machine.port import port_of
+from emu.machine.repeats import repeat
 from emu.machine.shadow import warn
 from emu.machine.state import CORE, State, fail_at
 
@@ -24,18 +25,26 @@ def hook(core: State, address: int, nbytes: int, root: int, extent: int, how: in
     return call_at(port_of(core)["access"], core, (address, nbytes, root, extent, how, site, value))
 
 
+@routine
+def _far(core: State, address: int, nbytes: int, root: int, extent: int, how: int, site: int, value: int) -> int:
+    return repeat(core, address, nbytes, how) or hook(core, address, nbytes, root, extent, how, site, value)
+
+
 @inlined
 def _fits(offset: int, nbytes: int, extent: int) -> bool:
-    room = np.uint64(extent + 1) - np.uint64(nbytes) if np.uint64(nbytes) <= np.uint64(extent) else np.uint64(0)
-    return bool(np.uint64(offset) < room)
+    return nbytes >= 0 and bool(np.uint64(offset) < np.uint64(max(extent + 1 - nbytes, 0)))
 
 
 @inlined
 def fast_path(
     core: State, address: int, nbytes: int, root: int, extent: int, how: int, site: int, value: int, l2_host: int,
     l2_global: int, l2_local: int, l2_bytes: int, private_host: int, private_start: int, private_bytes: int,
+    is_invariant: int,
 ) -> int:  # fmt: skip
-    """The host's address. The root chooses the window, so a loop is left with one comparison for each access."""
+    """The host's address. The root chooses the window, so a loop is left with one comparison for each access.
+
+    An inner loop's load that `is_invariant` is likely to read a parameter in DDR, and so to repeat itself.
+    """
     is_private = np.uint64(root - private_start) <= np.uint64(private_bytes)
     l2_start = l2_global if np.uint64(root - l2_global) <= np.uint64(l2_bytes) else l2_local
     start = private_start if is_private else l2_start
@@ -45,7 +54,8 @@ def fast_path(
         start, host, room = root, host + root - start, extent if _fits(root - start, extent, room) else 0
     if likely(_fits(address - start, nbytes, room)):
         return host + address - start
-    return hook(core, address, nbytes, root, extent, how, site, value)
+    repeated = repeat(core, address, nbytes, how) if is_invariant else 0
+    return repeated or _far(core, address, nbytes, root, extent, how, site, value)
 
 
 def _host(core: State, service: int, a: int, b: int) -> int:

@@ -9,6 +9,7 @@ from emu.ckernels.layout import Layout
 from emu.ckernels.lines import Lines, Relocation
 from emu.ckernels.polling import Polls
 from emu.compiler import ir
+from emu.compiler.flow import Flow
 from emu.compiler.ir import Function, Instruction
 from emu.counter.calls import block_move
 from emu.machine import port
@@ -31,6 +32,7 @@ class Translator:
         self._relocate, self._program, self._layout, self._function = relocate, relocate.program, layout, function
         self._extents, self._polls, self._numbers, self._checked = extents, polls, numbers, checked
         self._own = {each.name for each in function.module.functions}
+        self._flow = Flow(function)
         self._kept = {name: self._program.fresh() for name in _OF_THE_FAST_PATH}
         """Copies of the port's fields, which the optimiser keeps in registers."""
 
@@ -82,7 +84,14 @@ class Translator:
         if self._checked or how & port.FLAG:
             return lines.call(support.hook, *facts)
         kept = (lines.let(f"load i64, ptr {copy}") for copy in self._kept.values())
-        return lines.call(support.fast_path, *facts, *kept, self._layout.private.start, len(self._layout.private))
+        private = self._layout.private.start, len(self._layout.private)
+        return lines.call(support.fast_path, *facts, *kept, *private, int(self._is_invariant(access)))
+
+    def _is_invariant(self, access: Instruction) -> bool:
+        loop = self._flow.loop_of.get(access.block)
+        if access.opcode != "load" or not loop or loop.children:
+            return False
+        return all(each.block not in loop.blocks for each in access.operands)
 
     def _access(self, access: Instruction, lines: Lines) -> str:
         """The host's array may be less aligned than the chip's, and nothing else runs while a core does."""

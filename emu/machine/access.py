@@ -8,7 +8,7 @@ from emu.compiler.decorators import inlined, routine
 from emu.compiler.prebuilt import Prebuilt
 from emu.log.counts import COLD, STALL
 from emu.log.events import L2
-from emu.machine import services
+from emu.machine import repeats, services
 from emu.machine.cached_access import check_polling, through_caches
 from emu.machine.caches import caches_of
 from emu.machine.faults import FAULT
@@ -132,6 +132,7 @@ def log_counts(core: State) -> None:
     for of_ddr in range(2 if port["listed_count"] else 0):
         for order in range(port["listed_count"]):
             access = port["accesses"][port["listed"][order]]
+            repeats.count_repeats(core, access)
             add_stalls(core, access["counts"], access["site"], of_ddr != 0)
             access["is_listed"] = 0
     port["listed_count"] = 0
@@ -231,6 +232,7 @@ def _access(core: State, address: int, nbytes: int, root: int, extent: int, how:
         return core._port
     port, number = port_of(core), how >> NUMBER_SHIFT & (ACCESSES - 1)
     access, address, root = port["accesses"][number], device_address(address), device_address(root)
+    repeats.count_repeats(core, access)
     is_known = access["key"] == port["generation"] + how and access["start"] <= address <= access["stop"] - nbytes
     if not is_known or nbytes < 0 or (access["root"] != root and (extent > 0 or core._shadow != 0)):
         _look_up(core, address, nbytes, root, extent, how, site)
@@ -245,9 +247,11 @@ def _access(core: State, address: int, nbytes: int, root: int, extent: int, how:
     if not window["flags"] & NEAR:
         _list(port, access, number)
         if port["caches"]:
-            through_caches(core, access, window, address, nbytes, how & WRITE, site)
+            through_caches(core, access, window, address, nbytes, how, site)
         else:
             access["counts"][COLD, 2 * window["region"] + (how & WRITE)] += nbytes
+            if not (core._shadow or how & (BLOCK_MOVE | FLAG)):
+                repeats.allow(access, repeats.BY_THE_BYTE, access["start"], access["stop"], nbytes, 0, 0)
     if is_flag and how & WRITE:
         _touch_flag(core, host, nbytes, how, site)
     return host

@@ -8,8 +8,9 @@ from emu.compiler.decorators import inlined, routine
 from emu.compiler.pointers import view
 from emu.log.counts import COLD, STALL
 from emu.log.events import EVENT
-from emu.machine import coherence
+from emu.machine import coherence, repeats
 from emu.machine.caches import (
+    CACHES,
     L1D,
     L2_CACHE,
     caches_of,
@@ -25,33 +26,54 @@ from emu.machine.caches import (
     write_miss,
 )
 from emu.machine.faults import FAULT
+from emu.machine.port import BLOCK_MOVE, FLAG, WRITE, port_of
 from emu.machine.shadow import byte_mask
 from emu.machine.state import STATE, State, core_at
 from emu.machine.tallies import last_event
 
 _STATE_BYTES = STATE.itemsize
+_NO_WAY_AT = CACHES.fields["no_way"][1]  # type: ignore[index]
 
 
 @inlined
-def through_caches(core: State, access: Any, window: Any, address: int, nbytes: int, write: int, site: int) -> None:
+def through_caches(core: State, access: Any, window: Any, address: int, nbytes: int, how: int, site: int) -> None:
     """It is one access to each line of L1D that it touches."""
     caches, core._site = caches_of(core), site
     l1d, stop = caches["levels"][L1D], address + nbytes
-    stride, access["last_address"] = address - access["last_address"], address
+    may_repeat = not (core._shadow or how & (BLOCK_MOVE | FLAG)) and address ^ (stop - 1) < l1d["line_bytes"]
     while address < stop:
-        end = min((address | (l1d["line_bytes"] - 1)) + 1, stop)
-        at = holding(l1d, address)
+        line = address & -l1d["line_bytes"]
+        end, at = min(line + l1d["line_bytes"], stop), holding(l1d, address)
+        # In lines, since a repeat leaves no trace of its address.
+        stride, access["last_address"] = line - access["last_address"], line
         caches["time"] += 1
         if at:
             way_at(at)["used"] = caches["time"]
             access["counts"][COLD, STALL.l1d_hits] += 1
-        if write:
-            _write(core, access, window, address, end, at, stride)
+        if how & WRITE:
+            taker = _write(core, access, window, address, end, at, stride)
+            if may_repeat and not at:
+                _allow_buffered(core, access, window["region"], address, nbytes, taker)
         elif at and not core._shadow:
             caches["misses_in_a_row"] = 0
         else:
             _read(core, access, window["region"], address, end, at, stride)
-        address, stride = end, 0
+            at = holding(l1d, address)
+            if may_repeat and not is_cacheable(caches, window["region"], address):
+                repeats.allow(access, repeats.UNCACHED_READ, line, line + l1d["line_bytes"], nbytes, 0, 0)
+        if may_repeat and at:
+            repeats.allow(access, repeats.L1D_HIT, line, line + l1d["line_bytes"], nbytes, at, line + 1)
+        address = end
+
+
+@inlined
+def _allow_buffered(core: State, access: Any, region: int, address: int, nbytes: int, in_l2: int) -> None:
+    caches = caches_of(core)
+    kind = repeats.TO_MEMORY if is_cacheable(caches, region, address) else repeats.UNCACHED_WRITE
+    entry = address >> caches["entry_shift"] << caches["entry_shift"]
+    stop = min(entry + (1 << caches["entry_shift"]), (address | (caches["levels"][L1D]["line_bytes"] - 1)) + 1)
+    way = in_l2 or port_of(core)["caches"] + _NO_WAY_AT
+    repeats.allow(access, repeats.TO_L2_CACHE if in_l2 else kind, address, stop, nbytes, way, caches["changes"])
 
 
 @routine
@@ -60,7 +82,7 @@ def _read(core: State, access: Any, region: int, address: int, stop: int, at: in
     if at:
         caches["misses_in_a_row"] = 0
     elif not is_cacheable(caches, region, address):
-        read_uncached(core, access["counts"], region, address, stop - address)
+        read_uncached(core, access["counts"], region, address, stop - address, stride != 0)
     else:
         fetched_into = read_miss(core, access["counts"], region, address, stride)
         if core._shadow:
@@ -72,7 +94,8 @@ def _read(core: State, access: Any, region: int, address: int, stop: int, at: in
 
 
 @routine
-def _write(core: State, access: Any, window: Any, address: int, stop: int, at: int, stride: int) -> None:
+def _write(core: State, access: Any, window: Any, address: int, stop: int, at: int, stride: int) -> int:
+    """Gives the way that takes it, or 0."""
     caches, region, number, is_new = caches_of(core), window["region"], L1D, False
     if not at:
         number = L2_CACHE
@@ -90,6 +113,7 @@ def _write(core: State, access: Any, window: Any, address: int, stop: int, at: i
         way = way_at(at)
         way["used"], way["dirty_site"] = caches["time"], party(core, caches, region, core._site)
         way["dirty"][half(address)] |= mask
+    return at
 
 
 @routine

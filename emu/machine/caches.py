@@ -22,7 +22,7 @@ from emu.machine.state import State, fail, words
 L1D, L2_CACHE, LOST = range(3)
 """The levels. The last is the checker's: its dirty bytes are those that an invalidate has dropped."""
 MOST_LINE_BYTES, MOST_SLOTS, MOST_ENTRIES, REGIONS = 128, 32, 16, 1024
-HISTORY_BITS = 16
+HISTORY_BITS = 15
 _BURST_MISSES = 4
 """From so many read misses in a row on, they overlap."""
 _WIDEST_ACCESS_BYTES = 8
@@ -38,14 +38,16 @@ CACHES = np.dtype(
     [
         ("levels", LEVEL, 3),
         *words("first", "time", "misses_in_a_row", "is_turned_on", "region_shift"),
-        *words("slots", "slot_shift", "entries", "entry_shift", "credit", "last_uncached"),
+        *words("slots", "slot_shift", "entries", "entry_shift", "credit", "changes"),
+        ("no_way", WAY),
         ("drain_cycles", np.int64, 4),  # of an entry of the write buffer: by region, and then into the L2 cache
         ("streams", np.int64, (MOST_SLOTS, 3)),  # the prefetcher's: each one's last block, direction and last use
         ("buffered", np.int64, MOST_ENTRIES),  # the write buffer's entries, the newest first
         ("cacheable", np.uint8, REGIONS),  # by attribute register
     ]
 )
-"""One core's. `first` is the address of the job's first core's. `credit` is the write buffer's room, in cycles."""
+"""One core's. `first` is the address of the job's first core's. `credit` is the write buffer's room, in cycles.
+`changes` counts the lines and entries that have come in."""
 _WAY_BYTES, _FILL_BYTES, _CACHES_BYTES = WAY.itemsize, FILL.itemsize, CACHES.itemsize
 _INTO_L2 = 3
 
@@ -154,7 +156,8 @@ def least_used(level: Any, address: int) -> int:
 def _kind_of_miss(level: Any, address: int, stride: int) -> int:
     """A line that has gone after fewer fills than the level has lines was pushed out by a conflict."""
     tag = (address & -level["line_bytes"]) + 1
-    slot = (tag * 0x61C8864680B583EB >> (64 - HISTORY_BITS)) & (2**HISTORY_BITS - 1)
+    line = address >> level["line_shift"]
+    slot = (line + ((line >> 6) * 0x61C8864680B583EB >> 40)) & (2**HISTORY_BITS - 1)  # neighbours stay neighbours
     last, kind = view(level["history_at"] + _FILL_BYTES * slot, 1, FILL)[0], COLD
     if last["tag"] == tag:
         kind = ACROSS if abs(stride) >= level["line_bytes"] else FULL
@@ -191,6 +194,7 @@ def _take_way(core: State, counts: Any, kind: int, number: int, address: int, vi
             counts[kind, victim_stall] += 1
         write_back(core, counts, kind, number, at)
     empty(way_at(at))
+    caches["changes"] += 1
     way_at(at)["tag"], way_at(at)["used"] = (address & -level["line_bytes"]) + 1, caches["time"]
     return at
 
@@ -241,16 +245,14 @@ def read_miss(core: State, counts: Any, region: int, address: int, stride: int) 
 
 
 @routine
-def read_uncached(core: State, counts: Any, region: int, address: int, nbytes: int) -> None:
+def read_uncached(core: State, counts: Any, region: int, address: int, nbytes: int, is_new_line: bool) -> None:
     """It also counts the misses that are left if DDR is cached, for the advice."""
     caches, accesses = caches_of(core), -(-nbytes // _WIDEST_ACCESS_BYTES)
     counts[COLD, STALL.uncached_accesses] += accesses
     counts[COLD, STALL.ddr_uncached if region == DDR else STALL.remote_read] += accesses
     counts[COLD, STALL.line_l2_read_bytes + 2 * region] += nbytes
-    if region == DDR and address >> caches["slot_shift"] != caches["last_uncached"]:
-        caches["last_uncached"] = address >> caches["slot_shift"]
-        if _kind_of_miss(caches["levels"][L2_CACHE], address, 0) == COLD:
-            counts[COLD, STALL.would_prefetch if _is_prefetched(caches, address) else STALL.would_miss] += 1
+    if region == DDR and is_new_line and _kind_of_miss(caches["levels"][L2_CACHE], address, 0) == COLD:
+        counts[COLD, STALL.would_prefetch if _is_prefetched(caches, address) else STALL.would_miss] += 1
 
 
 @inlined
@@ -266,7 +268,7 @@ def _buffer(caches: Any, counts: Any, target: int, address: int, nbytes: int) ->
         if position == caches["entries"]:
             for older in range(position - 1, 0, -1):
                 buffered[older] = buffered[older - 1]
-            buffered[0] = entry
+            buffered[0], caches["changes"] = entry, caches["changes"] + 1
             counts[COLD, STALL.buffer_full] += max(drain - caches["credit"], 0)
             caches["credit"] = max(caches["credit"] - drain, 0)
 

@@ -102,6 +102,7 @@ class DeviceMemory:
         self._mapped: dict[Bank, tuple[int, NDArray[np.uint8]]] = {}
         self._in_smc: weakref.WeakValueDictionary[int, NDArray[Any]] = weakref.WeakValueDictionary()
         self._offsets, self.nbytes = _file_layout(chip)
+        self._names: dict[Bank, Named] = {}
         self.banks = list(self._offsets)
         self.given: defaultdict[Bank, set[tuple[int, int]]] = defaultdict(set)
         """The host's addresses of the on-chip memory that the host has had views of, and so may have written."""
@@ -146,6 +147,11 @@ class DeviceMemory:
         return data[address - window.address :][:nbytes]
 
     def named(self, bank: Bank) -> Named:
+        if bank not in self._names:
+            self._names[bank] = self._named(bank)
+        return self._names[bank]
+
+    def _named(self, bank: Bank) -> Named:
         """A core's L2 is named by its global address, if the chip has those."""
         chip, core = self._chip, bank.core or 0
         address, nbytes = chip[f"{bank.region}.address"], chip[f"{bank.region}.bytes"]

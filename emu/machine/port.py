@@ -37,12 +37,14 @@ ACCESSES = 1024
 ACCESS = np.dtype(
     [
         *words("key", "root", "start", "stop", "shift", "window", "site", "is_listed", "last_address"),
+        *words("repeat_start", "repeat_stop", "repeat_kind", "repeat_way", "repeat_tag", "repeats", "repeat_bytes"),
         *words("flag", "flag_time", "flags_in_a_row"),  # the last flag that it touched, and when
         ("counts", np.int64, (MISS_KINDS, len(STALLS))),
     ]
 )
 """What is kept for one load or store of the code. From `start` to `stop` it needs no look-up, and finds the host's
-address by adding `shift`. `counts` are of the measures that it has not yet logged."""
+address by adding `shift`. `counts` are of the measures that it has not yet logged.
+Between the ends of `repeat` it would do to the caches just what it did last: see emu.machine.repeats."""
 GENERATION = 2**40
 """What `generation` gains when a window or an object changes. A key is that plus `how`."""
 

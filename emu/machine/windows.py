@@ -43,7 +43,7 @@ class Argument(NamedTuple):
 
 class Windows:
     def __init__(self, machine: Machine, arguments: Sequence[Argument], registers: Sequence[Named]) -> None:
-        self._machine, self._chip, self._arguments = machine, machine.chip, _merged(arguments)
+        self._chip, self._arguments = machine.chip, _merged(arguments)
         self.memories: list[Placement] = []
         self._banks = {bank: self._whole(machine.memory.named(bank), bank.region) for bank in machine.memory.banks}
         self._shared = [
@@ -53,6 +53,11 @@ class Windows:
             for part in self._with_arguments(window, 0)
         ]
         self._shared += [self._whole(named, REGIONS[L2])._replace(flags=REGISTERS) for named in registers]
+        self._global_l2 = []
+        """As the other cores see each one's."""
+        for core in range(self._chip.cores if "l2.global_address" in self._chip.figures else 0):
+            l2, flags = self.l2_of(core), 0 if core in machine.cores else FOREIGN
+            self._global_l2.append(l2._replace(stop=l2.start + self._chip.l2_memory_bytes, flags=flags))
         in_l2 = [each.start for each in self._arguments if each.tensor.allocation.region == "l2"]
         self.plain_l2_bytes: int = min([self._chip.l2_memory_bytes, *(at - self._chip["l2.address"] for at in in_l2)])
         """From the start of a core's L2 to its first private operand."""
@@ -81,11 +86,8 @@ class Windows:
 
     def of_core(self, core: int, private: Named) -> NDArray[np.void]:
         """`private` is memory of its own outside the chip's map, which costs as its L2."""
-        chip, own, found = self._chip, self.l2_of(core), list(self._shared)
-        for other in range(chip.cores if "l2.global_address" in chip.figures else 0):
-            if other != core:
-                theirs, flags = self.l2_of(other), 0 if other in self._machine.cores else FOREIGN
-                found.append(theirs._replace(stop=theirs.start + chip.l2_memory_bytes, flags=flags))
+        chip, own = self._chip, self.l2_of(core)
+        found = self._shared + [window for other, window in enumerate(self._global_l2) if other != core]
         for at in {own.start, chip["l2.address"]}:
             free = at + chip["l2.reserved_bytes"]
             shown = own._replace(start=at, stop=at + chip["l2.bytes"], origin=at, l2=free, flags=NEAR)

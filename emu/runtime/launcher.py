@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import traceback
 from collections.abc import Callable, Iterator
+from functools import cache
 
 import numba
 import numpy as np
@@ -65,6 +66,12 @@ def _run_core(entry: int, block: int, state: int, phase: int, held: int, active:
     _end_phase(state, held, try_entry(entry, state, block))
 
 
+@cache
+def _compile_run_core() -> None:
+    """On the caller's thread, where Ctrl-C can interrupt it."""
+    _run_core.compile((numba.int64,) * 6)  # type: ignore[attr-defined]
+
+
 def _phase_of(launch: Launch) -> tuple[int, int, int]:
     """The last arguments of `_begin_phase`."""
     active = sum(1 << index for index in launch.active)
@@ -74,7 +81,7 @@ def _phase_of(launch: Launch) -> tuple[int, int, int]:
 def run_in_turns(launch: Launch, scheduler: Scheduler, entry: int, block_of: Callable[[int], int]) -> None:
     """`block_of` gives the address of a core's arguments."""
     states, phase = launch.machine.address, _phase_of(launch)
-    _run_core.compile((numba.int64,) * 6)  # type: ignore[attr-defined]
+    _compile_run_core()
     with threads.exclusive(), last_words():  # another thread's kernel may work in the same L2
         scheduler.run(lambda index: _run_core(entry, block_of(index), states + index * _STATE_BYTES, *phase))
     launch.machine.end_phase()
