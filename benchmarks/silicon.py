@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -59,6 +60,18 @@ def results() -> Iterator[Result]:
     yield Result(f"add, {n:,} elements, int32, compute alone", "cycles", ours, published, "AM273x; TI's simulator")
 
 
+def cached_results() -> Iterator[Result]:
+    """Plain C on one core, whose loads and stores go to DDR."""
+    library, ddr, l2 = emu.compile_c(Path(__file__).with_name("plain_accesses.c")), 0x80000000, 0x00810000
+    words = 10_000
+    cycles = emu.Device().launch(library.copy, l2, ddr, words, core_mask=1).report.cycles
+    yield Result("copy from DDR, no cache", "cycles a word", cycles / words, (85, 88), "C6678")
+    for kib, measured in ((4, 670), (64, 10_278), (512, 82_449), (1024, 1_064_632), (16384, 17_033_208)):
+        dev = emu.Device(l2_cache_bytes=512 * 1024)
+        twice, thrice = (dev.launch(library.fill, ddr, 1024 * kib, n, core_mask=1).report.cycles for n in (2, 3))
+        yield Result(f"memset of {kib:,} KiB, repeated", "cycles", thrice - twice, (measured,), "C6678")
+
+
 def cells(result: Result) -> tuple[str, ...]:
     def number(value: float) -> str:
         return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
@@ -74,6 +87,7 @@ HEADINGS = ("Work", "Unit", "Ours", "Published", "On", "Ours over theirs")
 def main() -> None:
     found = list(results())
     table(HEADINGS, *map(cells, found))
+    table(HEADINGS, *map(cells, cached_results()))
     for each in found:
         if each.target:
             verdict(each.work, f"{each.ours:.3g} {each.unit}", "{} to {}".format(*each.target), each.met)

@@ -60,6 +60,8 @@ def test_the_checker_names_it(library, number):
 
     kind, words, text = CASES[number]
     line = 7 if "fill(t, 16 + bad)" in text or "table" in text else HEAD.count("\n") + 1 + number
+    if "set(&s" in text:
+        line = 9  # The optimiser merges the kernel's test of s.v with the helper's own test.
     assert launch(0) == []
     if kind is UNSET:
         (warning,) = launch(1)
