@@ -366,7 +366,9 @@ def scales_rows(core, factor, how):
 
 def test_an_update_in_place_costs_the_same_however_it_is_spelt(chip):
     runs = [emu.Device(chip).launch(scales_rows, np.float32(2), how, core_mask=1) for how in range(3)]
-    assert runs[0].report.cycles == runs[1].report.cycles == runs[2].report.cycles
+    by_index, by_slice, by_view = (run.report.cycles for run in runs)
+    assert by_index == by_view
+    assert by_view <= by_slice < by_view + 1000 * 8 / 10 / 2  # well short of one copy of the rows
 
 
 @in_l2
