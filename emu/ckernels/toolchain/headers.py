@@ -42,7 +42,8 @@ def preprocessed(run: Callable[[str], bytes], folders: Sequence[str]) -> tuple[b
                 if not found or found[3] in tried:
                     if missing:  # an #error may be about a macro that one of them would have defined
                         return b"", missing
-                    raise
+                    lines = [line for line in str(error).splitlines() if scratch not in line]
+                    raise type(error)("\n".join(lines)) from None
             name, site = found[3], Site(found[1], int(found[2]))
             tried.add(name)
             header = _found(name, [os.path.dirname(site.file), *folders])

@@ -36,7 +36,8 @@ class Placement:
             self._linker = Linker(file, [*variables, *self._stack_and_heap(needs)], on_chip or self._regions)
         else:
             self._regions = [Region(_OWN_L2, memories[0])]
-            self._linker = Linker(file, self._those_that_fit(variables), self._regions)
+            fitting = self._those_that_fit([*variables, *self._stack_and_heap(needs={})])
+            self._linker = Linker(file, fitting, self._regions)
         self._pieces = [piece for piece in self._linker.pieces if piece.addresses]
         self.ranges = {name: at for piece in self._linker.pieces for name, at in piece.variables.items()}
         """By name, the addresses of each variable, and those of STACK and HEAP."""

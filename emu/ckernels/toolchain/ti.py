@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 from pathlib import PurePath
 
+from emu.ckernels.toolchain import command_file
 from emu.ckernels.toolchain.linker import Variable
 from emu.ckernels.toolchain.listing import lines_of, users_code
 from emu.compiler import ir
@@ -100,16 +102,18 @@ def _named_sections(source: bytes) -> dict[str, str]:
             if kind == "DATA_SECTION" and '"' in value:
                 named[name] = "".join(re.findall(r'"([^"]*)"', value)).strip().replace(" ", "_")
             elif kind == "LOCATION" and _address(value) is not None:
-                named[name] = _AT + value.strip(" ()")
+                named[name] = _AT + value.replace(" ", "")
             else:
-                wanted = "a section's name in quotes" if kind == "DATA_SECTION" else "an address as one number"
+                wanted = "a section's name in quotes" if kind == "DATA_SECTION" else "an address with no cast"
                 raise EmuError(f"{kind} takes a variable, and then {wanted}.\n  {site.quote()}")
     return named
 
 
-def _address(text: str) -> int | None:
-    found = re.fullmatch(r"(0x[\da-f]{1,8}|[1-9]\d{0,9})[ul]*", text.strip(" ()").lower())
-    return int(found[1], 0) if found else None
+def _address(expression: str) -> int | None:
+    """The linker works it out."""
+    with contextlib.suppress(EmuError):
+        return command_file.parsed(f"address = {expression};".encode()).symbols.get("address")
+    return None
 
 
 def _default_section(variable: ir.Variable, distance: str | None) -> str:

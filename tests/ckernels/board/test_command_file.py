@@ -103,6 +103,10 @@ def test_a_stack_and_a_heap_of_no_given_size_take_what_is_left():
     assert placement.use()[2]["sections"] == {".far": 2**19, ".stack": 1024, ".sysmem": 1024}
 
 
+def test_sizes_hold_without_any_region():
+    assert placed("-stack 0x200", array("x", 8), memory="", stack=4096).ranges[".stack"] == range(0x800008, 0x800208)
+
+
 def test_a_section_that_is_not_placed_goes_to_the_first_region_with_room():
     placement = placed("SECTIONS { .far > L2 }", array("x", 4096), array("y", 8, ".mine"))
     assert starts(placement)["y"] == SMC.start

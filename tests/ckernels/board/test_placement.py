@@ -25,7 +25,7 @@ SOURCE = r"""
     #pragma SET_DATA_SECTION(".slow")
     int slow[1024] = {1};
     #pragma SET_DATA_SECTION()
-    #pragma LOCATION(bound, 0x00808000)
+    #pragma LOCATION(bound, (0x00800000u + 0x8000))
     int bound, quick[1024] = {1}, own = 5;
     extern int mailbox;
 
