@@ -11,10 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from emu.ckernels.core import CCore
+from emu.ckernels.layout import Layout
 from emu.ckernels.libc import host
 from emu.ckernels.libc.folder import Folder
 from emu.ckernels.loader import Image, Loader
 from emu.ckernels.services import SERVICES
+from emu.ckernels.toolchain.linker import overlap
 from emu.ckernels.unit import Unit
 from emu.compiler.pointers import host_address, plain_view
 from emu.errors import EmuError
@@ -115,11 +117,23 @@ def _arguments(launch: Launch, loader: Loader, unit: Unit) -> list[Argument]:
     arrays = [value for value in launch.arguments.values if isinstance(value, np.ndarray)]
     placed = loader.addresses_of(tensors, [layout.stack, layout.heap, *layout.variables.values()])
     for tensor, (address, _) in zip(tensors, placed, strict=True):
+        if tensor.allocation.region == "l2" and not launch.machine.memory.locate(tensor.host):
+            _require_clear(tensor.placement.name, range(address, address + tensor.allocation.nbytes), layout)
         launch.operands.tensors[tensor.index] = tensor._replace(placement=tensor.placement._replace(address=address))
     return [
         Argument(address, address + array.nbytes, guard, tensor, array.flags.writeable)
         for (address, guard), tensor, array in zip(placed, tensors, arrays, strict=True)
     ]
+
+
+def _require_clear(name: str, addresses: range, layout: Layout) -> None:
+    """A private operand is shown over what lies at its address, so it would hide a variable."""
+    taken = {**layout.variables, "the stack": layout.stack, "the heap": layout.heap}
+    if other := next((other for other, each in taken.items() if overlap(each, addresses)), None):
+        raise EmuError(
+            f"The private operand {name} would lie over {other}, at {addresses.start:#x} in L2. Move the program's "
+            "sections with a linker command file, or pass the operand in shared memory."
+        )
 
 
 def _block(launch: Launch, arrays: list[Argument], core: CCore, argv: Sequence[bytes] | None) -> NDArray[np.int64]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import lru_cache, partial
 from typing import NamedTuple
 
@@ -12,10 +13,13 @@ from emu.ckernels.layout import HEAP_BYTES
 from emu.ckernels.libc import members
 from emu.ckernels.project import Macros, Project
 from emu.ckernels.toolchain import calls, command_file, ti
+from emu.ckernels.toolchain.linker import overlap
+from emu.ckernels.toolchain.listing import users_code
 from emu.ckernels.toolchain.placement import Placement
 from emu.compiler import foreign, ir
 from emu.counter.calls import operations_named
 from emu.errors import EmuError
+from emu.values.units import format_bytes
 
 _ALLOCATORS = {"malloc", "calloc", "realloc", "memalign", "strdup"}
 _SPARE_STACK_BYTES = 8192
@@ -50,6 +54,7 @@ def link(project: Project, addresses: Map) -> Linked:
     text, placement = str(module), None
     if board:
         placement = _placement(project, module, addresses, uses_heap=bool(wanted & _ALLOCATORS))
+        warnings += _over_buffers(project, placement, addresses)
         undefined = set(ir.undefined_in(text))
         text = ir.with_addresses(text, {name: at for name, at in placement.symbols.items() if name in undefined})
     refusals.enforce(ir.Module(text))
@@ -72,6 +77,19 @@ def _compiled(source: bytes, macros: Macros, board: bool, own: tuple[str, ...]) 
 @lru_cache(maxsize=64)
 def _member(source: bytes, addresses: Map, board: bool) -> str:
     return clang.to_ir(source, addresses.macros() | members.macros(), board, members.names())
+
+
+def _over_buffers(project: Project, placement: Placement, addresses: Map) -> Iterator[str]:
+    """With no command file to say otherwise, a kernel may take all of the free L2 for its own."""
+    free = range(addresses.l2 + addresses.reserved_bytes, addresses.l2 + addresses.l2_bytes)
+    intruders = [name for name, each in placement.ranges.items() if overlap(each, free)]
+    code = (line for text in project.texts for _, line in users_code(text))
+    if intruders and not project.commands and any("get_l2_addr" in line or "EMU_L2_BASE" in line for line in code):
+        yield (
+            f"The variables outgrow the {format_bytes(addresses.reserved_bytes)} of L2 that are kept for them, so the "
+            f"part that get_l2_addr gives holds {', '.join(intruders[:5])}. Keep buffers clear of that, or place the "
+            "variables with a linker command file."
+        )
 
 
 def _placement(project: Project, module: ir.Module, addresses: Map, uses_heap: bool) -> Placement:

@@ -108,3 +108,12 @@ def test_without_a_command_file_variables_lie_in_l2_where_they_fit(dev, project)
     assert "No linker command file places .shared" in run.report.warnings[1]
     with pytest.raises(emu.KernelFault, match="small"):
         dev.launch(library.k, y, 1, core_mask=1, check=True)
+
+
+def test_variables_that_reach_the_free_part_of_l2_are_named(dev, project):
+    source = "#include <78NE/utils.h>\nchar table[%d];\nvoid k(int *y) { *y = get_l2_addr(0) + table[*y]; }"
+    fitting, larger = (project(source % nbytes).k for nbytes in (65536, 2**20))
+    assert dev.launch(fitting, np.zeros(1, np.int32), core_mask=1, memory="private").report.warnings == []
+    assert "get_l2_addr gives holds table" in dev.launch(larger, np.zeros(1, np.int32), core_mask=1).report.warnings[0]
+    with pytest.raises(emu.EmuError, match="y would lie over table"):
+        dev.launch(larger, np.zeros(1, np.int32), core_mask=1, memory="private")
