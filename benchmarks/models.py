@@ -1,6 +1,7 @@
-"""ONNX's node tests, whole networks against ONNX Runtime, and ResNet-50's time and memory.
+"""ONNX's node tests, whole networks against ONNX Runtime, their cycles, and ResNet-50's time and memory.
 
 python -m benchmarks.models [nodes] [networks] [speed] [memory]
+python -m benchmarks.models FOLDER [exported] [quantised] [tuned]    after python -m benchmarks.exports FOLDER
 """
 
 from __future__ import annotations
@@ -10,7 +11,9 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +25,8 @@ from benchmarks.harness import host, race, seconds, table, verdict
 
 CHIPS = ("FT78NE", "MT7004")
 MIB = 2**20
+MOST_CYCLES = {"mobilenet_v2": 0.70 * 17.2e6, "dinov2": 0.88 * 177e6, "resnet18": 48.5e6}
+MOST_TUNED_CYCLES, MOST_TUNING_SECONDS = 0.93 * 48.5e6, 180
 
 _MEASURED = """
 import atexit, re, sys
@@ -60,6 +65,54 @@ def whole_networks() -> None:
         rows.append((name, *(f"{run.report.model[key]:,}" for key in ("nodes", "layers")), *cells))
     table(*rows)
     verdict("largest error against ONNX Runtime", f"{worst:.1e}", "1e-3", worst <= 1e-3)
+
+
+def _inputs_of(path: Path) -> dict:
+    return dict(np.load(path.with_name(f"{path.stem.rpartition('_')[0]}.npz")))
+
+
+def exported(folder: Path) -> None:
+    rows, worst, cycles = [("Model", "Nodes", "Layers", "Cycles", "Error")], 0.0, {}
+    for path in sorted((*folder.glob("*_ts.onnx"), *folder.glob("*_dynamo.onnx"))):
+        run = emu.run_model(emu.Device("FT78NE"), path, inputs := _inputs_of(path))
+        error, name = networks.error_of(run.output, networks.by_runtime(path, inputs)), path.stem.rpartition("_")[0]
+        worst, cycles[name] = float(np.maximum(worst, error)), max(cycles.get(name, 0), run.report.cycles)
+        counts = run.report.model["nodes"], run.report.model["layers"], run.report.cycles
+        rows.append((path.stem, *(f"{count:,}" for count in counts), f"{error:.0e}"))
+    table(*rows)
+    verdict("largest error against ONNX Runtime", f"{worst:.1e}", "1e-3", worst <= 1e-3)
+    for name, most in MOST_CYCLES.items():
+        verdict(f"{name}, cycles", f"{cycles[name]:,}", f"{most:,.0f}", cycles[name] <= most)
+
+
+def quantised(folder: Path) -> None:
+    rows, worst = [("Model", *CHIPS, "Weights, MiB", "Steps apart")], 0
+    for path in (path for name in ("resnet18", "minilm") for path in sorted(folder.glob(f"{name}_[qt]*.onnx"))):
+        reports = [emu.run_model(emu.Device(chip), path, _inputs_of(path)).report for chip in CHIPS]
+        steps = None
+        if not path.stem.endswith("_ts"):
+            model, inputs = networks.cut_at_bytes(onnx.load(path), _inputs_of(path))
+            expected = networks.by_runtime(model, inputs)
+            outputs = (emu.run_model(emu.Device(chip), model, inputs).output for chip in CHIPS)
+            steps = max(networks.steps_apart(each, expected) for each in outputs)
+            worst = max(worst, steps)
+        weights = f"{reports[0].model['weight_bytes'] / MIB:.1f}"
+        rows.append(
+            (path.stem, *(f"{each.cycles:,}" for each in reports), weights, "" if steps is None else str(steps))
+        )
+    table(*rows)
+    verdict("steps from ONNX Runtime in any layer", str(worst), "1", worst <= 1)
+
+
+def tuned(folder: Path) -> None:
+    device, path = emu.Device("FT78NE"), folder / "resnet18_ts.onnx"
+    emu.run_model(device, path, inputs := _inputs_of(path))
+    plans, started = [], time.process_time()
+    taken = seconds(lambda: plans.append(emu.tune_model(device, path, inputs)))
+    measured = f"{taken:.0f} s, with {time.process_time() - started:.0f} s of processor time"
+    verdict("ResNet-18, tuning", measured, f"{MOST_TUNING_SECONDS} s", taken <= MOST_TUNING_SECONDS)
+    cycles = plans[0].cycles
+    verdict("ResNet-18, tuned cycles", f"{cycles:,}", f"{MOST_TUNED_CYCLES:,.0f}", cycles <= MOST_TUNED_CYCLES)
 
 
 def _command(path: Path, **environment: str) -> tuple[dict, int]:
@@ -101,6 +154,10 @@ def memory() -> None:
 
 if __name__ == "__main__":
     parts = {"nodes": nodes, "networks": whole_networks, "speed": speed, "memory": memory}
+    names = sys.argv[1:]
+    if names and names[0] not in parts:
+        parts = {each.__name__: partial(each, Path(names[0])) for each in (exported, quantised, tuned)}
+        del names[0]
     print(host(), end="\n\n")
-    for part in sys.argv[1:] or parts:
+    for part in names or parts:
         parts[part]()

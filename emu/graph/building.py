@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import onnx.inliner
 
+from emu.chips import Chip
 from emu.errors import EmuError, Unsupported
 from emu.graph import host
 from emu.graph.branches import taken_branch
@@ -124,22 +125,26 @@ class Builder:
             layer.role = Role.SHAPE
             self._from_shapes.update(node.outputs)
             return
+        lacks_only_dtypes = False
         try:
             if handler is None:
                 raise Unsupported(UNSERVED)
             if reason := self._sent_to_host.get((node.kind, node.name)):
                 raise Unsupported(reason)
-            self._require_dtypes(layer, handler)
+            if lacking := self._lacking_dtypes(layer, handler):
+                lacks_only_dtypes = not handler.is_users
+                raise _without_dtypes(self._network.chip, lacking)
             layer.inputs = with_zero_points(node.kind, layer.inputs, layer.outputs)
             self._network.attach(layer, handler, node)
         except Unsupported as error:
             if not self._host_fallback:
                 raise
+            if not lacks_only_dtypes:  # or else the library's own reference computes it
+                host.require_trusted(node)
             layer.refuse(error)
-            host.require_trusted(node)
             layer.role, layer.inputs = Role.HOST, layer.parts[0].inputs
 
-    def _require_dtypes(self, layer: Layer, handler: NodeHandler) -> None:
+    def _lacking_dtypes(self, layer: Layer, handler: NodeHandler) -> list[np.dtype[Any]]:
         chip, storage = self._network.chip, self._network.storage
         may_move = layer.kind in QUANTISED_KINDS or only_selects(layer.node) or not handler.operator
 
@@ -149,11 +154,14 @@ class Builder:
             return dtype == np.bool_ or dtypes.name_of(storage.dtype(dtype)) in chip.dtypes
 
         tensors = (each for each in (*layer.inputs, *layer.outputs) if each is not None)
-        if lacking := dict.fromkeys(x.dtype for x in tensors if x.dtype is not None and not is_held(x.dtype)):
-            names = ", ".join("string" if each.kind == "O" else dtypes.name_of(each) for each in lacking)
-            are_floats = all(each.kind == "f" for each in lacking)
-            way = "Convert its floats with dtype= (--dtype)" if are_floats else "Export it in those"
-            raise Unsupported(f"{chip.name} does not support {names}. It has {', '.join(chip.dtypes)}. {way}.")
+        return list(dict.fromkeys(x.dtype for x in tensors if x.dtype is not None and not is_held(x.dtype)))
+
+
+def _without_dtypes(chip: Chip, lacking: list[np.dtype[Any]]) -> Unsupported:
+    names = ", ".join("string" if each.kind == "O" else dtypes.name_of(each) for each in lacking)
+    are_floats = all(each.kind == "f" for each in lacking)
+    way = "Convert its floats with dtype= (--dtype)" if are_floats else "Export it in those"
+    return Unsupported(f"{chip.name} does not support {names}. It has {', '.join(chip.dtypes)}. {way}.")
 
 
 def _nodes(graph: Graph, handlers: Handlers) -> list[Node]:

@@ -118,6 +118,17 @@ def test_a_chain_moves_each_tensor_once(dev, model_of, floats):
     assert fused.cycles < apart.cycles
 
 
+@pytest.mark.slow
+def test_each_value_in_a_chain_keeps_its_dtype(mt, model_of):
+    text = """(float[5] x) => (y, z) {
+        i = Cast<to = 5>(x) twice = Add(i, i) y = Cast<to = 1>(twice) h = Cast<to = 10>(x) z = Cast<to = 1>(h) }"""
+    inputs = {"x": np.float32([2.9, -2.9, 20000, 1e9, 2049])}
+    for off in ((), "chains"):
+        y, z = emu.run_model(mt, model_of(text), inputs, no_fuse=off).output.values()
+        assert y.tolist() == [4, -4, 40000 - 2**16, -2, 4098]
+        assert z.tolist()[3:] == [np.inf, 2048]
+
+
 def test_an_unknown_fusion_is_refused_with_the_known_ones(dev, dense):
     with pytest.raises(emu.EmuError, match="no fusion 'gleu'. Use all, or some of quantised, gelu"):
         emu.run_model(dev, dense[0], {"x": dense[1]}, no_fuse=["silu,gleu"])

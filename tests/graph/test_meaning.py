@@ -118,7 +118,7 @@ OTHERS = {
     "DequantizeLinear": quantised,
     "QuantizeLinear": lambda d: ([9 * d.floats(), *quantised(d)[0][1:]], {}),
 }
-"""These may be refused, but must never be wrong."""
+"""Those that the library does not serve may be refused, but must never be wrong."""
 
 
 def cases(kind, are_constant):
@@ -150,7 +150,7 @@ def assert_right_or_refused(dev, kind, are_constant):
             passed += 1
             assert_allclose(run.output["y"], expected, 1e-5, 1e-5, err_msg=onnx.printer.to_text(model), strict=True)
             assert run.report.model["folded"] == are_constant or kind in OTHERS
-    assert passed or kind == "LRN"
+    assert passed
 
 
 @pytest.mark.parametrize("kind", SERVED | OTHERS)

@@ -14,7 +14,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from emu.chips import Chip
-from emu.compiler.pointers import host_address
 from emu.errors import EmuError, Unsupported
 from emu.graph.handlers import NodeHandler
 from emu.graph.layers import Layer, parts_of
@@ -33,6 +32,8 @@ from emu.values import dtypes
 CHAIN = "emu.Chain"
 _CONVERSIONS = ("QuantizeLinear", "DequantizeLinear")
 """Even a chain of one of these gains, since its scale and its zero point become numbers in registers."""
+_STEP_MARK = "\0"
+"""In the name of a value within a layer, it stands between the layer's output and the step's number."""
 _MOST_LAYERS, _MOST_TENSORS = 24, 6
 """A longer chain would take long to compile, and each tensor needs its buffers in L2."""
 
@@ -77,6 +78,8 @@ def _candidates(network: Network, members: list[Layer], shared: set[Layer]) -> l
         producer = network.producer(value)
         if not producer or producer in members or (producer.is_users and has_users):
             continue
+        if producer.kind in ("Cast", "CastLike") and value.dtype == np.float16:
+            continue  # it asks for a rounding that a chain, which computes in fp32, would leave out
         is_read_whole = all(each.shape == shape for each in reads if each.name == value.name)
         if is_read_whole and (network.is_read_only_by(producer, own) or producer.kind == "DequantizeLinear"):
             found.append(producer)
@@ -86,7 +89,7 @@ def _candidates(network: Network, members: list[Layer], shared: set[Layer]) -> l
 def _in_order(steps: list[_Step], members: list[Layer]) -> list[_Step]:
     """By their layers' positions. A step's result is named after its layer's output."""
     positions = {member.outputs[0].name: member.position for member in members}
-    return sorted(steps, key=lambda step: positions[step.result.name.partition("\0")[0]])
+    return sorted(steps, key=lambda step: positions[step.result.name.partition(_STEP_MARK)[0]])
 
 
 def _trace(network: Network, layer: Layer) -> list[_Step] | None:
@@ -155,7 +158,7 @@ class _Tracer(StandInJob):
     ) -> NDArray[Any]:
         dtype = np.result_type(*inputs)
         arguments = (*map(self.operand, inputs), *common.scalars(parameters, dtype))
-        result = Value(f"{self._name}\0{len(self.steps)}", out.dtype, out.shape)
+        result = Value(f"{self._name}{_STEP_MARK}{len(self.steps)}", out.dtype, out.shape)
         self.steps.append(_Step(common.scalar_kernel(function, common.is_narrow(dtype)), arguments, result))
         self._arrays.append((result.name, out))
         return out
@@ -164,12 +167,8 @@ class _Tracer(StandInJob):
         """A `Value` for a tensor that varies, a number for a constant of one element, or else the constant."""
         for name, known in self._arrays:
             if np.may_share_memory(array, known):
-                is_whole = (host_address(array), array.size, array.dtype) == (
-                    host_address(known),
-                    known.size,
-                    known.dtype,
-                )
-                if not (is_whole and array.flags.c_contiguous):
+                is_whole = array.flags.c_contiguous and (array.size, array.dtype) == (known.size, known.dtype)
+                if not is_whole or (_STEP_MARK in name and array.shape != known.shape):
                     raise Unsupported("It is not element-wise.")
                 return Value(name, array.dtype, array.shape)
         return common.working_dtype(array.dtype).type(array.item()) if array.size == 1 else array

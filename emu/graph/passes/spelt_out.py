@@ -46,7 +46,7 @@ def layer_norm(network: Network, layer: Layer) -> None:
     for match in matches(network, layer, _LAYER_NORM):
         x, epsilon = match.operands["x"], number(match.operands["epsilon"])
         axes = {_first_reduced_axis(x, mean) for mean in match.of_kind("ReduceMean")}
-        if epsilon is None or len(axes) != 1 or (axis := axes.pop()) is None:
+        if epsilon is None or x.shape != layer.outputs[0].shape or len(axes) != 1 or (axis := axes.pop()) is None:
             continue
         given = [match.operands[name] for name in ("scale", "bias") if name in match.operands] or [np.ones((), x.dtype)]
         if all(isinstance(each, np.ndarray) and math.prod(each.shape[: axis - len(x.shape)]) == 1 for each in given):
