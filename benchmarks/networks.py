@@ -15,6 +15,7 @@ from onnx import numpy_helper
 
 import emu
 import kernels
+from emu.graph.quantisation import QUANTISED_KINDS
 from emu.graph.views import VIEWS
 
 LIGHT = Path(onnx.__file__).parent / "backend" / "test" / "data" / "light"
@@ -30,13 +31,13 @@ def light_model(name: str) -> tuple[onnx.ModelProto, dict[str, Any]]:
     model, rng = onnx.load(LIGHT / f"light_{name}.onnx"), np.random.default_rng(0)
     graph, model.ir_version = model.graph, 7
     shapes = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
-    readers = {each: (node.op_type, place) for node in graph.node for place, each in enumerate(node.input)}
+    readers = {each: (node.op_type, index) for node in graph.node for index, each in enumerate(node.input)}
     for node in [node for node in graph.node if node.op_type == "ConstantOfShape"]:
-        shape, (reader, place) = tuple(shapes[node.input[0]]), readers[node.output[0]]
+        shape, (reader, index) = tuple(shapes[node.input[0]]), readers[node.output[0]]
         values = rng.standard_normal(shape, np.float32)
         if len(shape) > 1:
             values *= math.sqrt(2 / math.prod(shape[1:]))
-        elif reader == "Unsqueeze" or (reader == "BatchNormalization" and place in (1, 4)):
+        elif reader == "Unsqueeze" or (reader == "BatchNormalization" and index in (1, 4)):
             values = rng.uniform(0.5, 1, shape).astype(np.float32)
         else:
             values *= 0.1
@@ -119,6 +120,8 @@ def node_cases(chip: Any) -> Iterator[Any]:
     for case in cases:
         graph = (case.model or onnx.load(Path(case.model_dir) / "model.onnx")).graph
         dtypes = {each.type.tensor_type.elem_type for each in (*graph.input, *graph.output)}
+        if len(graph.node) == 1 and graph.node[0].op_type in QUANTISED_KINDS:
+            dtypes -= {onnx.TensorProto.UINT8, onnx.TensorProto.UINT16}
         if len(graph.node) == 1 and graph.node[0].op_type in served and dtypes <= held:
             yield case
 

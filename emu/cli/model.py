@@ -117,10 +117,18 @@ def model(
     flags = run.TraceFlags(trace, zoom, trace_cores, trace_width, events, event_limit, perfetto, svg, output)
     settings: dict[str, Any] = {
         "tiling": Tiling(None if tile_bytes is None else parse_size(tile_bytes), schedule, buffers, algorithm),
-        **{"memory": memory, "check": check, "background_gbps": background_gbps, "output_region": output_region},
-        **{"smc": not no_smc, "fold_norms": not no_norms, "fold_activations": not no_activations},
-        **{"dtype": dtype, "operators": operators, "no_fuse": no_fuse or (), "host_fallback": host_fallback},
+        "memory": memory,
+        "check": check,
+        "background_gbps": background_gbps,
+        "output_region": output_region,
+        "dtype": dtype,
+        "operators": operators,
+        "smc": not no_smc,
+        "fold_norms": not no_norms,
+        "fold_activations": not no_activations,
+        "no_fuse": no_fuse or (),
         "pad_weights": not no_padding,
+        "host_fallback": host_fallback,
     }
     try:
         with keeping_stdout(as_json), lists.progress_bar("Planning") as bar:
@@ -139,7 +147,7 @@ def model(
     _show(runs, labels, as_json)
     if check:
         notify("Checked: no kernel faulted, and each layer on the chip matches its reference.")
-    for result in runs * profile:
+    for result in runs if profile else ():
         console(stderr=as_json).print("", result.profile)
     if view:
         console(stderr=as_json).line(flags.drawn)
@@ -156,8 +164,9 @@ def _tuned(device: Any, graph: Graph, inputs: Any, file: Path, scheduler: str | 
         if what == "Tuning" and done and not console(stderr=True).is_terminal:
             notify(f"Tuned {done} of {planned} distinct layers.")
 
+    settings["progress"] = progress
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        plan = tune_model(device, graph, inputs, file=file, scheduler=scheduler, **settings | {"progress": progress})
+        plan = tune_model(device, graph, inputs, file=file, scheduler=scheduler, **settings)
     if not plan.complete:
         tuned = sum(layer.tuned for layer in plan.layers)
         notify(f"{file} has {tuned} of {len(plan.layers)} layers tuned. The same command goes on from there.")

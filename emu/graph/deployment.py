@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -46,7 +46,7 @@ class Request:
     smc: bool = True
     fold_norms: bool = True
     fold_activations: bool = True
-    no_fuse: str | Iterable[str] = ()
+    no_fuse: str | Collection[str] = ()
     pad_weights: bool = True
     host_fallback: bool = False
     progress: Progress | None = None

@@ -62,6 +62,12 @@ class Network:
         self.add(new)
         self._remove(old)
 
+    def merge(self, old: Sequence[Layer], new: Layer) -> None:
+        """`new` gives the outputs of all those, and keeps its own position."""
+        self.add(new)
+        for layer in old:
+            self._remove(layer)
+
     def extend(self, leader: Layer, followers: Sequence[Layer], **changes: Any) -> Layer:
         """A copy of `leader` that also stands for the layers after it, to replace the last of those."""
         output = followers[-1].outputs[0]._replace(shape=leader.outputs[0].shape)

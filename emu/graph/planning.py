@@ -137,7 +137,7 @@ class Recorder(Observer):
 def options_of(request: Request) -> PlanOptions:
     options = {name: getattr(request, name) for name in PlanOptions.model_fields}
     dtype = None if request.dtype is None else dtypes.name_of(dtypes.parse(request.dtype))
-    return PlanOptions(**options | {"dtype": dtype, "no_fuse": sorted(request.switched_off)})
+    return PlanOptions.model_validate(options | {"dtype": dtype, "no_fuse": sorted(request.switched_off)})
 
 
 def with_options_of(plan: Plan, request: Request) -> Request:
@@ -171,7 +171,8 @@ def following(plan: Plan, deployment: Deployment) -> Deployment:
 def warnings_about(plan: Plan, run: Run, tensors: list[TensorPlan]) -> list[str]:
     """Where a run with the plan has not gone as the plan says."""
     found = []
-    if untuned := sum(not layer.tuned for layer in plan.layers) * (not plan.complete):
+    if not plan.complete:
+        untuned = sum(not layer.tuned for layer in plan.layers)
         found.append(f"The plan's tuning was interrupted, and {untuned:,} layers are not tuned. Tune again to go on.")
     for layer, stage in zip(plan.layers, run.report.stages, strict=True):
         if layer.kernel != stage["op"]:
@@ -225,11 +226,7 @@ def _require_model(plan: Plan, deployment: Deployment) -> None:
         _refuse(f"{other}, whose nodes differ from those of {model.name} in their attributes or their connections")
 
 
-class PlanDiffers(EmuError):
-    """A plan that is for another model, another chip or other options."""
-
-
 def _refuse(difference: str) -> None:
-    raise PlanDiffers(
+    raise EmuError(
         f"The plan does not suit this run. {printable(difference)}. Use what it was made for, or tune again."
     )

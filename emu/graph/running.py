@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from emu.graph.deployment import Deployment, Request
@@ -28,7 +28,7 @@ def run_model(
     smc: bool = True,
     fold_norms: bool = True,
     fold_activations: bool = True,
-    no_fuse: str | Iterable[str] = (),
+    no_fuse: str | Collection[str] = (),
     pad_weights: bool = True,
     host_fallback: bool = False,
     plan: Any = None,
@@ -42,8 +42,22 @@ def run_model(
     `progress` is told what is going on, how many are done, and of how many.
     """
     request = Request(
-        *(device, core_mask, memory, check, background_gbps, tiling, output_region, dtype, operators, smc),
-        *(fold_norms, fold_activations, no_fuse, pad_weights, host_fallback, progress),
+        device,
+        core_mask=core_mask,
+        memory=memory,
+        check=check,
+        background_gbps=background_gbps,
+        tiling=tiling,
+        output_region=output_region,
+        dtype=dtype,
+        operators=operators,
+        smc=smc,
+        fold_norms=fold_norms,
+        fold_activations=fold_activations,
+        no_fuse=no_fuse,
+        pad_weights=pad_weights,
+        host_fallback=host_fallback,
+        progress=progress,
     )
     if plan is None:
         return Deployment.of(request, model, inputs).run()

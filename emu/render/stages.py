@@ -158,4 +158,4 @@ def _tiling(tiling: dict[str, Any]) -> str:
     """The buffers and the tile's size, and then what is not as usual."""
     nbytes = tiling["tile_bytes"]
     size = f"{tiling['buffers']}x{f'{round(nbytes / 1024)}K' if nbytes >= 1024 else nbytes}"
-    return " ".join(filter(None, (size, tiling["algorithm"], "cyclic" * (tiling["schedule"] == "cyclic"))))
+    return " ".join(filter(None, (size, tiling["algorithm"], "cyclic" if tiling["schedule"] == "cyclic" else "")))

@@ -24,7 +24,7 @@ def as_conv2d(
     if tuple(kernel_shape or weights.shape[2:]) != weights.shape[2:]:
         raise emu.EmuError(f"kernel_shape is {kernel_shape}, but the weights are {weights.shape}. Make them agree.")
     steps = {"stride": strides or 1, "dilation": dilations or 1}
-    padding = onnx_padding(x.shape[2:], weights.shape[2:], *steps.values(), auto_pad, pads)
+    padding = onnx_padding(x.shape[2:], weights.shape[2:], steps["stride"], steps["dilation"], auto_pad, pads)
     if x.ndim == 4:
         return convolve(x, weights, padding=padding, **steps)
     return convolve(x[:, :, None], weights[:, :, None], padding=(0, padding[0], 0, padding[1]), **steps)[:, :, 0]
@@ -73,7 +73,8 @@ def _absorb(
     changes = {"activation": names[effect.bounds]} if effect.bounds else {}
     if effect.scale is None and effect.shift is None:
         return inputs, changes
-    x, weights, bias, residual = (*inputs, None, None)[:4]
+    x, weights = inputs[:2]
+    bias, residual = (*inputs[2:], None, None)[:2]
     if residual is not None or not are_constant(weights, bias) or weights.ndim < 2:
         return None
     for each in (np.asarray(each) for each in (effect.scale, effect.shift) if each is not None):

@@ -182,8 +182,8 @@ def _expected_sums(x: Array, weights: Array, groups: int, pad_value: int, **geom
     vertical, horizontal = both = windows(x, weights, groups=groups, **geometry)
     filters = weights.astype(np.int64).reshape(groups, len(weights) // groups, *weights.shape[1:])
     grouped = len(x), groups, weights.shape[1], vertical.outputs * horizontal.outputs
-    taps = taps_of(x.astype(np.int64), both, pad_value)
-    sums: Any = sum(exact_product(filters[(..., *tap)].copy(), read.reshape(grouped)) for tap, read in taps)
+    taps: Any = taps_of(x.astype(np.int64), both, pad_value)
+    sums: Any = sum(exact_product(filters[..., r, s].copy(), read.reshape(grouped)) for (r, s), read in taps)
     return sums.reshape(len(x), len(weights), vertical.outputs, horizontal.outputs).astype(np.int32)
 
 

@@ -44,6 +44,12 @@ FUSED = {
     ),
     "transposes": ("t = Transpose<perm = [0, 2, 1]>(x) y = MatMul(x, t)", "transposes", "matmul"),
     "attention": (f"{HEADS} y = Transpose<perm = [0, 2, 1, 3]>(o)", "attention", "attention"),
+    "projections": (
+        "a = MatMul(x, w) q = Add(a, row) b = MatMul(x, u) k = Add(b, other) c = MatMul(x, u) v = Add(c, row) "
+        "t = Transpose<perm = [0, 2, 1]>(k) s = MatMul(q, t) d = Mul(s, cubic) p = Softmax(d) y = MatMul(p, v)",
+        "projections",
+        "matmul attention",
+    ),
     "attention, heads apart": (f"{HEADS} y = Identity(o)", "attention", "transpose transpose transpose attention"),
 }
 """The nodes, the pass that fuses them, and the operators that then run."""
@@ -72,6 +78,7 @@ def net(model_of, floats):
         mask = np.where(np.tri(6, k=-1), 0, -np.inf).astype(np.float32)  # its first row is masked as a whole
         weights = {name: np.float32(value) for name, value in (NUMBERS | {"slope": 0.7978846}).items()}
         weights |= {"row": floats(16), "w": floats(16, 16), "mask": mask, "split": [2, 6, 4, 4], "whole": [2, 6, 16]}
+        weights |= {"other": floats(17)[1:], "u": floats(16, 16).T}
         return model_of(f"(float[2, 6, 16] x) => (y) {{ {nodes} }}", 17, **weights), {"x": floats(2, 6, 16)}
 
     return make
@@ -96,7 +103,7 @@ def test_a_pass_leaves_alone_what_only_resembles_its_pattern(dev, net, monkeypat
     assert operators(dev, *net(APART[case][0]), monkeypatch) == APART[case][1]
 
 
-TIERS = {"chain": (), **dict.fromkeys(("through reshapes", "attention", "layer norm"), pytest.mark.slow)}
+TIERS = {"chain": (), **dict.fromkeys(("through reshapes", "projections", "layer norm"), pytest.mark.slow)}
 
 
 @pytest.mark.parametrize(

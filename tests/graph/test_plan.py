@@ -180,3 +180,14 @@ def test_gaps_in_the_weights_keep_the_cores_out_of_one_bank(dev, model_of, float
     assert padded.report.cycles < 0.9 * packed.report.cycles
     assert padded.report.peak_bytes["ddr"] - packed.report.peak_bytes["ddr"] == 7 * 8192
     assert padded.report.ddr_read_bytes == packed.report.ddr_read_bytes
+
+
+@pytest.mark.slow
+def test_the_searches_run_on_dask(dev, model_of, floats):
+    distributed = pytest.importorskip("distributed")
+    model = model_of("(float[96, 64] x) => (y) { a = MatMul(x, w) b = Neg(a) y = Relu(b) }", w=floats(64, 64))
+    where = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
+    where["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(n_workers=1, threads_per_worker=1, processes=False, **where) as cluster:
+        plan = emu.tune_model(dev, model, inputs := {"x": floats(96, 64)}, scheduler=cluster.scheduler_address)
+    assert plan == emu.tune_model(dev, model, inputs)

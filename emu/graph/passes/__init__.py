@@ -31,6 +31,7 @@ ON_MODELS_CONSTANTS = (
     Pass("residuals", products.residual),
     Pass("activations", products.activation),
     Pass("transposes", products.transposed_operand),
+    Pass("projections", attention.projections),
 )
 ON_HELD_CONSTANTS = (Pass("chains", chains.chain, backwards=True),)
 """These come once the constants have the dtypes that the chip holds."""

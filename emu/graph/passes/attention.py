@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from emu.graph.layers import Layer
+from emu.graph.layers import Layer, parts_of
 from emu.graph.network import Network
 from emu.graph.nodes import is_static
 from emu.graph.passes.layouts import Layout, layout_of, permutation
 from emu.graph.passes.patterns import Match, matches, number
-from emu.operators.adapters import Value
+from emu.operators.adapters import Adapter, Value
 
 _SCORES = ("MatMul", "q", "k")
 _SCALED = [("Mul", _SCORES, "factor"), ("Div", _SCORES, "divisor"), _SCORES]
@@ -37,6 +38,55 @@ def attention(network: Network, layer: Layer) -> None:
     masks = [] if mask is None or (isinstance(mask, np.ndarray) and not mask.any()) else [mask]
     if not _fuse_with_heads(network, match, (q, k, v), masks, scale):
         _fuse(network, match, (q, k, v), masks, scale)
+
+
+def projections(network: Network, layer: Layer) -> None:
+    """The products that make q, k and v of one tensor run as one batch, so each hides the first loads of the next."""
+    if layer.kind != "emu.Attention":
+        return
+    found = (network.producer(each, reshaped=True) for each in layer.inputs[:3])
+    products = [each for each in dict.fromkeys(found) if each and _is_projection(each)]
+    products = [each for each in products if _form(each) == _form(products[-1])]
+    if len(products) < 2:
+        return
+    first = min(products, key=lambda each: each.position)
+    x: Any = first.inputs[0]
+    weights, *bias = (np.stack(each) for each in zip(*map(_constants, products), strict=True))
+    rows, handler = math.prod(x.shape[:-1]), first.handler
+    assert handler
+
+    def unstacked(*args: Any, **keywords: Any) -> tuple[Any, ...]:
+        return tuple(handler.adapter.run(*args, **keywords))
+
+    batch = replace(
+        first,
+        inputs=(x._replace(shape=(rows, x.shape[-1])), weights, *(each.reshape(len(each), 1, -1) for each in bias)),
+        outputs=tuple(each.outputs[0]._replace(shape=(rows, weights.shape[-1])) for each in products),
+        parts=parts_of(*products),
+        handler=handler._replace(adapter=Adapter(unstacked)),
+    )
+    network.merge(products, batch)
+
+
+def _is_projection(layer: Layer) -> bool:
+    """True for the library's product with a constant matrix, and at most a constant bias for each column."""
+    if layer.kind not in ("Gemm", "MatMul") or layer.is_users or any(map(layer.keywords.get, ("transA", "transB"))):
+        return False
+    x = layer.inputs[0]
+    if not isinstance(x, Value) or len(layer.varying) > 1 or not is_static(x):
+        return False
+    weights, *bias = _constants(layer)
+    return weights.ndim == 2 and all(each.shape in (weights.shape[1:], (1, weights.shape[1])) for each in bias)
+
+
+def _constants(projection: Layer) -> list[Any]:
+    """Its weights, and its bias if it has one."""
+    return [each for each in projection.inputs[1:] if each is not None]
+
+
+def _form(projection: Layer) -> Any:
+    """All that two projections must share to be one batch."""
+    return projection.inputs[0], [each.shape for each in _constants(projection)], projection.keywords
 
 
 def _is_attention(match: Match) -> bool:
