@@ -66,7 +66,7 @@ class Profile(Printable, Sequence[Line]):
             yield from (Text(), Text("Caches: plain accesses outside the core's own L2", "bold"))
             table = new_table("Line", ">L1D hits", ">Misses", ">L2 hits", ">Misses", ">Uncached", ">Stall cycles")
             for file, number, *counts in self._cached[:_MOST_LOOPS]:
-                where = printable(os.path.basename(file), options.ascii_only)  # type: ignore[type-var]
+                where = printable(os.path.basename(file), options.ascii_only)
                 add_row(table, f"{where}:{number}", *(f"{count:,}" for count in counts))
             yield table
 
