@@ -65,7 +65,7 @@ def test_cc_runs_main_on_each_masked_core(cli, folder, tmp_path):
     assert (done.returncode, done.stdout) == (0, "sum 1: 4\nsum 3: 4\n")
     assert all(words in done.stderr for words in ("mask 0xa", "core 3", "sum += shared[i]"))
     (report,) = json.loads((tmp_path / "r.json").read_text())
-    assert (report["op"], report["smc_write_bytes"], report["smc_read_bytes"]) == ("main", 8, 16)
+    assert (report["op"], report["smc_write_bytes"], report["smc_read_bytes"]) == ("main", 8, 2 * 64)  # L1D's lines
     done = cli(*command, "--cores", "1,3", "--quiet", "--", "10")
     assert (done.returncode, done.stdout) == (1, "sum 1: 40\nsum 3: 40\n")
     done = cli(*command, "--mask", "0xa", "--check", "--", "1", "without a barrier")
