@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +17,7 @@ from emu.log.loops import CLOSE_TRIPS, ENTRIES, TRIPS, LoopGraph
 from emu.timing import compute
 from emu.timing.rates import Rates, rates_at, uncertain
 from emu.timing.schedule import AS_WRITTEN, Schedule, compiler_of, schedule_of
-from emu.timing.scheduler import Change, Interval
+from emu.timing.scheduler import Change, Compiler, Interval
 
 COUNTER_SUMS = np.dtype(
     [(name, np.float64) for name in ("count", "billed_cycles", "tuned_cycles")]
@@ -52,13 +52,13 @@ class LoopRun:
     def count(self, counter: int) -> float:
         return self.counters[counter].count if counter in self.counters else 0
 
-    @property
+    @cached_property
     def is_c(self) -> bool:
         return any(each.is_c for each in self.counters.values())
 
     @cached_property
     def schedule(self) -> Schedule:
-        return schedule_of(self.graph, compiler_of(rates_at(self.chip)), AS_WRITTEN)
+        return schedule_of(self.graph, _compiler_for(self.chip), AS_WRITTEN)
 
     @cached_property
     def cycles(self) -> float:
@@ -67,7 +67,7 @@ class LoopRun:
 
     def cycles_with(self, change: Change, rates: Rates | None = None, starts: bool = True) -> float:
         """As written, or as it would be after a change. Unless it loses work, it is no quicker than tuned."""
-        schedule = schedule_of(self.graph, compiler_of(rates_at(self.chip) if rates is None else rates), change)
+        schedule = schedule_of(self.graph, _compiler_for(self.chip) if rates is None else compiler_of(rates), change)
         factor = self.chip[compute.C_AS_WRITTEN] if self.is_c else 1
         scheduled, tuned = defaultdict[int, float](float), defaultdict[int, float](float)
         for counter, sums in self.counters.items():
@@ -76,26 +76,26 @@ class LoopRun:
             tuned[piece] += 0 if change.without_calls else sums.tuned_cycles
         return sum(max(scheduled[piece], tuned[piece]) for piece in ((TRIPS, ENTRIES) if starts else (TRIPS,)))
 
-    @property
+    @cached_property
     def cycles_per_trip(self) -> float:
         return self.cycles_with(AS_WRITTEN, starts=False) / self.count(TRIPS)
 
-    @property
+    @cached_property
     def tuned_cycles_per_trip(self) -> float:
         return sum(sums.tuned_cycles for each, sums in self.counters.items() if each != ENTRIES) / self.count(TRIPS)
 
-    @property
+    @cached_property
     def interval(self) -> Interval | None:
         """Of the copy that ran most trips, if it has two."""
         ran_close = self.count(CLOSE_TRIPS) > self.count(TRIPS) / 2
         return (self.schedule.interval_when_close if ran_close else None) or self.schedule.interval
 
-    @property
+    @cached_property
     def is_as_quick_as_tuned(self) -> bool:
         """Then it is not its schedule that bounds it."""
         return self.interval is not None and self.interval.cycles < 0.99 * self.tuned_cycles_per_trip
 
-    @property
+    @cached_property
     def limit(self) -> str:
         if self.is_as_quick_as_tuned:
             return compute.LIMITS[self.counters[TRIPS].tuned_limit]
@@ -131,6 +131,11 @@ class LoopRun:
         for figure in filter(read.__contains__, uncertain(self.chip)) if self.is_c else ():
             best, worst = (self.cycles_with(AS_WRITTEN, rates_at(self.chip, (figure,), end)) for end in (False, True))
             yield figure, abs(worst - best)
+
+
+@lru_cache(maxsize=64)
+def _compiler_for(chip: Chip) -> Compiler:
+    return compiler_of(rates_at(chip))
 
 
 def runs_of(log: Log, chip: Chip, sums: NDArray[np.void], stalls: Mapping[int, float]) -> list[LoopRun]:

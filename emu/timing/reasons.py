@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from emu.log import sites
@@ -114,6 +115,7 @@ def _to(store: Operation) -> str:
     return f" to {name}" if (name := array_of(store)) else ""
 
 
+@lru_cache(maxsize=1024)
 def array_of(store: Operation) -> str | None:
     """Its name in the source, which the optimiser has lost. A store's column is that of its `=`."""
     where = sites.decode(store.site)
@@ -124,8 +126,13 @@ def array_of(store: Operation) -> str | None:
 
 def lines(run: LoopRun, operations: Iterable[Operation]) -> str:
     """As `line 7` or `lines 6 to 9`. One in another file than the loop's has its file's name."""
-    loop = sites.decode(run.graph.site)
-    found = sorted({where for each in operations if (where := sites.decode(each.site) or loop)})
+    return _lines(run.graph.site, frozenset([each.site for each in operations]))
+
+
+@lru_cache(maxsize=1024)
+def _lines(loop_site: int, named: frozenset[int]) -> str:
+    loop = sites.decode(loop_site)
+    found = sorted({where for site in named if (where := sites.decode(site) or loop)})
     own = [where.line for where in found if loop and where.file == loop.file]
     if not own:
         return f"line {found[0].line} of {os.path.basename(found[0].file)}" if found else "its body"

@@ -11,14 +11,14 @@ from numpy.typing import NDArray
 
 from emu.log.counts import MEASURES
 from emu.log.events import Log
-from emu.log.loops import CLOSE_TRIPS, ENTRIES, TRIPS, LoopGraph
+from emu.log.loops import CLOSE_TRIPS, COUNTERS, ENTRIES, TRIPS, LoopGraph
 from emu.timing.compute import RULES
 from emu.timing.rates import RATES, Rates
 from emu.timing.scheduler import Change, Compiler, Interval, Scheduler, Step
 
 AS_WRITTEN = Change()
 _RATES = RATES.itemsize // 8
-_TABLE, _COUNTERS, _COSTS = (RATES.fields[name][1] // 8 for name in ("schedule_table", "schedule_counters", "costs"))  # type: ignore[index]
+_TABLE, _COUNT, _COSTS = (RATES.fields[name][1] // 8 for name in ("schedule_table", "schedule_counters", "costs"))  # type: ignore[index]
 _READ = np.array([*(RATES.fields[name.replace(".", "_")][1] // 8 for name in RULES), *range(_COSTS, _RATES)])  # type: ignore[index]
 
 
@@ -83,14 +83,19 @@ def with_schedules(
     counters = log.loop_counters
     if not counters or rates.shape[1] > _RATES:
         return rates
-    extended, count = np.empty((len(rates), _RATES + 2 * len(counters))), len(counters)
-    extended[:, :_RATES], extended[:, _RATES : _RATES + count] = rates, list(counters)
-    extended[:, _TABLE] = extended.ctypes.data + extended.strides[0] * np.arange(len(rates)) + RATES.itemsize
-    extended[:, _COUNTERS] = count
-    for row in extended:
-        compiler = compiler_of(row)
-        row[_RATES + count :] = [
-            schedule_of(graph, compiler, (changes or {}).get(graph, AS_WRITTEN)).cycles.get(counter, 0)
-            for graph, counter in counters.values()
-        ]
+    changed = tuple(changes.items()) if changes else ()
+    tables = [_table(tuple(counters), figures.tobytes(), changed) for figures in rates[:, _READ]]
+    extended = np.concatenate([rates, tables], axis=1)
+    first, row_bytes = extended.ctypes.data + RATES.itemsize, extended.strides[0]
+    extended[:, _TABLE], extended[:, _COUNT] = range(first, first + extended.nbytes, row_bytes), len(counters)
     return extended
+
+
+@lru_cache(maxsize=4096)
+def _table(keys: tuple[int, ...], figures: bytes, changes: tuple[tuple[LoopGraph, Change], ...]) -> NDArray[np.float64]:
+    compiler, changed = _compiler(figures), dict(changes)
+    cycles = [
+        schedule_of(graph, compiler, changed.get(graph, AS_WRITTEN)).cycles.get(counter, 0)
+        for graph, counter in map(COUNTERS.__getitem__, keys)
+    ]
+    return np.array([*keys, *cycles], np.float64)
