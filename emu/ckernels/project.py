@@ -62,9 +62,19 @@ def read(request: Request, link: Link) -> tuple[Project, tuple[str, ...]]:
             project = _project(request, link)
         except clang.CompileError as error:
             raise EmuError(f"{error}{_advice(request, link, str(error))}") from None
-        included = {path: _content(path) for text in (*project.texts, project.commands) for path in files_in(text)}
-        _read[request] = included | contents, project, _warnings(project)
+        included = {path for text in (*project.texts, project.commands) for path in files_in(text)}
+        watched = included | _namesakes(included - contents.keys(), request)
+        _read[request] = {path: _content(path) for path in watched} | contents, project, _warnings(project)
     return _read[request][1:]
+
+
+def _namesakes(headers: set[str], request: Request) -> set[str]:
+    """Where a new file would be found in place of one of those headers."""
+    folders = {*request.include, *map(os.path.dirname, (*request.files, *headers))}
+    names = {
+        Path(each).relative_to(folder) for each in headers for folder in folders if Path(each).is_relative_to(folder)
+    }
+    return {os.path.join(folder, name) for folder in folders for name in names}
 
 
 def is_command_file(path: str | os.PathLike[str]) -> bool:

@@ -20,10 +20,11 @@ FUNCTION_TABLE = "emu.functions"
 
 def _with_wrappers(text: str) -> str:
     """A pointer to a function of the maths library leads to one of the kernel's own, in which the call is counted."""
+    pointed_to = set(ir.symbols_in(text))
     for result, name, parameters in re.findall(r"^declare [^@\n]*?(\w+) @(\w+)\((.*)", text, re.MULTILINE):
-        text, pointers = re.subn(rf"(?<=ptr )@{name}(?![-\w$.(])", f"@{name}.wrapped", text)
-        if pointers:
-            passed = ", ".join(f"{ir.leading_type(part)} %a{place}" for place, part in enumerate(ir.split(parameters)))
+        if name in pointed_to:
+            text = ir.with_symbols(text, {name: f"@{name}.wrapped"})
+            passed = ", ".join(f"{ir.leading_type(part)} %a{n}" for n, part in enumerate(ir.split(parameters)))
             text += f"define internal {result} @{name}.wrapped({passed}) {{\nstart:\n"
             text += f"  %value = call {result} @{name}({passed})\n  ret {result} %value\n}}\n"
     return text

@@ -142,6 +142,24 @@ def test_an_edited_header_is_compiled_anew(dev, c, tmp_path):
     assert found == [1, 2]
 
 
+@pytest.mark.parametrize(("name", "newer"), [("value.h", "."), ("sub/value.h", "first")])
+def test_a_new_header_takes_the_place_of_one_that_is_searched_later(dev, tmp_path, name, newer):
+    (source := tmp_path / "k.c").write_text(f'#include "{name}"\nint k(void) {{ return VALUE; }}')
+    for folder in ("first", "second"):
+        (tmp_path / folder / "sub").mkdir(parents=True)
+    for value, folder in enumerate(("second", newer)):
+        (tmp_path / folder / name).write_text(f"#define VALUE {value}\n")
+        library = emu.compile_c(source, include=[tmp_path / "first", tmp_path / "second"])
+        assert dev.launch(library.k, core_mask=1).returned == {0: value}
+
+
+def test_a_function_of_the_maths_library_has_one_address(dev, c):
+    library = c("""#include <math.h>
+        float (*f)(float) = sqrtf;
+        int k(int n) { return (f == sqrtf) + 2 * (f == expf) + (n ? sqrtf : expf)(16) * sizeof "ptr @sqrtf"; }""")
+    assert dev.launch(library.k, 1, core_mask=1).returned == {0: 1 + 4 * 11}
+
+
 @pytest.mark.slow
 def test_without_clang_the_error_names_the_extra(shell, folder):
     script = f"import sys, emu; sys.modules['ziglang'] = None; emu.compile_c({str(folder / 'sum.c')!r})"
