@@ -50,8 +50,8 @@ class Build:
             if not source.exists() or source.is_dir():
                 raise EmuError(f"There is no file {source}. Name C sources, and put the program's arguments after --.")
         objects = [
-            source if source.suffix in _BUILT_SUFFIXES else self._object(source, place, compile_flags)
-            for place, source in enumerate(sources)
+            source if source.suffix in _BUILT_SUFFIXES else self._object(source, index, compile_flags)
+            for index, source in enumerate(sources)
         ]
         opaque = link_flags or any(source.suffix in _BUILT_SUFFIXES for source in sources)  # these may call any
         called = installed_functions().values() if opaque else _functions(self._named)
@@ -69,9 +69,9 @@ class Build:
         )
         return program
 
-    def _object(self, source: Path, place: int, flags: Sequence[str]) -> Path:
+    def _object(self, source: Path, index: int, flags: Sequence[str]) -> Path:
         """The header gives way to the source's own prototypes and its own types, which C would call conflicts."""
-        included, target = self._folder / HEADER.name, self._folder / f"{place}.o"
+        included, target = self._folder / HEADER.name, self._folder / f"{index}.o"
         flags = (*flags, f"-I{HEADER.parent}")
         expanded = self._expanded(source, flags)
         for file in set(re.findall(r'^# \d+ "([^"]+)"', expanded, re.MULTILINE)):
@@ -134,7 +134,7 @@ def _own_type_choices(expanded: str) -> list[set[str]]:
     typedefs = {name for name in _TYPES if re.search(rf"\btypedef\b[^;]*\b{name}\s*[;,]", expanded)}
     used = {name for name in _TYPES if re.search(rf"\b{name}\b", expanded)}
     choices = (macros, macros | typedefs, macros | typedefs | (used & {"half"}), macros | used)
-    return [choice for place, choice in enumerate(choices) if choice not in choices[:place]]
+    return [choice for index, choice in enumerate(choices) if choice not in choices[:index]]
 
 
 def _functions(names: set[str]) -> list[VendorFunction]:

@@ -88,8 +88,8 @@ class VendorCall:
         address = int(pointer)
         label, window = f"{name} at {address:#x}", self._chip.window_at(address)
         if window is None:
-            place = f"is in host memory or unmapped, outside {self._chip.name}'s memory"
-            raise EmuError(f"{label} {place}. Put it in {self._homes()}.")
+            where = f"is in host memory or unmapped, outside {self._chip.name}'s memory"
+            raise EmuError(f"{label} {where}. Put it in {self._homes()}.")
         if not self._admits(window):
             this, other = ("_p", "_s") if self._private else ("_s", "_p")
             raise EmuError(
@@ -114,10 +114,10 @@ class VendorCall:
         """An array of parameters, and its label. At the places of `pointers`, Python may pass the lists themselves."""
         own = {}
         if isinstance(pointer, list | tuple):
-            own = {place: each for place, each in enumerate(pointer) if place in pointers}
-            pointer = [0 if place in own else each for place, each in enumerate(pointer)]
+            own = {index: each for index, each in enumerate(pointer) if index in pointers}
+            pointer = [0 if index in own else each for index, each in enumerate(pointer)]
         found = self.values(name, pointer, count, np.dtype(dtype))
-        return found.label, [own.get(place, number) for place, number in enumerate(found.array.tolist())]
+        return found.label, [own.get(index, number) for index, number in enumerate(found.array.tolist())]
 
     def shape(self, name: str, pointer: Any, rank: int) -> tuple[int, ...]:
         """From an array of ints."""

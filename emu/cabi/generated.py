@@ -34,11 +34,11 @@ def header(functions: Iterable[VendorFunction], chip: Chip, named: bool = True) 
 def stubs(functions: Iterable[VendorFunction], chip: Chip) -> str:
     """What runtime.c includes."""
 
-    def declared(place: int, argument: CArgument) -> str:
-        return f"{'void *' if argument.is_pointer else _NUMBERS.get(argument.type, argument.type)} a{place}"
+    def declared(index: int, argument: CArgument) -> str:
+        return f"{'void *' if argument.is_pointer else _NUMBERS.get(argument.type, argument.type)} a{index}"
 
-    def sent(place: int, argument: CArgument) -> str:
-        return f"{'bits_of' if argument.is_float else '(intptr_t)'}(a{place})"
+    def sent(index: int, argument: CArgument) -> str:
+        return f"{'bits_of' if argument.is_float else '(intptr_t)'}(a{index})"
 
     def stub(name: str, arguments: list[CArgument]) -> str:
         parameters, values = (", ".join(map(write, range(len(arguments)), arguments)) for write in (declared, sent))

@@ -49,11 +49,11 @@ def _accesses(instruction: Instruction) -> Iterator[tuple[str, list[str], bool]]
         write, nbytes = instruction.opcode == "store", instruction.block.function.module.size_of(instruction.type)
         yield instruction.args[write].value, [str(nbytes)], write
     elif moved := calls.block_move(instruction):
-        for place in range(moved[0], -1, -1):
-            yield instruction.args[place].value, [moved[1]], place == 0
+        for index in range(moved[0], -1, -1):
+            yield instruction.args[index].value, [moved[1]], index == 0
     elif product := calls.product(instruction):
-        for place, (pointer, extents) in enumerate(product.operands, 1):
-            yield pointer, [str(product.itemsize), *extents], place == len(product.operands)
+        for index, (pointer, extents) in enumerate(product.operands, 1):
+            yield pointer, [str(product.itemsize), *extents], index == len(product.operands)
 
 
 def _may_be_l2(function: Function, pointer: str) -> bool:

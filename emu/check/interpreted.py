@@ -80,19 +80,19 @@ class _Flat:
     def __init__(self, buffer: WatchedBuffer) -> None:
         self._buffer = buffer
 
-    def _index(self, place: Any) -> Any:
-        if isinstance(place, int | np.integer):
-            _require_inside(place, self._buffer.size)
-        return np.unravel_index(np.arange(self._buffer.size)[place], self._buffer.shape)
+    def _index(self, index: Any) -> Any:
+        if isinstance(index, int | np.integer):
+            _require_inside(index, self._buffer.size)
+        return np.unravel_index(np.arange(self._buffer.size)[index], self._buffer.shape)
 
-    def __getitem__(self, place: Any) -> Any:
-        return self._buffer[self._index(place)]
+    def __getitem__(self, index: Any) -> Any:
+        return self._buffer[self._index(index)]
 
-    def __setitem__(self, place: Any, value: Any) -> None:
-        self._buffer[self._index(place)] = value
+    def __setitem__(self, index: Any, value: Any) -> None:
+        self._buffer[self._index(index)] = value
 
     def __iter__(self) -> Iterator[Any]:
-        return (self[place] for place in range(self._buffer.size))
+        return (self[index] for index in range(self._buffer.size))
 
 
 def _require_inside(index: Any, extent: int) -> None:

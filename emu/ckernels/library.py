@@ -126,12 +126,12 @@ class CKernel(ForeignKernel):
 
     def _misread(self, launch: Launch) -> Iterator[str]:
         """NumPy's default dtypes are twice as wide as C's usual types, and the bytes are passed as they are."""
-        for place, value in enumerate(launch.arguments.values):
+        for index, value in enumerate(launch.arguments.values):
             if isinstance(value, np.ndarray):
-                pointee = dict(enumerate(self._library._pointees.get(self.name, ()))).get(place)
+                pointee = dict(enumerate(self._library._pointees.get(self.name, ()))).get(index)
                 if pointee and not pointee.takes(value.dtype):
                     yield (
-                        f"{self.name}'s {self.parameters[place]} points to {pointee.name}, and gets an array of "
+                        f"{self.name}'s {self.parameters[index]} points to {pointee.name}, and gets an array of "
                         f"{value.dtype}. Convert it to {pointee.dtype}, or view it as uint8 if its bytes are meant."
                     )
 

@@ -77,15 +77,15 @@ class Prototype:
     def entry(self, name: str) -> str:
         """The IR of the function that has Numba's calling convention. Volatile, its loads stay apart from the C's."""
         lines, passed = [], []
-        for place, (_, kind) in enumerate(self.parameters):
+        for index, (_, kind) in enumerate(self.parameters):
             word = "double" if kind in _FLOATS else "ptr" if kind == "ptr" else "i64"
             cast = "bitcast" if kind == word else "fptrunc" if kind in _FLOATS else "trunc"
             lines += [
-                f"%at{place} = getelementptr i64, ptr %block, i64 {place}",
-                f"%word{place} = load volatile {word}, ptr %at{place}",
-                f"%argument{place} = {cast} {word} %word{place} to {kind}",
+                f"%at{index} = getelementptr i64, ptr %block, i64 {index}",
+                f"%word{index} = load volatile {word}, ptr %at{index}",
+                f"%argument{index} = {cast} {word} %word{index} to {kind}",
             ]
-            passed.append(f"{kind} %argument{place}")
+            passed.append(f"{kind} %argument{index}")
         call = f'call {self._result} @"{self._name}"({", ".join(passed)})'
         lines += self._as_word(call)
         lines.append(f"call i64 @{HOST}(i64 {Service.RETURN.value}, i64 %word, i64 0)")

@@ -39,7 +39,7 @@ class Flow:
         for block in self.order:
             for successor in block.successors:
                 self.predecessors[successor].append(block)
-        self._bits = {block: 1 << place for place, block in enumerate(self.order)}
+        self._bits = {block: 1 << index for index, block in enumerate(self.order)}
         self._dominators = self._find_dominators()
         self.loops: list[Loop] = []
         """Outer ones first."""

@@ -126,8 +126,8 @@ class _Lower(lowering.Lower):
         """Numba has no bounds check for `array.flat[index]`."""
         if isinstance(kind := self.typeof(flat.name), types.NumpyFlatType):
             size = self.context.get_function(len, types.intp(kind))(self.builder, [self.loadvar(flat.name)])
-            place = self.context.cast(self.builder, self.loadvar(index.name), self.typeof(index.name), types.intp)
-            self._mark_index(self.context, self.builder, place, size)
+            position = self.context.cast(self.builder, self.loadvar(index.name), self.typeof(index.name), types.intp)
+            self._mark_index(self.context, self.builder, position, size)
 
     def _wrap(self, builder: Any, index: Any, extent: Any) -> Any:
         if builder.module is not self.module or index.type != cgutils.intp_t:

@@ -191,8 +191,8 @@ class Instruction:
             if site := next(filter(None, (user._own_site for user in through)), 0):
                 return site
         neighbours = self.block.instructions
-        place = neighbours.index(self)
-        found = (near._own_site for near in (*neighbours[place:], *neighbours[place::-1]))
+        index = neighbours.index(self)
+        found = (near._own_site for near in (*neighbours[index:], *neighbours[index::-1]))
         return next(filter(None, found), 0) or next(filter(None, (op._own_site for op in self.operands)), 0)
 
     @cached_property

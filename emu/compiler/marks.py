@@ -30,8 +30,8 @@ define void @{TOUCH}(i64, i64, i64) alwaysinline {{
 define i64 @{WRAP}(i64 %index, i64 %extent) alwaysinline {{
   %negative = icmp slt i64 %index, 0
   %wrapped = add i64 %index, %extent
-  %place = select i1 %negative, i64 %wrapped, i64 %index
-  ret i64 %place
+  %position = select i1 %negative, i64 %wrapped, i64 %index
+  ret i64 %position
 }}"""
 
 _STAND_IN = re.compile(r"emu\.as\.(\w+)\.(.+)")

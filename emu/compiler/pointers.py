@@ -107,7 +107,7 @@ def plain_views(holder: Any, address: int) -> tuple[NDArray[Any], ...]:
 def views(typingctx: Any, holder: Any, address: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         table = builder.inttoptr(args[1], cgutils.intp_t.as_pointer())
-        words = (builder.load(cgutils.gep(builder, table, place)) for place in itertools.count())
+        words = (builder.load(cgutils.gep(builder, table, index)) for index in itertools.count())
         arrays = [
             _build_array(context, builder, kind, next(words), [next(words) for _ in range(kind.ndim)])
             for kind in holder.views

@@ -38,7 +38,7 @@ def call_at(typingctx: Any, address: Any, core: Any, numbers: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         convention = context.call_conv
         function = builder.inttoptr(args[0], convention.get_function_type(types.int64, kinds).as_pointer())
-        values = [args[1], *(builder.extract_value(args[2], place) for place in range(len(numbers)))]
+        values = [args[1], *(builder.extract_value(args[2], index) for index in range(len(numbers)))]
         status, result = convention.call_function(builder, function, types.int64, kinds, values)
         with builder.if_then(status.is_error, likely=False):
             convention.return_status_propagate(builder, status)

@@ -105,7 +105,7 @@ class Program:
         for name, (_, count) in self._thunks.items():
             if not any(function.name == name for function in module.functions):
                 module.declare("i32", name, "ptr, ptr, ptr" + ", i64" * count)
-            module.append(_thunk(name, "".join(f", i64 %a{place}" for place in range(count))))
+            module.append(_thunk(name, "".join(f", i64 %a{index}" for index in range(count))))
         return llvm.parse_assembly(str(module))
 
     def _leave_if(self) -> str:

@@ -30,8 +30,8 @@ class Struct:
         self._words = plain_view(address, len(self.FIELDS), np.int64)
 
 
-def _field(place: int) -> property:
-    return property(lambda self: int(self._words[place]), lambda self, value: self._words.__setitem__(place, value))
+def _field(index: int) -> property:
+    return property(lambda self: int(self._words[index]), lambda self, value: self._words.__setitem__(index, value))
 
 
 class StructType(types.Type):

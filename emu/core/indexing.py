@@ -34,8 +34,8 @@ class Indexing(State):
 
 
 @inlined
-def _inside(place: int, extent: int) -> bool:
-    return unsigned(wide(place)) < unsigned(extent)  # a negative place becomes a huge one
+def _inside(index: int, extent: int) -> bool:
+    return unsigned(wide(index)) < unsigned(extent)  # a negative place becomes a huge one
 
 
 @routine

@@ -110,11 +110,11 @@ class Activity:
         moved = np.append(0.0, np.cumsum(np.diff(cycles) * gbps[:-1]))
         return np.diff(np.interp(edges, cycles, moved)) / np.diff(edges)
 
-    def describe(self, core: int, state: str, place: int) -> tuple[str, dict[str, Any]]:
+    def describe(self, core: int, state: str, index: int) -> tuple[str, dict[str, Any]]:
         """A span's name, and what the log says of it. A wait has the tile and tensor of the DMA that it waits for."""
-        if place == UNLOGGED:
+        if index == UNLOGGED:
             return "wait" if state == "dma_wait" else state, {}
-        event = self.log.events[place]
+        event = self.log.events[index]
         name = KINDS[event["kind"]]
         facts: dict[str, Any] = {}
         if state == "dma_wait":

@@ -48,8 +48,8 @@ class EventList(Printable):
     def __iter__(self) -> Iterator[Event]:
         return iter(self.rows)
 
-    def __getitem__(self, place: Any) -> Any:
-        return self.rows[place]
+    def __getitem__(self, index: Any) -> Any:
+        return self.rows[index]
 
     def __repr__(self) -> str:
         return f"<EventList: {len(self):,} of {self.total:,} events>"
@@ -92,8 +92,8 @@ def list_events(activity: Activity, window: tuple[float, float], cores: Sequence
             total += len(inside)
             found += [(int(spans.starts[i]), core, int(spans.places[i]), state, i) for i in inside[:limit]]
     rows = []
-    for start, core, place, state, i in sorted(found)[:limit]:
-        name, facts = activity.describe(core, state, place)
+    for start, core, index, state, i in sorted(found)[:limit]:
+        name, facts = activity.describe(core, state, index)
         begun = int(np.searchsorted(activity.phase_starts, start, side="right"))
         phase = activity.log.phases[begun - 1] if begun else None
         rows.append(Event(core, state, name, start, int(activity.spans[core][state].ends[i]) - start, phase, **facts))

@@ -40,8 +40,8 @@ def _records(title: str, activity: Activity) -> Iterator[Record]:
     for name, start, end in spans:
         yield _slice(activity, _PHASES_TID, "phase", name, start, end, {})
     for core in activity.spans:
-        for place, (lane, states) in enumerate((("compute", CORE_STATES), ("DMA", DMA_STATES)), 1):
-            tid = _PHASES_TID + 2 * core + place
+        for index, (lane, states) in enumerate((("compute", CORE_STATES), ("DMA", DMA_STATES)), 1):
+            tid = _PHASES_TID + 2 * core + index
             yield from _track(tid, f"core {core} {lane}")
             yield from _lane(activity, tid, core, states)
     yield from _counter("DDR", *activity.ddr_curve, activity.clock_ghz)
@@ -58,8 +58,8 @@ def _lane(activity: Activity, tid: int, core: int, states: tuple[str, ...]) -> I
     spans = [activity.spans[core][state] for state in states]
     rows = np.concatenate([np.c_[s.starts, s.ends, s.places, np.full(s.starts.size, i)] for i, s in enumerate(spans)])
     for row in rows[np.argsort(rows[:, 0])]:
-        start, end, place, state = row.tolist()
-        name, facts = activity.describe(core, states[state], place)
+        start, end, index, state = row.tolist()
+        name, facts = activity.describe(core, states[state], index)
         facts |= {end: f"{facts[end]:#010x}" for end in ("source", "target") if end in facts}
         yield _slice(activity, tid, states[state], name, start, end, facts)
 

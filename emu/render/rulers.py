@@ -72,14 +72,14 @@ def phases(activity: Activity, edges: Floats, glyphs: Glyphs, overhang: int) -> 
     columns = _columns(edges, starts[shown])
     stops = [*columns[1:], int(np.searchsorted(edges[:-1], activity.cycles))]
     callouts, line, unnamed = LabelLine(edges.size - 1 + overhang), "", []
-    for place, column, stop in zip(shown, columns, stops, strict=False):
-        name, room = glyphs.text(activity.log.phases[place - 1]) if place else "launch", stop - column
+    for index, column, stop in zip(shown, columns, stops, strict=False):
+        name, room = glyphs.text(activity.log.phases[index - 1]) if index else "launch", stop - column
         label = f"{glyphs.phase} {name} "
         if cell_len(label) > room:
             label = f"{glyphs.phase}{name}"
         if cell_len(label) > room:
-            label = glyphs.phase[: max(room, 0)] if place else " " * room
-            if place and not callouts.place(column, f"{glyphs.callout} {name}"):
+            label = glyphs.phase[: max(room, 0)] if index else " " * room
+            if index and not callouts.place(column, f"{glyphs.callout} {name}"):
                 unnamed.append(name)
         line += label + glyphs.rule * (room - cell_len(label))
     return callouts.text, line, unnamed

@@ -76,8 +76,8 @@ def _segment(text: str, style: Style, x: int, y: int) -> Iterator[str]:
             # Each phrase is placed by itself, so that an axis keeps its scale in a viewer that ignores textLength.
             for phrase in re.finditer(r"[^ ]+( [^ ]+)*", run):
                 left, weight = x + cell_len(run[: phrase.start()]) * _WIDTH, ' font-weight="bold"' * bool(style.bold)
-                place = f'x="{left}" y="{y + 13}" textLength="{cell_len(phrase[0]) * _WIDTH}"'
-                yield f'<text {place} fill="{ink}"{weight}>{escape(phrase[0], quote=False)}</text>'
+                position = f'x="{left}" y="{y + 13}" textLength="{cell_len(phrase[0]) * _WIDTH}"'
+                yield f'<text {position} fill="{ink}"{weight}>{escape(phrase[0], quote=False)}</text>'
         x += width
 
 

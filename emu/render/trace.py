@@ -136,7 +136,7 @@ def compare(*runs: Run, labels: Sequence[str] | None = None) -> Trace:
     if len(given) < 2 or not all(isinstance(run, Run) for run in given):
         raise EmuError("compare takes two or more runs, as operators and launch return them: emu.compare(slow, fast).")
     if labels is None:
-        labels = [chr(ord("A") + place) if place < 26 else str(place + 1) for place in range(len(runs))]
+        labels = [chr(ord("A") + index) if index < 26 else str(index + 1) for index in range(len(runs))]
     if isinstance(labels, str) or not isinstance(labels, Sequence) or len(labels) != len(runs):
         raise EmuError(f"labels is {labels!r}, for {len(runs)} runs. Give a list with one name for each.")
     trace = Trace(runs[0])

@@ -284,7 +284,7 @@ class Job:
         if (found := kernel if isinstance(kernel, ForeignKernel) else as_kernel(kernel)) is None:
             raise EmuError(f"{getattr(kernel, '__name__', kernel)!r} is not a kernel. Decorate it with @emu.kernel.")
         names, args = found.bind(args)
-        arguments = Arguments(args, lambda array, place: self._operands.place(array, names[place]), len(self.cores))
+        arguments = Arguments(args, lambda array, index: self._operands.place(array, names[index]), len(self.cores))
         if arguments.tiling and isinstance(found, Kernel):
             self._call.tiling = self._call.tiling or arguments.tiling
             self._call.heeded |= found.fingerprint.attributes

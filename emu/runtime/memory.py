@@ -72,8 +72,8 @@ class Allocator:
 
     def _find(self, nbytes: int) -> int | None:
         downwards = self.region == "l2"  # kernels' buffers grow from the bottom of L2
-        for place in range(0, len(self._edges), 2)[:: -1 if downwards else 1]:
-            start, stop = self._edges[place : place + 2]
+        for index in range(0, len(self._edges), 2)[:: -1 if downwards else 1]:
+            start, stop = self._edges[index : index + 2]
             if start <= (address := stop - nbytes if downwards else start + -start % ALIGN_BYTES) <= stop - nbytes:
                 return address
         return None if nbytes else self._chip[f"{self.region}.address"]

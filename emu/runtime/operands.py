@@ -90,10 +90,10 @@ class Operands:
 
     def allocation_at(self, start: int, stop: int) -> Allocation | None:
         """The one that holds these host addresses."""
-        place = bisect.bisect_right(self._starts, start) - 1
+        index = bisect.bisect_right(self._starts, start) - 1
         return (
-            self._allocations[place]
-            if place >= 0 and stop <= self._starts[place] + self._allocations[place].nbytes
+            self._allocations[index]
+            if index >= 0 and stop <= self._starts[index] + self._allocations[index].nbytes
             else None
         )
 
@@ -139,8 +139,8 @@ class Operands:
             self.allocators[allocation.region].free(allocation.address, allocation.nbytes)
             for key in allocation.keys:
                 del self._known[key]
-            if self._allocations[(place := bisect.bisect_left(self._starts, allocation.host)) :][:1] == [allocation]:
-                del self._starts[place], self._allocations[place]
+            if self._allocations[(index := bisect.bisect_left(self._starts, allocation.host)) :][:1] == [allocation]:
+                del self._starts[index], self._allocations[index]
 
     def close(self) -> None:
         """Lets go of the arrays' watches, each of which refers to its own allocation."""

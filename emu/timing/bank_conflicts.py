@@ -125,11 +125,11 @@ def _step(rates: Any, events: Any, stops: Any, stream: int, peers: Any) -> tuple
             at += 1
         peers[rank]["at"] = at
         if at < stops[rank]:
-            place, offset = count, events[at]["offset"]
-            while place and peers[place - 1]["offset"] > offset:
-                peers[place]["offset"] = peers[place - 1]["offset"]
-                place -= 1
-            peers[place]["offset"] = offset
+            index, offset = count, events[at]["offset"]
+            while index and peers[index - 1]["offset"] > offset:
+                peers[index]["offset"] = peers[index - 1]["offset"]
+                index -= 1
+            peers[index]["offset"] = offset
             count, first = count + 1, first if count else at
     return count, first
 
@@ -137,10 +137,10 @@ def _step(rates: Any, events: Any, stops: Any, stream: int, peers: Any) -> tuple
 @inlined
 def _moved(peers: Any, count: int) -> bool:
     moved = False
-    for place in range(count):
-        distance = peers[place]["offset"] - peers[0]["offset"]
-        moved |= distance != peers[place]["distance"]
-        peers[place]["distance"] = distance
+    for index in range(count):
+        distance = peers[index]["offset"] - peers[0]["offset"]
+        moved |= distance != peers[index]["distance"]
+        peers[index]["distance"] = distance
     return moved
 
 
@@ -166,8 +166,8 @@ def _footprint(rates: Any, rows: int, row_bytes: int, stride: int) -> tuple[int,
 @routine
 def _busiest(peers: Any, count: int, page_bytes: int, banks: Any, groups: int) -> tuple[float, float]:
     """The pages and the DMAs in the busiest bank, on average as the peers slide through a page together."""
-    for place in range(count):
-        peer = peers[place]
+    for index in range(count):
+        peer = peers[index]
         peer["page"], peer["within"] = divmod(peer["distance"], page_bytes)
         peer["bank"] = peer["page"] % groups
     pages = streams = 0
@@ -175,8 +175,8 @@ def _busiest(peers: Any, count: int, page_bytes: int, banks: Any, groups: int) -
         for group in range(groups):
             banks[group]["pages"] = banks[group]["streams"] = 0
         edge, last, most = page_bytes - (2 * slide + 1) * page_bytes // (2 * SLIDES), -1, (0, 0)
-        for place in range(count):
-            peer = peers[place]
+        for index in range(count):
+            peer = peers[index]
             over = peer["within"] >= edge
             bank = banks[peer["bank"] + over if peer["bank"] + over < groups else 0]
             bank["pages"] += peer["page"] + over != last
