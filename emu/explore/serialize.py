@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import io
+import linecache
 import marshal
 import pickle
 import platform
@@ -46,10 +47,18 @@ def _keeping_file_names(cloudpickle: Any) -> Any:
     class Pickler(cloudpickle.Pickler):
         def reducer_override(self, value: Any) -> Any:
             if isinstance(value, CodeType):
-                return marshal.loads, (marshal.dumps(value),)
+                return _code_with_source, (marshal.dumps(value), linecache.getlines(value.co_filename))
             return super().reducer_override(value)
 
     return Pickler
+
+
+def _code_with_source(data: bytes, lines: list[str]) -> CodeType:
+    """A report takes the names of arrays from the source's text, so that must be there without its file."""
+    code: CodeType = marshal.loads(data)
+    if lines and not Path(code.co_filename).exists():
+        linecache.cache[code.co_filename] = (0, None, lines, code.co_filename)
+    return code
 
 
 @contextlib.contextmanager

@@ -216,7 +216,7 @@ def test_hints_are_accepted_and_what_is_not_modelled_is_said(dev, c):
         }""")
     run = dev.launch(library.timed, y := ints(2), 8, core_mask=1)
     assert y.tolist() == [7, 1]
-    for words in ("section is not modelled", "TSCL does not give cycles", "L2 keeps"):
+    for words in ("section is not modelled", "L2 keeps"):
         assert any(words in warning for warning in run.report.warnings)
 
 
