@@ -6,7 +6,7 @@ import emu
 from benchmarks import networks
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_onnxs_node_tests(dev):
     outcomes = {case.name: networks.outcome_of(dev, case) for case in networks.node_cases(dev.chip)}
     assert {name: why for name, (outcome, why) in outcomes.items() if outcome == "wrong"} == {}
