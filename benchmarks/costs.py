@@ -22,7 +22,7 @@ from benchmarks.harness import host, race, seconds
 from emu.counter.instrument import AddCounters
 from kernels import one_hot, where
 
-_TUTORIAL = Path(__file__).parents[1] / "docs" / "tutorial.md"
+_TUTORIAL = Path(__file__).parents[1] / "docs" / "write-an-operator.md"
 _TINY = {
     "one_hot": ["--input", "[[0,1,2],[3,0,1],[2,3,0]]", "--depth", "4"],
     "where": ["--input", "[[0,1,0],[1,0,1],[0,0,1]]"],
