@@ -112,7 +112,7 @@ def _held_out(chip: Chip, transfers: list[Transfer]) -> Validation | None:
 def _warnings(chip: Chip, figures: dict[str, Figure], after: Validation) -> list[str]:
     warnings = []
     if not figures:
-        warnings.append("This table determines no figure, so the chip is unchanged. See docs/calibration.md for rows.")
+        warnings.append("This table determines no figure, so the chip is unchanged. See docs/chips.md for rows.")
     for name, figure in figures.items():
         low, high = chip.figures[name].range or (0, math.inf)
         if not low / 2 <= figure.value <= high * 2:

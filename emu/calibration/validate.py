@@ -38,7 +38,7 @@ class Validation(Displayable):
 
 
 def validate(table: str | os.PathLike[str], chip: str | os.PathLike[str] | Chip | None = None) -> Validation:
-    """Replays each row of a CSV file through the engine that times kernels. docs/calibration.md gives its columns."""
+    """Replays each row of a CSV file through the engine that times kernels. docs/chips.md gives its columns."""
     chip = load_chip(chip)
     transfers = read_transfers(table, chip)
     return score(chip, transfers, predict(transfers, chip, {}))

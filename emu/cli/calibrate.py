@@ -18,7 +18,7 @@ def calibrate(
 ) -> None:
     """Fit a chip's proxy and assumed figures to DMA transfers timed on a board.
 
-    The table is as for `emu validate`. docs/calibration.md says which transfers to time.
+    The table is as for `emu validate`. docs/chips.md says which transfers to time.
     """
     import emu
 

@@ -1,4 +1,4 @@
-"""The price of a core's own work. docs/compute.md gives the model.
+"""The price of a core's own work. docs/timing.md gives the model.
 
 The units of a core work side by side, so a piece of code takes as long as its busiest resource, plus what is serial.
 """

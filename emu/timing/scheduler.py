@@ -1,4 +1,4 @@
-"""The rules by which TI's compiler is taken to schedule a loop. docs/compute.md gives them, and their evidence.
+"""The rules by which TI's compiler is taken to schedule a loop. docs/timing.md gives them, and their evidence.
 
 A pipelined loop starts a trip every so many cycles: its interval. That is the longer of what its busiest units need
 and its longest cycle of dependences. Any other code runs one basic block after another.

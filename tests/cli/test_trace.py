@@ -101,7 +101,7 @@ def test_compare_refuses_what_names_no_runs(cli, flags, message):
 
 
 def test_the_picture_in_the_docs_is_what_its_command_makes(cli):
-    command = re.search(r"(?m)^emu (.* --svg trace\.svg.*)$", (DOCS / "trace.md").read_text("utf-8"))[1]
+    command = re.search(r"(?m)^emu (.* --svg trace\.svg.*)$", (DOCS / "report.md").read_text("utf-8"))[1]
     assert cli(*shlex.split(command)).returncode == 0
     assert Path("trace.svg").read_text("utf-8") == (DOCS / "trace.svg").read_text("utf-8"), (
         f"Run in docs/: emu {command}"
