@@ -1,6 +1,12 @@
 """Runs the examples in the README and in docs/, page by page, in an empty folder.
 
-A comment on the line before a block changes that: `no-run`, `file: NAME` (write it there), or `exits: STATUS`.
+A comment on the line before a block changes what is done with it:
+
+    no-run          The block is skipped.
+    file: NAME      The block is written to that file.
+    edit: NAME      The block is a diff of one line, which is applied to that file.
+    exits: STATUS   The block's commands must end with that status.
+    prints          The block before must have printed this text. A line of three dots stands for what is left out.
 """
 
 import re
@@ -17,34 +23,51 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^(?:<!-- ([\w-]+):? ?([^\n]*?) -->\n)?```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
-def emu_commands(block):
-    return [
-        words[1:]
-        for line in block.replace("\\\n", " ").splitlines()
-        if (words := shlex.split(line, True))[:1] == ["emu"]
-    ]
+def run_commands(block, cli, status):
+    """Runs `emu` and the example scripts, and skips any other command. Returns what `emu` printed."""
+    printed = ""
+    for line in block.replace("\\\n", " ").splitlines():
+        match shlex.split(line, comments=True):
+            case ["python", script] if script.startswith("docs/examples/"):
+                runpy.run_path(script, run_name="__main__")
+            case ["emu", *words]:
+                redirected = words[-2:-1] == [">"]
+                done = cli(*words[: -2 if redirected else None])
+                assert done.returncode == status, (words, done.stderr)
+                if redirected:
+                    Path(words[-1]).write_text(done.stdout)
+                printed += done.stdout + done.stderr
+    return printed
+
+
+def excerpts_not_in(printed, shown):
+    """Spaces and line breaks do not count, since a page wraps long lines by itself."""
+    words = " ".join(printed.replace(f"{Path.cwd()}/", "").split())
+    return [excerpt for excerpt in shown.split("\n...\n") if " ".join(excerpt.split()) not in words]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_examples(page, cli, tmp_path, monkeypatch):
+def test_examples(page, cli, capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(ROOT / "docs" / "examples", "docs/examples")
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    scope = {"__name__": "__docs__"}
+    monkeypatch.setenv("COLUMNS", "100")
+    scope, printed = {"__name__": "__docs__"}, ""
     for mark, detail, language, block in BLOCK.findall(page.read_text()):
         if mark == "file":
             Path(detail).parent.mkdir(exist_ok=True)
             Path(detail).write_text(block)
+        elif mark == "edit":
+            old, new = (line[1:] for line in block.splitlines())
+            Path(detail).write_text(Path(detail).read_text().replace(old, new))
+        elif mark == "prints":
+            assert not excerpts_not_in(printed, block), f"Update {page.name}. Its example now prints:\n{printed}"
         elif mark != "no-run" and language == "python":
             exec(compile(block, f"<{page.name}>", "exec"), scope)
+            printed = capsys.readouterr().out
         elif mark != "no-run" and language == "sh":
-            for words in emu_commands(block):
-                redirected = words[-2:-1] == [">"]
-                done = cli(*words[: -2 if redirected else None])
-                assert done.returncode == (int(detail) if mark == "exits" else 0), (words, done.stderr)
-                if redirected:
-                    Path(words[-1]).write_text(done.stdout)
+            printed = run_commands(block, cli, int(detail) if mark == "exits" else 0)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
