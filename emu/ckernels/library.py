@@ -202,7 +202,7 @@ def compile_c(
     board: bool = False,
     files: str | os.PathLike[str] | None = None,
 ) -> CLibrary:
-    """Compiles C sources in the vendor's dialect. docs/c-kernels.md and docs/c-projects.md describe it.
+    """Compiles C sources in the vendor's dialect. docs/c.md describes it.
 
     `include` names folders of headers. `define` gives macros, as a mapping or as strings such as `"TILE=64"`.
     `libraries` names folders of sources, from which a function that nothing else defines is taken.

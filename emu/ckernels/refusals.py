@@ -31,7 +31,7 @@ _HALF_ROUTINES = ("__extendhfsf2", "__truncsfhf2", "__truncdfhf2")
 _MOST_NAMES = 20
 _NOWHERE = "is defined nowhere."
 _REMEDY = (
-    "Add the source that defines it, or its library's folder with -L or libraries=. docs/c-kernels.md lists what emu "
+    "Add the source that defines it, or its library's folder with -L or libraries=. docs/c.md lists what emu "
     "has by itself."
 )
 

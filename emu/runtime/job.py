@@ -245,7 +245,7 @@ class Job:
         spare_bytes: int = 0,
         algorithm: str | None = None,
     ) -> Blocks:
-        """Cuts the operands into blocks for a kernel's `core.blocks`. docs/blocks.md has the rules.
+        """Cuts the operands into blocks for a kernel's `core.blocks`. docs/kernels.md has the rules.
 
         `spec` gives each operand's axes, as in `m k, k n -> m n`. A dtype in an array's place is scratch in L2.
         `sizes` fixes a block's length on some axes, and the tiling decides the others. `spare_bytes` of L2 are

@@ -17,7 +17,7 @@ def test_the_manuals_project_prints_what_the_manual_shows(dev, capsys):
     run = dev.launch(emu.compile_c(EXAMPLE / "main.c", EXAMPLE / "link.cmd").main, core_mask=0xF, check=True)
     counts, timing = capsys.readouterr().out.splitlines()
     assert counts.split() == list(map(str, np.bincount(np.arange(4 * 16384) % 200 // 32, minlength=8)))
-    assert timing in (EXAMPLE.parents[1] / "c-projects.md").read_text()
+    assert timing in (EXAMPLE.parents[1] / "bring-your-c.md").read_text()
     assert float(timing.split()[0]) == pytest.approx(run.report.loops[0]["cycles_per_trip"], abs=0.1)
     assert run.report.warnings == []
 
