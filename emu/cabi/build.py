@@ -28,6 +28,15 @@ _LINK = ("-pie", "-pthread")
 _LENIENT = tuple(f"-Wno-error={name}" for name in ("implicit-function-declaration", "incompatible-pointer-types"))
 _TYPES = ("int8_t", "int16_t", "int32_t", "half")
 _DECLARED = re.compile(rf"\b(?!(?:return|else|do|sizeof)\b)\w+[\s*]+(?=({NAME.pattern}))")
+# Headers and names that only the cores have, as GCC, Clang and the linker report them missing.
+_CORES_ONLY = re.compile(
+    r"(?:error:|undefined reference to) .?(?:use of undeclared identifier .)?"
+    r"(?:c6x\.h|78NE[/\\]|ti[/\\]|csl[\w/]*\.h|edmamgr\.h|(?:DNUM|TSCL|dma_trans|get_core_id)\b|EdmaMgr_|_a?mem\d)"
+)
+_USE_THE_CORES = (
+    "It is written for the DSP's cores, but it was built for the host. "
+    "Add --board, --mask or its linker command file to run it on the cores."
+)
 
 
 class _Outcome(NamedTuple):
@@ -47,7 +56,9 @@ class Build:
 
     def program(self, sources: Sequence[Path], compile_flags: Sequence[str], link_flags: Sequence[str]) -> Path:
         for source in sources:
-            if not source.exists() or source.is_dir():
+            if source.is_dir():
+                raise EmuError(f"{source} is a folder. Name the sources in it, as in {source / '*.c'}.")
+            if not source.exists():
                 raise EmuError(f"There is no file {source}. Name C sources, and put the program's arguments after --.")
         objects = [
             source if source.suffix in _BUILT_SUFFIXES else self._object(source, index, compile_flags)
@@ -62,10 +73,10 @@ class Build:
             self._run(*_COMPILE, "-std=gnu11", "-w", f"-I{self._folder}", _RUNTIME, "-o", runtime),
             f"{self._compiler[0]} cannot compile emu's runtime. Set CC to GCC or Clang for this host.",
         )
+        linked = self._run(*_LINK, runtime, *objects, *link_flags, "-lm", "-ldl", "-o", program)
+        remedy = "Name all its sources and libraries. `emu ops --header` lists the vendor's functions that emu has."
         self._require(
-            self._run(*_LINK, runtime, *objects, *link_flags, "-lm", "-ldl", "-o", program),
-            "The program did not link. Name all its sources and libraries. `emu ops --header` lists the vendor's "
-            "functions that emu has.",
+            linked, f"The program did not link. {_USE_THE_CORES if _CORES_ONLY.search(linked.messages) else remedy}"
         )
         return program
 
@@ -88,7 +99,8 @@ class Build:
             if not outcomes[-1].failed:
                 break
         best = min(outcomes, key=lambda outcome: (outcome.failed, outcome.messages.count("error")))
-        self._require(best, f"{source} did not compile. Mend what the compiler reports above.")
+        remedy = _USE_THE_CORES if _CORES_ONLY.search(best.messages) else "Mend what the compiler reports above."
+        self._require(best, f"{source} did not compile. {remedy}")
         return target
 
     def _expanded(self, source: Path, flags: Sequence[str]) -> str:

@@ -97,6 +97,28 @@ def test_a_compile_error_is_shown_and_nothing_runs(cc, source, words):
     assert all(part in done.stderr for part in words.split("|")), done.stderr
 
 
+@pytest.mark.parametrize(
+    ("source", "is_for_the_cores"),
+    [
+        ("#include <c6x.h>\nint main(void) { return 0; }", True),
+        ("#include <ti/csl/csl_chip.h>\nint main(void) { return 0; }", True),
+        ("int main(void) { return DNUM; }", True),
+        ("int get_core_id(void); int main(void) { return get_core_id(); }", True),
+        ("int main(void) { int DNUM = 0; return DNUM + missing; }", False),
+        ('#include "multi/absent.h"', False),
+    ],
+)
+def test_a_program_for_the_cores_is_pointed_to_them(cc, source, is_for_the_cores):
+    done = cc(source)
+    assert done.returncode == 2
+    assert ("--board" in done.stderr) == is_for_the_cores, done.stderr
+
+
+def test_a_folder_is_not_a_source(cc, tmp_path):
+    (tmp_path / "src").mkdir()
+    assert "src is a folder. Name the sources in it, as in src/*.c." in cc("", "src").stderr
+
+
 def test_an_error_beside_the_programs_own_half_is_the_only_one_shown(cc):
     done = cc("typedef short half; half f(void) { return missing; }")
     assert "missing" in done.stderr
