@@ -21,6 +21,14 @@ class EmuError(Exception):
         return escaped(super().__str__())
 
 
+def missing_extra(need: str, extra: str) -> EmuError:
+    """The command never names the package alone, which pip would look for on PyPI."""
+    return EmuError(
+        f'{need}, which the extra "{extra}" installs. In a clone of ft-emu, run: pip install ".[{extra}]"\n'
+        f'Without a clone, give the URL of the repository or the wheel: pip install "ft-emu[{extra}] @ URL"'
+    )
+
+
 class Unsupported(EmuError):
     """A sound request that this chip cannot hold: a dtype that it lacks, or more memory than it has."""
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from emu.calibration.transfers import Transfer, predict
 from emu.chips import Chip
 from emu.chips.figures import SPECS
-from emu.errors import EmuError
+from emu.errors import missing_extra
 
 Vector = NDArray[np.float64]
 
@@ -194,5 +194,5 @@ def _least_squares() -> Any:
     try:
         from scipy.optimize import least_squares
     except ImportError:
-        raise EmuError('Calibration needs SciPy. In a clone of ft-emu, run: pip install ".[calibrate]"') from None
+        raise missing_extra("Calibration needs SciPy", "calibrate") from None
     return least_squares

@@ -13,7 +13,7 @@ from emu.ckernels import pragmas
 from emu.ckernels.intrinsics.source import declaring
 from emu.ckernels.toolchain import clashes, headers, ti
 from emu.ckernels.toolchain.listing import HEADERS
-from emu.errors import EmuError
+from emu.errors import EmuError, missing_extra
 
 Macros = Mapping[str, object]
 
@@ -50,7 +50,7 @@ class CompileError(EmuError):
 @cache
 def _home() -> Path:
     if not (spec := importlib.util.find_spec("ziglang")) or not spec.origin:
-        raise EmuError('C kernels need Clang. In a clone of ft-emu, run: pip install ".[c]"')
+        raise missing_extra("C kernels need Clang", "c")
     return Path(spec.origin).parent
 
 

@@ -14,7 +14,7 @@ from concurrent.futures import CancelledError, Future
 from functools import lru_cache
 from typing import Any
 
-from emu.errors import EmuError
+from emu.errors import EmuError, missing_extra
 from emu.explore.serialize import require_same_setup, unpack
 from emu.runtime.crash import STRAY_INDEX
 
@@ -22,7 +22,7 @@ try:
     import dask
     import distributed
 except ImportError:
-    raise EmuError('--scheduler needs Dask. Install it with `pip install ".[distributed]"` in a clone.') from None
+    raise missing_extra("--scheduler needs Dask", "distributed") from None
 
 CONNECT_SECONDS = 5.0
 WORKERLESS_SECONDS = 30.0

@@ -7,7 +7,7 @@ searches each layer's tiling for a `plan`.
 
 from importlib.util import find_spec
 
-from emu.errors import EmuError
+from emu.errors import missing_extra
 
 if find_spec("onnx") is None:
-    raise EmuError('Models need the onnx package. In a clone of ft-emu, run: pip install ".[onnx]"')
+    raise missing_extra("Models need the onnx package", "onnx")

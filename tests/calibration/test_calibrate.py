@@ -104,4 +104,5 @@ def test_without_scipy_it_says_how_to_get_it(board, cli, tmp_path, monkeypatch):
     done = cli("calibrate", board(ONE_CORE, {}), "--output", tmp_path / "board.toml")
     assert done.returncode == 2
     assert 'pip install ".[calibrate]"' in done.stderr
+    assert 'pip install "ft-emu[calibrate] @ URL"' in done.stderr
     assert not (tmp_path / "board.toml").exists()
