@@ -68,7 +68,7 @@ def start_up() -> None:
 
 
 def edit_loop() -> None:
-    """`emu run` on the tutorial's first kernel, after an edit to one line and without one."""
+    """`emu run` on the first kernel of the guide to operators, after an edit to one line and without one."""
     source = re.search(r"```python\n(.*?)```", _TUTORIAL.read_text(), re.DOTALL)[1]
     with tempfile.TemporaryDirectory() as folder:
         path, edits = Path(folder, "axpy.py"), itertools.count(1)
@@ -78,7 +78,7 @@ def edit_loop() -> None:
                 path.write_text(source.replace("range(out.size)", f"range(min(out.size, 2**30 + {next(edits)}))"))
             _python("-m", "emu", "run", f"{path}:axpy", *flags, EMU_CACHE_DIR=folder)
 
-        say("the first run of the tutorial's kernel", f"{seconds(functools.partial(run, True)):.1f} s")
+        say("the first run of the guide's kernel", f"{seconds(functools.partial(run, True)):.1f} s")
         for flags in ((), ("--check",)):
             times = race({name: functools.partial(run, name == "edited", *flags) for name in ("edited", "warm")}, 3)
             ratio = times["edited"] / times["warm"]
