@@ -15,7 +15,7 @@ from typing import Any
 
 import llvmlite.binding as llvm
 from llvmlite import ir
-from numba.core import cgutils, codegen, compiler
+from numba.core import cgutils, codegen, compiler, lowering, types
 from numba.core.bytecode import FunctionIdentity
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
@@ -110,6 +110,25 @@ def _get_impl(template: Any, args: Any, kws: Any) -> Any:
         return _numbas_get_impl(template, args, kws)
 
 
+_numbas_lower_assign = lowering.Lower.lower_assign
+
+
+def _lower_assign(lower: Any, kind: Any, assignment: Any) -> Any:
+    """Numba keeps each callee's address in this process. A call does not use it, but it keeps the caller off the disk."""
+    if isinstance(kind, types.Dispatcher) and _only_names_a_callee(assignment, lower.func_ir):
+        return lower.context.get_dummy_value()
+    return _numbas_lower_assign(lower, kind, assignment)
+
+
+def _only_names_a_callee(assignment: Any, function: Any) -> bool:
+    if getattr(assignment.value, "op", "getattr") != "getattr":
+        return False
+    variable = assignment.target
+    statements = (each for block in function.blocks.values() for each in block.body)
+    uses = (each for each in statements if each is not assignment and variable in each.list_vars())
+    return all(getattr(getattr(use, "value", None), "func", None) == variable for use in uses)
+
+
 def _is_users(template: Any) -> bool:
     functions = template._overload_func, template.key
     homes = {str(getattr(each, "__module__", "")).partition(".")[0] for each in functions if inspect.isfunction(each)}
@@ -146,6 +165,7 @@ def compiling() -> Iterator[None]:
         replaced(context, "cached_internal_func", _subroutines),
         replaced(FunctionIdentity, "_unique_ids", _unique_ids),
         replaced(_OverloadFunctionTemplate, "_get_impl", _get_impl),
+        replaced(lowering.Lower, "lower_assign", _lower_assign),
         replaced(ir.IRBuilder, "fptosi", _saturating("fptosi")),
         replaced(ir.IRBuilder, "fptoui", _saturating("fptoui")),
     ):
