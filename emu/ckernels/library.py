@@ -21,10 +21,10 @@ from emu.ckernels.project import Macros, Project, Request, is_command_file, read
 from emu.ckernels.prototype import Prototype
 from emu.ckernels.toolchain.linker import STACK
 from emu.ckernels.unit import Unit
+from emu.compiler import foreign, machine_code
 from emu.compiler.decorators import DISABLED
-from emu.compiler.foreign import ForeignEntry
+from emu.compiler.program import Program
 from emu.errors import EmuError, KernelFault
-from emu.machine.state import CORE
 from emu.runtime.foreign import ForeignKernel, Launch, Outcome
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
@@ -154,20 +154,21 @@ class Main(CKernel):
         return outcome
 
 
-_executables: dict[str, tuple[Executable, ForeignEntry]] = {}
+_executables: dict[str, Executable] = {}
 """Machine code cannot be unloaded, so neither are these."""
 
 
 def _executable(unit: Unit, name: str, checked: bool) -> Executable:
-    def build(*stub: Any) -> Any:
+    entry = f"foreign_{name}_{unit.digest}{'_checked' if checked else ''}"
+
+    def build() -> Program:
         from emu.ckernels import rewrite  # a run from the cache needs none of this
 
-        return rewrite.build(unit, name, checked, *stub)
+        return rewrite.build(unit, name, checked, entry)
 
-    if (identity := f"{name}_{unit.digest}{'_checked' * checked}") not in _executables:
-        entry = ForeignEntry(identity, CORE, build)
-        _executables[identity] = Executable.at(entry.address, entry.table), entry
-    return _executables[identity][0]
+    if entry not in _executables:
+        _executables[entry] = Executable.at(foreign.load(entry, build), machine_code.address_of(f"{entry}.table"))
+    return _executables[entry]
 
 
 _unit = lru_cache(maxsize=256)(Unit)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-from typing import Any
 
 from emu.check.endless import stop_endless_loops
 from emu.ckernels import calls, clang, promises, undefined
@@ -23,11 +22,11 @@ from emu.counter.instrument import AddCounters
 from emu.machine.state import CORE
 
 
-def build(unit: Unit, name: str, checked: bool, stub: Any, entry: str) -> Program:
+def build(unit: Unit, name: str, checked: bool, entry: str) -> Program:
     source = ir.Module(unit.source(Prototype(unit.functions[name]).entry(entry)))
     source.declare("i64", calls.HOST, "i64, i64, i64", "nomerge")
     undefined.mark_locals(source)
-    program = ForeignProgram(stub, entry, CORE, str(source), calls.INTO_THE_CORE)
+    program = ForeignProgram(entry, CORE, str(source), calls.INTO_THE_CORE)
     module = program.kernel
     defined = module.variables
     for function in module.functions:

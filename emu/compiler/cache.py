@@ -13,6 +13,7 @@ import os
 import pickle
 import sys
 import time
+from collections.abc import Collection
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ import llvmlite.binding
 import numba
 import numpy as np
 from numba.core import caching, compiler, config, serialize, sigutils, types
+from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 
 _SETTINGS = ("OPT", "BOUNDSCHECK", "DEBUGINFO_DEFAULT", "LOOP_VECTORIZE", "SLP_VECTORIZE")
@@ -70,67 +72,76 @@ def describe(kind: Any) -> str:
     return str(kind)
 
 
-def _outside_symbols(library: Any) -> list[str]:
-    """What the code takes from the process around it."""
-    module = library._get_module_for_linking()
-    declared = (value.name for value in (*module.functions, *module.global_variables) if value.is_declaration)
-    return list(filter(llvmlite.binding.address_of_symbol, declared))
+def path_for(identity: str, *details: object) -> Path:
+    """The files of one identity share the first part of their names."""
+    host = cpu_target.target_context.codegen().magic_tuple()
+    return cache_folder() / f"{_prefix(identity)}-{_digest(details, host)}.emujit"
+
+
+@cache
+def _prefix(identity: str) -> str:
+    return _digest(_TOOLCHAIN, identity)
+
+
+def read(path: Path) -> Any:
+    """What `write` left there. It is None if the file is missing or damaged, or needs a symbol that is not defined."""
+    try:
+        stored = path.read_bytes()
+        payload = stored[_CHECKSUM_BYTES:]
+        if hashlib.sha256(payload).digest() != stored[:_CHECKSUM_BYTES]:
+            return None
+        symbols, value = pickle.loads(payload)
+    except (OSError, pickle.UnpicklingError, ImportError, AttributeError):
+        return None
+    # LLVM aborts the process over a missing symbol, and some are defined only in the course of compiling.
+    return value if all(map(llvmlite.binding.address_of_symbol, symbols)) else None
+
+
+def write(path: Path, value: object, symbols: Collection[str]) -> None:
+    """`symbols` are the names that the code takes from the process. A failure costs only a later compilation."""
+    draft = path.with_suffix(f".{os.urandom(6).hex()}.tmp")
+    try:
+        payload = serialize.dumps((symbols, value))
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        draft.write_bytes(hashlib.sha256(payload).digest() + payload)
+        draft.replace(path)
+        _prune(path.parent)
+    except (OSError, pickle.PicklingError, TypeError) as error:
+        log.warning("Compiled code cannot be kept (%s). Set EMU_CACHE_DIR to a writable folder.", type(error).__name__)
+    finally:
+        with contextlib.suppress(OSError):
+            draft.unlink()
 
 
 class DiskCache(caching.NullCache):
-    """Stands in for a dispatcher's cache. A file that is missing, damaged or unwritable costs only a compilation."""
+    """Stands in for a dispatcher's cache."""
 
     def __init__(self, name: str, identity: str) -> None:
-        self._name = name
-        self._prefix = _digest(_TOOLCHAIN, identity)
+        self._name, self._identity = name, identity
 
     def is_filled(self) -> bool:
         """Whether any signature of the function is on disk."""
         try:
-            return any(cache_folder().glob(f"{self._prefix}-*.emujit"))
+            return any(cache_folder().glob(f"{_prefix(self._identity)}-*.emujit"))
         except OSError:
             return False
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        try:
-            stored = self._path(sig, target_context.codegen()).read_bytes()
-            payload = stored[_CHECKSUM_BYTES:]
-            if hashlib.sha256(payload).digest() == stored[:_CHECKSUM_BYTES]:
-                # Numba would import all of its lowering here, which takes longer than most runs.
-                rtsys.initialize(target_context)
-                symbols, reduced = pickle.loads(payload)
-                # LLVM aborts the process over a missing symbol, and some are defined only in the course of compiling.
-                if all(map(llvmlite.binding.address_of_symbol, symbols)):
-                    result = compiler.CompileResult._rebuild(target_context, *reduced)
-                    if result.signature.args == tuple(sigutils.normalize_signature(sig)[0]):
-                        return result
-        except (OSError, pickle.UnpicklingError, ImportError, AttributeError):
-            pass
+        # Numba would import all of its lowering here, which takes longer than most runs.
+        rtsys.initialize(target_context)
+        if reduced := read(self._path(sig)):
+            result = compiler.CompileResult._rebuild(target_context, *reduced)
+            if result.signature.args == tuple(sigutils.normalize_signature(sig)[0]):
+                return result
         log.info("compiling %s", self._name)
         return None
 
     def save_overload(self, sig: Any, data: Any) -> None:
-        if data.lifted or data.library.has_dynamic_globals:  # it holds addresses of this process
-            return
-        path = self._path(sig, data.codegen)
-        draft = path.with_suffix(f".{os.urandom(6).hex()}.tmp")
-        try:
-            payload = serialize.dumps((_outside_symbols(data.library), data._reduce()))
-            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            draft.write_bytes(hashlib.sha256(payload).digest() + payload)
-            draft.replace(path)
-            _prune(path.parent)
-        except (OSError, pickle.PicklingError, TypeError) as error:
-            log.warning(
-                "Compiled code cannot be kept (%s). Set EMU_CACHE_DIR to a writable folder.", type(error).__name__
-            )
-        finally:
-            with contextlib.suppress(OSError):
-                draft.unlink()
+        if not (data.lifted or data.library.has_dynamic_globals):  # these hold addresses of this process
+            write(self._path(sig), data._reduce(), data.library.outside_symbols())
 
-    def _path(self, sig: Any, codegen: Any) -> Path:
-        arguments = [describe(kind) for kind in sigutils.normalize_signature(sig)[0]]
-        return cache_folder() / f"{self._prefix}-{_digest(arguments, codegen.magic_tuple())}.emujit"
+    def _path(self, sig: Any) -> Path:
+        return path_for(self._identity, *map(describe, sigutils.normalize_signature(sig)[0]))
 
 
 @cache

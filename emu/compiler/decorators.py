@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import gc
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -14,8 +13,9 @@ from numba.core.registry import CPUDispatcher
 from numba.extending import intrinsic
 from numba.np.ufunc.dufunc import DUFunc
 
+from emu.compiler import machine_code
 from emu.compiler.cache import DiskCache
-from emu.compiler.libraries import Outlined, compiling
+from emu.compiler.libraries import Routine, compiling
 from emu.log import loops
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -72,24 +72,22 @@ class Dispatcher(CPUDispatcher):
         return super().get_call_template(args, kws)
 
     def compile(self, signature: Any) -> Any:
-        # The compiler makes millions of objects, and collecting among them takes a fifth of its time.
-        collecting = gc.isenabled()
-        gc.disable()
-        try:
-            with compiling():
-                return super().compile(signature)
-        finally:
-            if collecting:
-                gc.enable()
+        with compiling():
+            return super().compile(signature)
 
     def address(self, signature: tuple[Any, ...]) -> int:
-        """Of its machine code, which lasts as long as the dispatcher. A kernel's loops become known to the log."""
+        """The address of its machine code, which lasts as long as the dispatcher."""
         self.compile(signature)
         library, name = self.overloads[signature].library, self.overloads[signature].fndesc.llvm_func_name
         address = library.get_pointer_to_function(name)
-        if graphs := library.codegen._engine.get_global_value_address(loops.symbol_for(name)):
-            loops.register(ctypes.string_at(graphs))
+        register_loops(name)
         return address
+
+
+def register_loops(entry: str) -> None:
+    """Tells the log about the loops of a kernel that has been loaded."""
+    if graphs := machine_code.address_of(loops.symbol_for(entry)):
+        loops.register(ctypes.string_at(graphs))
 
 
 def dispatcher(function: Any, identity: str | None, pipeline_class: Any = Compiler, **options: Any) -> Any:
@@ -115,7 +113,7 @@ def compiled(function: F) -> F:
 
 def routine(function: F) -> F:
     """A function that only compiled code calls. It may neither allocate nor return an array."""
-    return jit(function, _nrt=False, pipeline_class=Outlined, **INTERNAL)
+    return jit(function, _nrt=False, pipeline_class=Routine, **INTERNAL)
 
 
 def inlined(function: F) -> F:

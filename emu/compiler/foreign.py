@@ -5,14 +5,13 @@ from __future__ import annotations
 import contextlib
 import re
 from collections.abc import Callable, Collection, Sequence
-from typing import Any
 
 import llvmlite.binding as llvm
-from numba.core import types
 
-from emu.compiler import ir
-from emu.compiler.decorators import INTERNAL, dispatcher
-from emu.compiler.libraries import Pipeline, compiling
+from emu.compiler import ir, machine_code
+from emu.compiler.cache import log
+from emu.compiler.decorators import register_loops
+from emu.compiler.libraries import compiling
 from emu.compiler.program import Program, cleaned
 from emu.compiler.structs import StructType
 
@@ -47,32 +46,23 @@ def has_symbol(name: str) -> bool:
 
 
 class ForeignProgram(Program):
-    def __init__(self, stub: llvm.ModuleRef, entry: str, core: StructType, text: str, opaque: Collection[str]) -> None:
-        """`text` defines `entry` anew. `opaque` names the calls that enter the core."""
-        super().__init__(stub, entry, core)
+    def __init__(self, entry: str, core: StructType, text: str, opaque: Collection[str]) -> None:
+        """`text` defines `entry(result, raised, core, block)`. `opaque` names the calls that enter the core."""
+        host = machine_code.empty_module()
+        super().__init__(host, entry, core)
         self.opaque = set(opaque)
-        self.host_layout: str = stub.data_layout
+        self.host_layout: str = host.data_layout
         own = llvm.parse_assembly(text)
-        own.triple, own.data_layout = stub.triple, own.data_layout or stub.data_layout
+        own.triple, own.data_layout = host.triple, own.data_layout or host.data_layout
         self.kernel = ir.Module(str(cleaned(own, {entry}, speed_level=2, closed_loops=True)))
 
 
-class ForeignEntry:
-    """The machine code of `entry(result, raised, core, block)`."""
-
-    def __init__(self, identity: str, core: StructType, build: Callable[[Any, str], Program]) -> None:
-        """From Numba's module for an empty entry and that entry's name, `build` makes the program to take its place.
-
-        It is not called if the disk cache has that `identity`.
-        """
-
-        def entry(core: Any, block: Any) -> None:
-            pass
-
-        entry.__qualname__ = f"foreign_{identity}"
-        pipeline = type("Entry", (Pipeline,), {"finish": staticmethod(lambda stub, name: build(stub, name).link())})
-        self._dispatcher = dispatcher(entry, identity, pipeline, **INTERNAL)
-        self.address: int = self._dispatcher.address((core, types.voidptr))
-        compiled = self._dispatcher.overloads[core, types.voidptr]
-        self.table: int = compiled.library.get_pointer_to_function(f"{compiled.fndesc.llvm_func_name}.table")
-        """The address of a global that the program has named after its entry."""
+def load(entry: str, build: Callable[[], Program]) -> int:
+    """The address of an entry's machine code. Its name must tell its content, since it is the key in the disk cache."""
+    with compiling():
+        if not (code := machine_code.known(entry)):
+            log.info("compiling %s", entry)
+            code = machine_code.build(entry, *build().link())
+        code.load()
+        register_loops(entry)
+        return machine_code.address_of(entry)

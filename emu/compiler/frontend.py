@@ -15,7 +15,7 @@ from numba.core.untyped_passes import IRProcessing
 from numba.cpython import slicing
 
 from emu.compiler import marks
-from emu.compiler.libraries import Pipeline, replaced
+from emu.compiler.libraries import Wide, replaced
 
 _numbas_boundscheck, _numbas_wrap = cgutils.do_boundscheck, slicing.fix_index
 
@@ -150,8 +150,7 @@ class _Lowering(NativeLowering):
     lowering_class = _Lower
 
 
-class KernelPipeline(Pipeline):
-    wide = True
+class KernelPipeline(Wide):
     dispatcher_of: ClassVar[Callable[[Any], Any]]
     """The dispatcher to call for a value that is a helper, or None."""
 

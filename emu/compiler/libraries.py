@@ -7,36 +7,46 @@ also vectorise its own helpers for the host before the counter saw them.
 from __future__ import annotations
 
 import contextlib
+import gc
 import inspect
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import llvmlite.binding as llvm
 from llvmlite import ir
-from numba.core import cgutils, codegen, compiler, lowering, types
+from numba.core import cgutils, codegen, compiler, lowering, targetconfig, types
 from numba.core.bytecode import FunctionIdentity
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.core.typing.templates import _OverloadFunctionTemplate
 
+from emu.compiler import machine_code
+from emu.compiler.cache import DiskCache
+from emu.compiler.machine_code import DYNAMIC_GLOBAL, NO_CODE, MachineCode
+from emu.log.sites import PACKAGE
+
+ROUTINE = '"emu-routine"'
+"""The attribute of a function that all kernels share as machine code."""
 _CALLED_BY_PYTHON = ("_ZN7cpython", "__ufunc__")
 
 
 class Library(codegen.JITCodeLibrary):
     outlined = False
     """Whether its function stays a call. Inlined, it would be optimised again at each one."""
-    wide = False
-    """Whether its loops take the host's widest vectors. LLVM avoids those, since they slow down the code around."""
-    finish: Callable[[llvm.ModuleRef, str], llvm.ModuleRef] | None = None
+    attributes: tuple[str, ...] = ()
+    """LLVM's attributes for the functions that it defines."""
+    finish: Callable[[llvm.ModuleRef, str], tuple[llvm.ModuleRef, MachineCode]] | None = None
     """For a kernel's entry: from the linked module and the entry's name, makes the module to optimise."""
+    _routines = NO_CODE
     _final_module: Any
 
     def add_ir_module(self, module: ir.Module) -> None:
-        for function in module.functions if self.wide or self.finish else ():
+        for function in module.functions:
             if not function.is_declaration:
-                set.add(function.attributes, '"prefer-vector-width"="512"')  # llvmlite does not know it
+                set.update(function.attributes, self.attributes)  # llvmlite does not know them
         super().add_ir_module(module)
 
     def _optimize_functions(self, module: Any) -> None:
@@ -47,7 +57,8 @@ class Library(codegen.JITCodeLibrary):
     def _optimize_final_module(self) -> None:
         module, exported = self._final_module, _exported(self._final_module)
         if self.finish:
-            self._final_module = self.finish(module, exported[0].name)
+            self._final_module, self._routines = self.finish(module, exported[0].name)
+            self._routines.load()
             self._final_module.name = self.name
         if self.finish or any(function.name.startswith(_CALLED_BY_PYTHON) for function in exported):
             super()._optimize_final_module()
@@ -57,16 +68,26 @@ class Library(codegen.JITCodeLibrary):
             function.linkage = "linkonce_odr"
         self._shared_module = module
         pointers = [str(variable) for variable in module.global_variables if variable.name.startswith("_ZN08NumbaEnv")]
-        self._final_module = llvm.parse_assembly(
-            "\n".join([str(self._codegen._create_empty_module(self.name)), *pointers])
-        )
+        self._final_module = llvm.parse_assembly("\n".join([str(machine_code.empty_module()), *pointers]))
 
     def get_function(self, name: str) -> Any:
         return (self._shared_module or self._final_module).get_function(name)
 
     def _finalize_dynamic_globals(self) -> None:
         names = [variable.name for variable in (self._shared_module or self._final_module).global_variables]
-        self._dynamic_globals += [name for name in names if name.startswith("numba.dynamic.globals")]
+        self._dynamic_globals += [name for name in names if name.startswith(DYNAMIC_GLOBAL)]
+
+    def outside_symbols(self) -> frozenset[str]:
+        return machine_code.outside_symbols(self._get_module_for_linking()) | self._routines.symbols
+
+    def serialize_using_object_code(self) -> Any:
+        return self._routines, super().serialize_using_object_code()
+
+    @classmethod
+    def _unserialize(cls, codegen: Any, state: Any) -> Any:
+        routines, own = state
+        routines.load()
+        return super()._unserialize(codegen, own)
 
 
 def _exported(module: llvm.ModuleRef) -> list[Any]:
@@ -74,18 +95,27 @@ def _exported(module: llvm.ModuleRef) -> list[Any]:
 
 
 class Pipeline(compiler.Compiler):
-    outlined = wide = False
+    """Compiles into a `Library`, which explains these settings."""
+
+    outlined = False
+    attributes: tuple[str, ...] = ()
     finish: Any = None
 
     def compile_extra(self, function: Any) -> Any:
         library = self.state.library = Library(self.state.targetctx.codegen(), function.__name__)
-        library.outlined, library.wide, library.finish = self.outlined, self.wide, self.finish
+        library.outlined, library.attributes, library.finish = self.outlined, self.attributes, self.finish
         library.enable_object_caching()
         return super().compile_extra(function)
 
 
-class Outlined(Pipeline):
-    outlined = True
+class Routine(Pipeline):
+    outlined, attributes = True, (ROUTINE,)
+
+
+class Wide(Pipeline):
+    """Its loops take the host's widest vectors. LLVM avoids those, since they slow down the code around."""
+
+    attributes = ('"prefer-vector-width"="512"',)
 
 
 @contextlib.contextmanager
@@ -103,6 +133,8 @@ _overloads: defaultdict[Any, dict[Any, Any]] = defaultdict(dict)
 _unique_ids = iter(lambda: int.from_bytes(os.urandom(6)), None)
 """Numba counts from 1 in each process, but we link code that different processes have cached."""
 _numbas_get_impl = _OverloadFunctionTemplate._get_impl
+_numbas_get_jit_decorator = _OverloadFunctionTemplate._get_jit_decorator
+_numbas_lower_assign = lowering.Lower.lower_assign
 
 
 def _get_impl(template: Any, args: Any, kws: Any) -> Any:
@@ -110,11 +142,22 @@ def _get_impl(template: Any, args: Any, kws: Any) -> Any:
         return _numbas_get_impl(template, args, kws)
 
 
-_numbas_lower_assign = lowering.Lower.lower_assign
+def _get_jit_decorator(template: Any) -> Any:
+    """Gives a disk cache to the implementations of emu's own overloads, such as the core's methods."""
+
+    def decorate(options: dict[str, Any], function: Any) -> Any:
+        dispatcher, code = _numbas_get_jit_decorator(template)(**options)(function), function.__code__
+        if code.co_filename.startswith(PACKAGE) and not function.__closure__:
+            inherited = targetconfig.ConfigStack.top_or_none()
+            source = function.__module__, code.co_firstlineno, code.co_code, code.co_names
+            dispatcher._cache = DiskCache(function.__name__, repr((source, options, inherited and inherited.summary())))
+        return dispatcher
+
+    return lambda **options: partial(decorate, options)
 
 
 def _lower_assign(lower: Any, kind: Any, assignment: Any) -> Any:
-    """Numba keeps each callee's address in this process. A call does not use it, but it keeps the caller off the disk."""
+    """Numba keeps each callee's address in the caller, which then cannot be cached. A call does not use it."""
     if isinstance(kind, types.Dispatcher) and _only_names_a_callee(assignment, lower.func_ir):
         return lower.context.get_dummy_value()
     return _numbas_lower_assign(lower, kind, assignment)
@@ -147,6 +190,18 @@ def _saturating(conversion: str) -> Callable[..., Any]:
     return convert
 
 
+@contextlib.contextmanager
+def _not_collecting() -> Iterator[None]:
+    """The compiler makes millions of objects, and collecting among them takes a fifth of its time."""
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_collecting:
+            gc.enable()
+
+
 def between_compilations() -> Any:
     """Held across a fork, it keeps the child from finding the compiler locked by a thread that has not come along."""
     return global_compiler_lock
@@ -161,10 +216,12 @@ def compiling() -> Iterator[None]:
             del _overloads[template]
     with (
         global_compiler_lock,
+        _not_collecting(),
         replaced(type(context.codegen()), "_library_class", Library),
         replaced(context, "cached_internal_func", _subroutines),
         replaced(FunctionIdentity, "_unique_ids", _unique_ids),
         replaced(_OverloadFunctionTemplate, "_get_impl", _get_impl),
+        replaced(_OverloadFunctionTemplate, "_get_jit_decorator", _get_jit_decorator),
         replaced(lowering.Lower, "lower_assign", _lower_assign),
         replaced(ir.IRBuilder, "fptosi", _saturating("fptosi")),
         replaced(ir.IRBuilder, "fptoui", _saturating("fptoui")),

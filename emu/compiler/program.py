@@ -15,11 +15,13 @@ from typing import Any
 import llvmlite.binding as llvm
 from numba.core import itanium_mangler, types
 
-from emu.compiler import ir, marks
+from emu.compiler import ir, machine_code, marks
 from emu.compiler.entry import CORE_KEY
+from emu.compiler.libraries import ROUTINE
+from emu.compiler.machine_code import MachineCode
+from emu.compiler.routines import REWRITTEN, defined_with, keep_only, split_off, without_bodies
 from emu.compiler.structs import StructType
 
-_LINKAGE = r"\b(?:linkonce_odr|weak_odr|internal|private|dso_local|hidden) "
 _JUMP_BYTES = 512
 LEAVE_IF = "emu.leave_if"
 """Takes the core and a condition, on which the kernel ends at once."""
@@ -33,23 +35,25 @@ class Program:
         self._thunks: dict[str, tuple[Any, int]] = {}
         self.bodies: list[str] = []
         """Modules of IR that define calls of the kernel, and are linked in after it is counted."""
-        self.opaque = {
-            f.name for f in module.functions if not f.is_declaration and b"noinline" in b" ".join(f.attributes)
-        }
-        """The names of the routines."""
-        own = llvm.parse_assembly(ir.DEFINITION.sub(self._without_routine, str(module)))
-        self.kernel = ir.Module(str(cleaned(own, {entry}, speed_level=2)))
+        self.opaque = {function.name for function in defined_with(module, "noinline")}
+        """The names of the routines and the primitives."""
+        self._text = str(module)
 
-    def _without_routine(self, definition: re.Match[str]) -> str:
-        if definition[2].strip('"') not in self.opaque:
-            return definition[0]
-        parameters = ", ".join(ir.split(definition[3]))
-        return f"declare {re.sub(_LINKAGE, '', definition[1])}@{definition[2]}({parameters})\n"
+    @cached_property
+    def kernel(self) -> ir.Module:
+        own = without_bodies(self._text, lambda name: name in self.opaque)
+        return ir.Module(str(cleaned(own, {self.entry}, speed_level=2)))
+
+    @cached_property
+    def _shared(self) -> set[str]:
+        return {function.name for function in defined_with(self._module, ROUTINE)}
 
     @cached_property
     def routines(self) -> ir.Module:
-        """With their own helpers inlined. Parsing them takes time, so only a checked kernel asks."""
-        return ir.Module(str(cleaned(self._module, self.opaque, speed_level=1)))
+        """For the checker to rewrite: the primitives, and the routines that it has not rewritten for another kernel."""
+        done = {name for name in self._shared if machine_code.known(name + REWRITTEN)}
+        others = without_bodies(self._text, lambda name: name in done)
+        return ir.Module(str(cleaned(others, self.opaque, speed_level=1)))
 
     def fresh(self) -> str:
         return f"%emu.{next(self._names)}"
@@ -69,16 +73,19 @@ class Program:
         self._thunks[name := compiled.fndesc.llvm_func_name] = compiled.library, len(operands)
         return f'{self.fresh()} = call i64 @"emu.call.{name}"(ptr {ir.CORE}{"".join(f", i64 {o}" for o in operands)})'
 
-    def link(self) -> llvm.ModuleRef:
-        """One module again, which shows the process nothing but the entry."""
-        module = self._finished(self.kernel)
-        routines = self._finished(self.routines) if "routines" in vars(self) else self._module
+    def link(self) -> tuple[llvm.ModuleRef, MachineCode]:
+        """One module again, which shows the process nothing but the entry, and the routines that it calls."""
+        module, is_checked = self._finished(self.kernel), "routines" in vars(self)
+        routines = self._finished(self.routines) if is_checked else self._module
         for function in routines.functions:
             if function.name == self.entry:
                 function.name += ".uncounted"
             if not function.is_declaration and function.linkage != llvm.Linkage.internal:
                 function.linkage = "linkonce_odr"
         module.link_in(routines)
+        for function in module.functions:
+            if is_checked and function.name in self._shared:
+                function.name += REWRITTEN
         for library, _ in self._thunks.values():
             module.link_in(library._get_module_for_linking(), preserve=True)
         while bodies := list(filter(None, [marks.body_of(each) for each in module.functions if each.is_declaration])):
@@ -87,10 +94,7 @@ class Program:
                 module.link_in(library._get_module_for_linking(), preserve=True)
         for text in (*self.bodies, marks.BODIES):
             module.link_in(parsed_beside(module, text))
-        # The optimiser may drop a hidden function's parameters. If it were only `internal`, the JIT would keep its
-        # name, and bind to it the calls of later code that has its own weak copy.
-        _hide(module, {self.entry}, "private")
-        return module
+        return split_off(module, self.entry)
 
     def _finished(self, module: ir.Module) -> llvm.ModuleRef:
         for function in module.functions:
@@ -166,7 +170,9 @@ def _thunk(name: str, operands: str) -> str:
 Rewrite = Callable[[Program], None]
 
 
-def rewritten(module: llvm.ModuleRef, entry: str, core: StructType, rewrites: Sequence[Rewrite]) -> llvm.ModuleRef:
+def rewritten(
+    module: llvm.ModuleRef, entry: str, core: StructType, rewrites: Sequence[Rewrite]
+) -> tuple[llvm.ModuleRef, MachineCode]:
     program = Program(module, entry, core)
     for rewrite in rewrites:
         rewrite(program)
@@ -185,12 +191,6 @@ def parsed_beside(other: llvm.ModuleRef, text: str) -> llvm.ModuleRef:
     return module
 
 
-def _hide(module: llvm.ModuleRef, kept: set[str], linkage: str) -> None:
-    for function in module.functions:
-        if not function.is_declaration:
-            function.linkage = "external" if function.name in kept else linkage
-
-
 @cache
 def _generic_machine() -> llvm.TargetMachine:
     return llvm.Target.from_default_triple().create_target_machine(cpu="", features="")
@@ -198,7 +198,7 @@ def _generic_machine() -> llvm.TargetMachine:
 
 def cleaned(module: llvm.ModuleRef, kept: set[str], speed_level: int, closed_loops: bool = False) -> llvm.ModuleRef:
     """Inlined and simplified, but neither vectorised nor unrolled."""
-    _hide(module, kept, "internal")
+    keep_only(module, kept, "internal")
     for function in module.functions:
         if (
             not function.is_declaration

@@ -24,7 +24,7 @@ from emu.compiler.decorators import (
 )
 from emu.compiler.entry import BlockType, entry_function
 from emu.compiler.fingerprint import Fingerprint
-from emu.compiler.libraries import Pipeline
+from emu.compiler.libraries import Wide
 from emu.core import plugin_primitives
 from emu.errors import EmuError
 from emu.log import sites
@@ -148,7 +148,7 @@ def _entry_pipeline(checked: bool) -> type:
 
         return rewritten(module, entry, CORE, [AddCounters(), stop_endless_loops, *[check] * checked])
 
-    return type("Entry", (Pipeline,), {"finish": staticmethod(finish)})
+    return type("Entry", (Wide,), {"finish": staticmethod(finish)})
 
 
 @functools.cache
