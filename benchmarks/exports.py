@@ -102,6 +102,7 @@ class Transformer(nn.Module):
     """Takes its inputs by position, and gives its first output alone."""
 
     def __init__(self, kind: str, name: str, inputs: list[str], **options: Any) -> None:
+        sys.modules["kernels"] = None  # transformers would take our package for Hugging Face's of the same name
         import transformers
 
         super().__init__()
