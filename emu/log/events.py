@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -82,46 +82,12 @@ class Log:
     @cached_property
     def loop_counters(self) -> dict[int, tuple[LoopGraph, int]]:
         """By key, in rising order: the counters of loops' graphs that its tallies name."""
-        keys: set[int] = set()
-        for start, stop in zip(*self.tally_bounds[[0, -1]].tolist(), strict=True) if len(self.tallies) else ():
-            measures = self.tallies["measure"][start:stop]
-            is_schedule = (measures == MEASURE.c_schedule) | (measures == MEASURE.python_schedule)
-            keys.update(np.unique(self.tallies["site"][start:stop][is_schedule]).tolist())
-        return {key: COUNTERS[key] for key in sorted(keys)}
-
-    def of_phases(self, first: int, stop: int) -> Log:
-        """Those phases as a run of their own."""
-        bounds = self.bounds[first : stop + 1]
-        records, lengths = (
-            self.events.view((np.void, EVENT.itemsize)),
-            bounds[-1] - bounds[0],
-        )  # or NumPy copies by field
-        events = np.concatenate([records[start:end] for start, end in bounds[[0, -1]].T.tolist()]).view(EVENT)
-        skipped = bounds[0] - self.bounds[0]
-        events["count"] -= np.repeat(skipped, lengths) * (events["kind"] == WAIT)
-        signals = np.flatnonzero(events["kind"] == WAIT_SIGNAL)
-        events["count"][signals] -= skipped[events["tensor"][signals]]
-        starts = np.cumsum(lengths) - lengths
-        return replace(
-            self,
-            events=events,
-            bounds=bounds - bounds[0] + starts,
-            phases=self.phases[first:stop],
-            launched=self.launched and not first,
-            tally_bounds=self.tally_bounds[first : stop + 1],
-        )
+        measures = self.tallies["measure"]
+        is_schedule = (measures == MEASURE.c_schedule) | (measures == MEASURE.python_schedule)
+        return {key: COUNTERS[key] for key in sorted(set(self.tallies["site"][is_schedule].tolist()))}
 
     def far_bytes(self, region: str, way: str) -> list[int]:
         """By rank, what plain accesses there `read` or `write`."""
         measures = [MEASURES.index(f"{how}_{region}_{way}_bytes") for how in ("far", "line")]
         spans = (self.tallies[start:stop] for start, stop in zip(*self.tally_bounds[[0, -1]], strict=True))
         return [int(span["amount"][np.isin(span["measure"], measures)].sum()) for span in spans]
-
-    def bytes_in(self, region: str) -> tuple[int, int]:
-        """What DMAs read there, and what they wrote."""
-        if all(tensor.region != region for tensor in self.tensors):
-            return 0, 0
-        events = self.events
-        there = np.flatnonzero((events["kind"] <= STORE) & (events["region"] == REGIONS.index(region)))
-        nbytes, kinds = events["rows"][there].astype(np.int64) * events["row_bytes"][there], events["kind"][there]
-        return int(nbytes[kinds == LOAD].sum()), int(nbytes[kinds == STORE].sum())

@@ -12,14 +12,15 @@ from emu.chips import Chip, load_chip
 from emu.errors import EmuError
 from emu.log.events import Log
 from emu.runtime.report import PROFILE_LINES, SCHEMA, CoreReport, Report
-from emu.runtime.stages import Stage, rows, traffic
+from emu.runtime.stages import Stage, rows
 from emu.runtime.tiling import Tiling
 from emu.timing.advice import advise
 from emu.timing.cache_advice import CacheUse
 from emu.timing.caveats import caveats
+from emu.timing.condensed import condense
 from emu.timing.estimate import Estimate
 from emu.timing.profile import Work
-from emu.timing.rates import background_rate
+from emu.timing.rates import background_rate, rates_at
 from emu.timing.reasons import summaries
 from emu.values.display import render
 from emu.values.version import __version__
@@ -90,7 +91,7 @@ class Run:
     @cached_property
     def profile(self) -> Any:
         """The kernels' source with the cycles of each line, as a rich renderable."""
-        work = Work(self.log, self.chip)
+        work = Work(condense(self.log, rates_at(self.chip)), self.chip)
         cached = CacheUse(self.log, self.chip, work.amounts).lines()
         return render("Profile", work.lines, list(summaries(work.loops)), cached)
 
@@ -133,7 +134,7 @@ def _report(subject: Subject, estimate: Estimate) -> Report:
         cycles_low=estimate.low_and_high[0],
         cycles_high=estimate.low_and_high[1],
         floor_cycles=estimate.floor_cycles,
-        **traffic(estimate),
+        **estimate.whole.traffic,
         peak_bytes=subject.peak_bytes,
         bandwidth_gbps=estimate.ddr_bytes / nanoseconds if cycles else 0.0,
         peak_bandwidth_gbps=chip["ddr.peak_gbps"],

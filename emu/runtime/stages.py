@@ -9,8 +9,6 @@ from typing import Any, NamedTuple
 from emu.runtime.options import Request
 from emu.runtime.tiling import Tiling
 from emu.timing.estimate import Estimate
-from emu.timing.rates import rates_at
-from emu.timing.timeline import time_log
 
 _READ_AS = {"tile_bytes": {"tile_bytes"}, "buffers": {"buffers", "slot"}, "schedule": {"tiles", "cyclic"}}
 """By field of a tiling, the attributes that a kernel cannot follow it without."""
@@ -116,36 +114,20 @@ def shapes_of(inputs: Sequence[Any], outputs: Sequence[Any]) -> dict[str, list[l
     return {"input_shapes": [list(x.shape) for x in inputs], "output_shapes": [list(y.shape) for y in outputs]}
 
 
-def rows(stages: Sequence[Stage], whole: Estimate) -> Iterator[dict[str, Any]]:
-    """A stage lasts from the end of the phase before it, so it has its barrier, and the first has the launch."""
-    log, ends = whole.log, [0, *[whole.cycles] * len(whole.log.phases)]
-    if len(stages) > 1 or any(stage.stop_phase - stage.first_phase < len(log.phases) for stage in stages):
-        ends[1:] = time_log(log, rates_at(whole.chip), whole.background_gbps).edges[:, :, 2].max(axis=1).tolist()
-    for stage in stages:
-        span = stage.first_phase, stage.stop_phase
-        cycles = ends[span[1]] - ends[span[0]]
-        own = whole
-        if span != (0, len(log.phases)):
-            own = Estimate(log.of_phases(*span), whole.chip, whole.background_gbps, is_brief=True)
+def rows(stages: Sequence[Stage], estimate: Estimate) -> Iterator[dict[str, Any]]:
+    clock_ghz = estimate.chip["core.clock_ghz"]
+    parts = estimate.totals.parts([(stage.first_phase, stage.stop_phase) for stage in stages])
+    for stage, part in zip(stages, parts, strict=True):
         yield {
             "name": stage.name,
             "op": stage.op,
             **{"input_shapes": [], "output_shapes": [], "on_host": False} | stage.facts,
-            "start_cycle": ends[span[0]],
-            "cycles": cycles,
+            "start_cycle": part.start_cycle,
+            "cycles": part.cycles,
             "core_mask": stage.core_mask,
             "tiling": stage.tiling,
             "parameters": stage.parameters,
-            **traffic(own),
-            "gflops": own.work.gflops(cycles),
-            "bound": own.bound,
+            **part.traffic,
+            "gflops": part.flops * clock_ghz / part.cycles if part.flops and part.cycles else None,
+            "bound": part.bound,
         }
-
-
-def traffic(estimate: Estimate) -> dict[str, int]:
-    """The bytes read and written in DDR and in the SMC."""
-    found = {f"ddr_{way}_bytes": sum(estimate.by_core[f"ddr_{way}_bytes"]) for way in ("read", "write")}
-    for way, by_dma in zip(("read", "write"), estimate.log.bytes_in("smc"), strict=True):
-        plain = sum(estimate.work.amounts.get(f"{how}_smc_{way}_bytes", 0) for how in ("far", "line"))
-        found[f"smc_{way}_bytes"] = by_dma + round(plain)
-    return found

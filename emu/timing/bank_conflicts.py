@@ -33,7 +33,7 @@ _NO_STREAM = 2**62
 
 
 def find_conflicts(log: Log, rates: Rates) -> NDArray[np.void]:
-    """A CONFLICT for each event."""
+    """A CONFLICT for each event. A batch of DMAs has that of its first."""
     conflicts = np.zeros(len(log.events), CONFLICT)
     if len(log.cores) > 1:
         words = len(log.cores) * _PEER.itemsize // 8 + _MOST_BANKS * _BANK.itemsize // 8
@@ -73,7 +73,7 @@ def _next_stream(rates: Any, events: Any, starts: Any, stops: Any, after: int) -
         for at in range(starts[rank], stops[rank]):
             stream = _stream_of(rates, events[at])
             if stream != _NO_STREAM:
-                nbytes = wide(events[at]["rows"]) * events[at]["row_bytes"]
+                nbytes = wide(events[at]["rows"]) * events[at]["row_bytes"] * (1 + events[at]["count"])
                 all_bytes += nbytes
                 if after < stream < found:
                     found, own_bytes = stream, 0
@@ -101,7 +101,7 @@ def _follow(
         if _moved(peers, count) or known != (count, groups):
             known = count, groups
             pages, streams = _busiest(peers, count, wide(rates["ddr_page_bytes"]), banks, groups)
-        taken += 1
+        taken += 1 + dma["count"]
         # Cores start in step. As they drift, a peer is in this stream only for the stream's share of its time.
         in_step = grip * (share + (1 - share) / taken)
         for rank in range(len(peers)):

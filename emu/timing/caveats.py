@@ -13,7 +13,7 @@ from emu.timing.estimate import Estimate
 
 
 def caveats(estimate: Estimate) -> Iterator[str]:
-    work, chip, tallies = estimate.work, estimate.chip, estimate.log.tallies
+    work, chip, tallies = estimate.work, estimate.chip, estimate.condensed.distinct.tallies
     if "uncounted" in work.amounts:
         for where in map(_quote, _sites_of(tallies, MEASURE.uncounted)):
             yield (

@@ -3,18 +3,14 @@
 from __future__ import annotations
 
 import os
-from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from emu.log import sites
 from emu.log.counts import CHARGED_WORK, MEASURE, MEASURES
 from emu.timing.compute import LIMITS, RESOURCES
 from emu.timing.estimate import Estimate
-from emu.timing.rates import rates_at
 from emu.timing.remedy import Remedy
-from emu.timing.timeline import time_log
 
 _NOTHING = Remedy("", 0)
 _IN_FP32 = np.array([MEASURES.index(name.replace("fp64", "fp32")) for name in MEASURES], np.uint8)
@@ -32,18 +28,13 @@ _REMEDIES = {
 }
 
 
-def _saving(estimate: Estimate, tallies: NDArray[np.void]) -> int:
-    changed = replace(estimate.log, tallies=tallies)
-    return estimate.cycles - time_log(changed, rates_at(estimate.chip), estimate.background_gbps).cycles
-
-
 def _short_name(file: str, line: int) -> str:
     return f"{os.path.basename(file)}:{line}"
 
 
 def stray_fp64(estimate: Estimate) -> Remedy:
     """What fp64 costs a kernel whose tensors have none."""
-    log = estimate.log
+    log = estimate.condensed.distinct
     if "fp64_convert" not in estimate.work.operations or any(t.dtype in ("fp64", "cplx128") for t in log.tensors):
         return _NOTHING
     tallies = log.tallies.copy()
@@ -56,7 +47,7 @@ def stray_fp64(estimate: Estimate) -> Remedy:
     if site.file.endswith((".c", ".h")):
         cure = "a double widens fp32. Using float accumulators, constants such as 0.5f and functions such as expf"
     words = f"{_short_name(*site)} computes in fp64, though no tensor is fp64: {cure}"
-    return Remedy(words, _saving(estimate, tallies), "")
+    return Remedy(words, estimate.saved_by_counting(tallies), "")
 
 
 def costliest_loop(estimate: Estimate) -> Remedy | None:
@@ -67,7 +58,7 @@ def costliest_loop(estimate: Estimate) -> Remedy | None:
     site = sites.encode(lines[0].file, lines[0].line)
     own_sites = ({run.graph.site, *(each.site for each in run.graph.operations)} for run in estimate.work.loops)
     in_loop = next((each for each in own_sites if site in each), {site})
-    tallies = estimate.log.tallies.copy()
+    tallies = estimate.condensed.distinct.tallies.copy()
     there = np.isin(tallies["site"], list(in_loop)) & (RESOURCES[tallies["measure"]] == LIMITS.index(limit))
     tallies["amount"][there] = 0
     spent = sum(each.cycles for each in lines if sites.encode(each.file, each.line) in in_loop)
@@ -76,4 +67,4 @@ def costliest_loop(estimate: Estimate) -> Remedy | None:
         f"The loop at {_short_name(*lines[0][:2])} takes {spent / sum(each.cycles for each in lines):.0%} of the "
         f"compute, and is limited by {cause}: {change}"
     )
-    return Remedy(words, _saving(estimate, tallies), "at most ")
+    return Remedy(words, estimate.saved_by_counting(tallies), "at most ")

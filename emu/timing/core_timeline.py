@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from emu.compiler.decorators import inlined
+from emu.compiler.decorators import inlined, routine
 from emu.core.elements import wide
 from emu.log.events import CHARGE, COMPUTE, DDR, L2, SMC, STORE, WAIT, WAIT_SIGNAL
 from emu.timing import ddr
@@ -30,6 +30,8 @@ CORE_TIMELINE = np.dtype(
     + [(name, np.float64) for name in ("alone", *LOADS)]
     + [(name, np.int64) for name in TIMES]
 )
+PRICE = np.dtype([(name, np.float64) for name in ("cycles", "nbytes", *ddr.Demand._fields)])
+"""Of an event, under one set of figures. A DMA's `cycles` are how long it flows if no other does."""
 
 
 @inlined
@@ -57,8 +59,28 @@ def alone_cycles(rates: Any, nbytes: int, need: ddr.Demand) -> float:
     return max(nbytes / rates["dma_bytes_per_cycle"], need.bus, need.opening, need.bank)
 
 
+@routine
+def price_all(rates: Any, events: Any, tallies: Any, mode: int, prices: Any) -> None:
+    dram = ddr.dram_of(rates)
+    for at in range(len(events)):
+        event, price = events[at], prices[at]
+        if event["kind"] > STORE:
+            price["cycles"] = event_cycles(rates, tallies, event)
+            continue
+        nbytes, need = wide(event["rows"]) * event["row_bytes"], demand_of(rates, dram, event)
+        if mode >= CONTIGUOUS and event["region"] == DDR:
+            need = ddr.Demand(ddr.useful_cycles(dram, nbytes), 0.0, 0.0, 0.0, need.dwell)
+        price["cycles"], price["nbytes"] = alone_cycles(rates, nbytes, need), nbytes
+        price["bus"], price["opening"], price["bank"], price["busiest_bank"], price["dwell"] = need
+
+
 @inlined
-def run_ahead(rates: Any, events: Any, tallies: Any, core: Any, times: Any, mode: int) -> None:
+def demand_in(price: Any) -> ddr.Demand:
+    return ddr.Demand(price["bus"], price["opening"], price["bank"], price["busiest_bank"], price["dwell"])
+
+
+@inlined
+def run_ahead(events: Any, likes: Any, prices: Any, core: Any, times: Any, mode: int) -> None:
     """Runs the core until it waits for a DMA that is not done or for the engine, or has no events left."""
     clock, at = core["clock"], core["next"]
     while at < core["stop"] and core["hold"] == RUNNING:
@@ -75,7 +97,7 @@ def run_ahead(rates: Any, events: Any, tallies: Any, core: Any, times: Any, mode
             core["hold"] = AT_SIGNAL if event["kind"] == WAIT_SIGNAL else AT_MISSES
             break
         elif event["kind"] == COMPUTE or event["kind"] == CHARGE:
-            cycles = round_up(event_cycles(rates, tallies, event))
+            cycles = round_up(prices[likes[at]]["cycles"])
             core["compute_cycles"] += cycles
             clock += cycles
         times[at, 1] = clock
@@ -84,36 +106,31 @@ def run_ahead(rates: Any, events: Any, tallies: Any, core: Any, times: Any, mode
 
 
 @inlined
-def _price(rates: Any, dram: ddr.Dram, event: Any, conflict: Any, core: Any, mode: int) -> None:
-    """Works out how long the DMA would flow alone, and the loads that it would put on its memory meanwhile."""
-    nbytes, need = wide(event["rows"]) * event["row_bytes"], demand_of(rates, dram, event)
-    store = event["kind"] == STORE
-    if mode >= CONTIGUOUS and event["region"] == DDR:
-        need = ddr.Demand(ddr.useful_cycles(dram, nbytes), 0.0, 0.0, 0.0, need.dwell)
-    alone = alone_cycles(rates, nbytes, need)
-    speed = 1 / alone
+def _set_loads(rates: Any, dram: ddr.Dram, event: Any, price: Any, conflict: Any, core: Any, mode: int) -> None:
+    """Works out the loads that a DMA puts on its memory while it flows alone."""
+    need, speed, store = demand_in(price), 1 / price["cycles"], event["kind"] == STORE
     # As far as its peers' places are known, they replace the average over placements.
     by_chance = 1.0 - conflict["in_step"]
     bus, bank, spread = need.bus * speed, need.bank * speed, need.busiest_bank * speed * by_chance
     core["clash"] = ddr.clash_cycles(rates, dram, need, conflict, store) * speed if mode == ACTUAL else 0.0
-    core["alone"], core["memory"], core["store"] = alone, event["region"], store
-    core["rate"], core["bus"], core["collision"] = nbytes * speed, bus, bus * need.dwell * by_chance
+    core["memory"], core["store"] = event["region"], store
+    core["rate"], core["bus"], core["collision"] = price["nbytes"] * speed, bus, bus * need.dwell * by_chance
     core["opening"], core["bank"] = need.opening * speed, bank
     core["bank_spread"], core["bank_own"] = spread, bank * (bank - spread)
 
 
 @inlined
-def price_misses(rates: Any, dram: ddr.Dram, tallies: Any, event: Any, flow: Any) -> None:
+def price_misses(dram: ddr.Dram, event: Any, price: Any, flow: Any) -> None:
     """A core's own accesses to DDR flow for as long as they would stall it if it were alone."""
     bus = ddr.useful_cycles(dram, event["stride"])
-    flow["alone"] = alone = max(event_cycles(rates, tallies, event), bus, 1.0)
+    flow["alone"] = alone = max(price["cycles"], bus, 1.0)
     flow["memory"], flow["store"], flow["rate"], flow["bus"] = DDR, 0, event["stride"] / alone, bus / alone
     flow["collision"] = flow["opening"] = flow["bank"] = flow["bank_spread"] = flow["bank_own"] = flow["clash"] = 0.0
 
 
 @inlined
 def advance(
-    rates: Any, dram: ddr.Dram, events: Any, tallies: Any, conflicts: Any, core: Any, times: Any, mode: int
+    rates: Any, dram: ddr.Dram, events: Any, likes: Any, prices: Any, conflicts: Any, core: Any, times: Any, mode: int
 ) -> float:
     """With the queue free from `core.queued` on, goes to the next DMA that shares a memory, and prices it.
 
@@ -124,14 +141,19 @@ def advance(
         while at < core["stop"] and events[at]["kind"] > STORE:
             at += 1
         core["current"] = at
-        run_ahead(rates, events, tallies, core, times, mode)
+        run_ahead(events, likes, prices, core, times, mode)
         core["is_idle"] = at >= core["next"]
         if core["is_idle"]:
             return NEVER
-        _price(rates, dram, events[at], conflicts[at], core, mode)
+        event, price = events[at], prices[likes[at]]
         start = times[at, 0] = max(times[at, 0], core["queued"])
-        ready = start + rates["dma_setup_cycles"]
-        if core["memory"] != L2 and mode != ALONE:
+        ready, alone = start + rates["dma_setup_cycles"], price["cycles"]
+        if event["count"]:  # a batch spends all its set-ups first, and then flows once
+            ready += event["count"] * (round_up(rates["dma_setup_cycles"] + alone) - alone)
+            alone *= 1 + event["count"]
+        if event["region"] != L2 and mode != ALONE:
+            core["alone"] = alone
+            _set_loads(rates, dram, event, price, conflicts[at], core, mode)
             return ready
-        times[at, 1] = core["queued"] = round_up(ready + core["alone"])
+        times[at, 1] = core["queued"] = round_up(ready + alone)
         at += 1

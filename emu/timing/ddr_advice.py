@@ -18,7 +18,7 @@ from emu.timing.remedy import Remedy
 
 def longer_rows(estimate: Estimate, saved_cycles: float) -> Remedy:
     chip, by_core = estimate.chip, estimate.by_core
-    dma = estimate.log.events[max(zip(by_core["worst_waste"], by_core["worst_event"], strict=True))[1]]
+    dma = estimate.condensed.log.events[max(zip(by_core["worst_waste"], by_core["worst_event"], strict=True))[1]]
     row_bytes, stride = int(dma["row_bytes"]), abs(int(dma["stride"]))
     burst, page, banks = chip["ddr.burst_bytes"], chip["ddr.page_bytes"], chip["ddr.banks"]
     pages = round(stride / page)
@@ -35,9 +35,9 @@ def longer_rows(estimate: Estimate, saved_cycles: float) -> Remedy:
 
 
 def other_banks(estimate: Estimate, saved_cycles: float) -> Remedy:
-    log, chip, by_core = estimate.log, estimate.chip, estimate.by_core
+    log, chip, by_core = estimate.condensed.log, estimate.chip, estimate.by_core
     at = max(zip(by_core["worst_clash"], by_core["clash_event"], strict=True))[1]
-    dma, conflict, spacing = log.events[at], estimate.conflicts[at], _spacing(log, at)
+    dma, conflict, spacing = log.events[at], estimate.condensed.conflicts[at], _spacing(log, at)
     name = log.tensors[dma["tensor"]].name if dma["tensor"] < len(log.tensors) else "one tensor"
     most = math.ceil(conflict["pages"])
     cause = f"Cores lie {spacing.distance_bytes:,} bytes apart in {name}, so up to {most} collide in a bank of DDR"

@@ -25,6 +25,7 @@ from emu.timing.core_timeline import (
     READY,
     RUNNING,
     advance,
+    price_all,
     price_misses,
     round_up,
     run_ahead,
@@ -70,8 +71,9 @@ def _take_signal(rates: Any, events: Any, timelines: Any, core: Any, times: Any)
 
 @routine
 def _let_go(
-    rates: Any, events: Any, tallies: Any, conflicts: Any, timelines: Any, setting_up: Any, times: Any, mode: int
-) -> bool:
+    rates: Any, events: Any, likes: Any, prices: Any, conflicts: Any, timelines: Any, setting_up: Any, times: Any,
+    mode: int,
+) -> bool:  # fmt: skip
     """Lets each core that the engine holds go on, as far as it can. Returns whether any still waits for a signal."""
     dram, cores, has_moved, waits = ddr.dram_of(rates), len(timelines) // 2, True, False
     while has_moved:
@@ -79,7 +81,7 @@ def _let_go(
         for rank in range(cores):
             core = timelines[rank]
             if core["hold"] == AT_MISSES:
-                price_misses(rates, dram, tallies, events[core["next"]], timelines[cores + rank])
+                price_misses(dram, events[core["next"]], prices[likes[core["next"]]], timelines[cores + rank])
                 event_queue.add(setting_up, cores + rank, float(core["clock"]))
                 core["hold"] = MISSING
             elif core["hold"] == AT_SIGNAL and _take_signal(rates, events, timelines, core, times):
@@ -87,18 +89,18 @@ def _let_go(
             if core["hold"] == READY:
                 core["hold"], has_moved = RUNNING, True
                 if core["is_idle"]:
-                    ready = advance(rates, dram, events, tallies, conflicts, core, times, mode)
+                    ready = advance(rates, dram, events, likes, prices, conflicts, core, times, mode)
                     event_queue.add(setting_up, rank, ready)
                 else:
-                    run_ahead(rates, events, tallies, core, times, mode)
+                    run_ahead(events, likes, prices, core, times, mode)
             waits |= core["hold"] == AT_SIGNAL
     return waits
 
 
 @routine
 def _flow(
-    rates: Any, events: Any, tallies: Any, conflicts: Any, timelines: Any, memories: Any, sides: Any, queues: Any,
-    times: Any, curve: Any, points: int, ddr_share: float, mode: int,
+    rates: Any, events: Any, likes: Any, prices: Any, conflicts: Any, timelines: Any, memories: Any, sides: Any,
+    queues: Any, times: Any, curve: Any, points: int, ddr_share: float, mode: int,
 ) -> int:  # fmt: skip
     """Runs one phase's DMA queues dry. Returns how many points of `curve` are written.
 
@@ -111,7 +113,7 @@ def _flow(
     cores, holds = len(timelines) // 2, True
     while True:
         if holds:
-            holds = _let_go(rates, events, tallies, conflicts, timelines, setting_up, times, mode)
+            holds = _let_go(rates, events, likes, prices, conflicts, timelines, setting_up, times, mode)
         region = SMC if memories[SMC]["next_end"] < memories[DDR]["next_end"] else DDR
         now = memories[region]["next_end"]
         if event_queue.first_due(setting_up) < now:
@@ -131,7 +133,8 @@ def _flow(
             if ending < cores:
                 times[core["current"], 1] = core["queued"] = round_up(now)
                 core["current"] += 1
-                event_queue.add(setting_up, ending, advance(rates, dram, events, tallies, conflicts, core, times, mode))
+                ready = advance(rates, dram, events, likes, prices, conflicts, core, times, mode)
+                event_queue.add(setting_up, ending, ready)
             else:
                 core = timelines[ending - cores]
                 core["compute_cycles"] += round_up(now) - core["clock"]
@@ -154,10 +157,10 @@ def state_words(cores: int) -> int:
 
 @routine
 def _replay_one(
-    figures: Any, mode: int, events: Any, tallies: Any, conflicts: Any, bounds: Any, launched: bool, ddr_share: float,
-    state: Any, times: Any, edges: Any, curve: Any,
-) -> tuple[int, float]:  # fmt: skip
-    rates, count = view(address_of(figures), 1, RATES)[0], bounds.shape[1]
+    rates: Any, mode: int, events: Any, likes: Any, prices: Any, conflicts: Any, bounds: Any, launched: bool,
+    ddr_share: float, state: Any, times: Any, edges: Any, ddr_busy_cycles: Any, curve: Any,
+) -> int:  # fmt: skip
+    count = bounds.shape[1]
     timelines = view(address_of(state), 2 * count, CORE_TIMELINE)
     memories = view(end_of(timelines), _REGIONS, MEMORY)
     sides = view(end_of(memories), (_REGIONS, 2), SIDE)
@@ -178,16 +181,19 @@ def _replay_one(
             core["next"] = core["current"] = bounds[phase, rank]
             core["hold"], core["is_idle"] = READY, True
         points = _flow(
-            rates, events, tallies, conflicts, timelines, memories, sides, queues, times, curve, points, ddr_share, mode
-        )
+            rates, events, likes, prices, conflicts, timelines, memories, sides, queues, times, curve, points,
+            ddr_share, mode,
+        )  # fmt: skip
+        ddr_busy_cycles[phase + 1] = memories[DDR]["busy_cycles"]
         for rank in range(count):
             core = timelines[rank]
             done = max(core["clock"], core["queued"])  # a phase's end waits for the core's DMA
             edges[phase, rank, 1], edges[phase, rank, 2] = core["clock"], done
+            edges[phase, rank, 3] = core["compute_cycles"]
             core["dma_wait_cycles"] += done - core["clock"]
             core["clock"] = done
             now = max(now, done)
-    return now, memories[DDR]["busy_cycles"]
+    return now
 
 
 @threads.Parallel
@@ -195,34 +201,29 @@ def replay(
     figures: NDArray[np.float64],
     modes: NDArray[np.int64],
     events: NDArray[np.void],
+    likes: NDArray[np.uint32],
+    distinct: NDArray[np.void],
     tallies: NDArray[np.void],
     conflicts: NDArray[np.void],
     bounds: NDArray[np.int64],
     launched: bool,
     ddr_share: float,
     states: NDArray[np.int64],
+    prices: NDArray[np.void],
     times: NDArray[np.int64],
     edges: NDArray[np.int64],
     curve: NDArray[np.float64],
     cycles: NDArray[np.int64],
     ddr_busy_cycles: NDArray[np.float64],
 ) -> None:
-    """Times the log for each row of `figures` and `modes`. Each worker has one of `times` and of `edges`."""
+    """Times the log for each row of `figures` and `modes`. Each worker has one row of `prices` and of `times`."""
     before = threads.limit(len(times))
     for worker in numba.prange(len(times)):
         for case in range(wide(worker), len(modes), len(times)):
-            cycles[case], ddr_busy_cycles[case] = _replay_one(
-                figures[case],
-                modes[case],
-                events,
-                tallies,
-                conflicts,
-                bounds,
-                launched,
-                ddr_share,
-                states[case],
-                times[worker],
-                edges[worker],
-                curve,
-            )
+            rates = view(address_of(figures[case]), 1, RATES)[0]
+            price_all(rates, distinct, tallies, modes[case], prices[worker])
+            cycles[case] = _replay_one(
+                rates, modes[case], events, likes, prices[worker], conflicts, bounds, launched, ddr_share,
+                states[case], times[worker], edges[case], ddr_busy_cycles[case], curve,
+            )  # fmt: skip
     threads.restore(before)

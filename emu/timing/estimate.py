@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -14,9 +15,9 @@ from emu.chips import Chip
 from emu.log.events import Log
 from emu.log.loops import LoopGraph
 from emu.timing import compute
-from emu.timing.bank_conflicts import find_conflicts
 from emu.timing.cache_advice import CacheUse
 from emu.timing.compute import C_AS_WRITTEN, PYTHON_AS_WRITTEN
+from emu.timing.condensed import condense
 from emu.timing.core_timeline import ACTUAL, ALONE, CONTIGUOUS, TIMES
 from emu.timing.profile import Work
 from emu.timing.rates import Rates, rates_at, rates_with, uncertain
@@ -24,39 +25,40 @@ from emu.timing.schedule import with_schedules
 from emu.timing.scheduler import Change
 from emu.timing.timeline import Timings
 from emu.timing.totals import COUNTS, CYCLES, tally
+from emu.timing.usage import COMPUTE_CYCLES, TRAFFIC, RunningTotals
 
 
 class Estimate:
-    def __init__(self, log: Log, chip: Chip, background_gbps: float, *, is_brief: bool = False) -> None:
-        """A brief one times the log once: it has each core's figures and its bound, but no range and no losses."""
+    def __init__(self, log: Log, chip: Chip, background_gbps: float) -> None:
         self.log, self.chip, self.background_gbps = log, chip, background_gbps
         self._background_share = background_gbps / chip["ddr.peak_gbps"]
-        self.conflicts = find_conflicts(log, rates := rates_at(chip))
-        ends = _single_ends(chip)[:0] if is_brief else _single_ends(chip)
-        totals, reach, self.sync_cycles = tally(log, self.conflicts, rates, ends, self._background_share)
-        """By count of cores, what launch and barriers would cost."""
-        self.work = Work(log, chip)
+        self.condensed = condensed = condense(log, rates_at(chip))
+        self.work = Work(condensed, chip)
         self.caches = CacheUse(log, chip, self.work.amounts)
+        rates, usage = with_schedules(condensed.distinct, rates_at(chip)[np.newaxis])[0], self.work.usage.copy()
+        totals, reach, self.sync_cycles = tally(condensed, rates, _single_ends(chip), self._background_share, usage)
+        """By count of cores, what launch and barriers would cost."""
         self._spans: dict[str, tuple[int, int]] = {}
-        timed = self._timings(rates[np.newaxis], np.array([ACTUAL], np.int64)) if is_brief else self._explain(reach)
-        self.cycles = timed.cycles[0]
+        timed = self._explain(reach)
+        self.totals = self._running_totals(usage, timed)
+        [self.whole] = self.totals.parts([(0, len(log.phases))])
+        self.limits, self.bound = self.whole.limits, self.whole.bound
+        self.ddr_bytes = self.whole.traffic["ddr_read_bytes"] + self.whole.traffic["ddr_write_bytes"]
 
-        by_core = timed.timelines(0)
-        self.by_core = {name: by_core[name].tolist() for name in TIMES}
+        timelines, traffic = timed.timelines(0), self.totals.usage[-1].T.round().astype(np.int64).tolist()
+        self.by_core = {name: timelines[name].tolist() for name in TIMES}
         """Each core's times and totals, by rank."""
         self.by_core |= {name: totals[name].tolist() for name in COUNTS + CYCLES}
-        for way in ("read", "write"):
-            if self.work.amounts.keys() & {f"far_ddr_{way}_bytes", f"line_ddr_{way}_bytes"}:
-                moved = zip(self.by_core[f"ddr_{way}_bytes"], log.far_bytes("ddr", way), strict=True)
-                self.by_core[f"ddr_{way}_bytes"] = list(map(sum, moved))
-        self.ddr_bytes = sum(self.by_core["ddr_read_bytes"]) + sum(self.by_core["ddr_write_bytes"])
-        self.limits = {
-            "ddr": timed.ddr_busy_cycles[0],
-            "dma": max(self.by_core["channel_cycles"]),
-            "compute": max(self.by_core["compute_cycles"]),
-            "sync": self.sync_cycles[len(log.cores)],
-        }
-        """The cycles that each resource needs. The largest bounds the run."""
+        self.by_core |= zip(TRAFFIC, traffic, strict=False)
+
+    def _running_totals(self, usage: NDArray[np.float64], timed: Timings) -> RunningTotals:
+        edges, running = timed.edges[0], np.zeros((len(usage) + 1, *usage.shape[1:]))
+        np.cumsum(usage, axis=0, out=running[1:])
+        running[1:, :, COMPUTE_CYCLES] = edges[:, :, 3]
+        launch_cycles = int(edges[0, 0, 0]) if len(edges) else self.cycles
+        barrier_cycles = (self.sync_cycles[len(self.log.cores)] - launch_cycles) // max(len(edges) - 1, 1)
+        ends = [0, *edges[:, :, 2].max(axis=1).tolist()]
+        return RunningTotals(running, ends, timed.ddr_busy_cycles[0].tolist(), launch_cycles, barrier_cycles)
 
     def _explain(self, reach: list[float]) -> Timings:
         chip = self.chip
@@ -74,7 +76,7 @@ class Estimate:
         return timed
 
     def _timings(self, rates: NDArray[np.float64], modes: NDArray[np.int64]) -> Timings:
-        return Timings(self.log, self.conflicts, rates, modes, self._background_share)
+        return Timings(self.condensed, rates, modes, self._background_share)
 
     def saved_by(self, changes: Mapping[str, float], mode: int = ACTUAL) -> int:
         """The cycles that the run gains with some figures changed, or in another mode."""
@@ -83,8 +85,14 @@ class Estimate:
 
     def saved_by_changing(self, loop: LoopGraph, change: Change) -> int:
         """The cycles that the run gains if a loop's source says something else."""
-        rates = with_schedules(self.log, rates_at(self.chip)[np.newaxis], {loop: change})
+        rates = with_schedules(self.condensed.distinct, rates_at(self.chip)[np.newaxis], {loop: change})
         return self.cycles - self._timings(rates, np.array([ACTUAL], np.int64)).cycles[0]
+
+    def saved_by_counting(self, tallies: NDArray[np.void]) -> int:
+        """The cycles that the run gains if the tallies of its distinct events are these."""
+        changed = self.condensed._replace(distinct=replace(self.condensed.distinct, tallies=tallies))
+        rates = with_schedules(self.condensed.distinct, rates_at(self.chip)[np.newaxis])
+        return self.cycles - Timings(changed, rates, np.array([ACTUAL], np.int64), self._background_share).cycles[0]
 
     @property
     def cycles_as_written(self) -> int:
@@ -106,10 +114,6 @@ class Estimate:
         at_peak = self.ddr_bytes / chip["ddr.peak_gbps"] * chip["core.clock_ghz"]
         at_channels = sum(self.by_core["dma_bytes"]) / (len(self.log.cores) * chip["dma.bytes_per_cycle"])
         return math.ceil(max(at_peak, at_channels, self.work.arithmetic_cycles) - 1e-6)
-
-    @property
-    def bound(self) -> str:
-        return max(self.limits, key=self.limits.__getitem__) if self.cycles else "sync"
 
     def span(self, figure: str) -> tuple[int, int]:
         """The cycles with one figure at its best and at its worst."""

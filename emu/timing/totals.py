@@ -15,13 +15,15 @@ from emu.compiler.decorators import compiled, inlined, routine
 from emu.compiler.pointers import address_of, view
 from emu.core.elements import wide
 from emu.limits import MAX_CORES
-from emu.log.events import DDR, SMC, STORE, Log
+from emu.log.events import DDR, SMC, STORE
 from emu.timing import ddr
-from emu.timing.core_timeline import EPSILON, alone_cycles, demand_of, smc_cycles
+from emu.timing.condensed import Condensed
+from emu.timing.core_timeline import ACTUAL, EPSILON, PRICE, demand_in, price_all, smc_cycles
 from emu.timing.rates import RATES, Rates
 from emu.timing.sync import sync_cycles
+from emu.timing.usage import CHANNEL_CYCLES, DDR_READ, DDR_WRITE, SMC_READ, SMC_WRITE
 
-COUNTS = ("loads", "stores", "dma_bytes", "ddr_read_bytes", "ddr_write_bytes", "worst_event", "clash_event")
+COUNTS = ("loads", "stores", "dma_bytes", "worst_event", "clash_event")
 CYCLES = ("channel_cycles", "worst_waste", "smc_cycles", "worst_clash")
 _OF_MEMORIES = ("smc_bytes", "bursts", "colliding_bursts", "written_bursts", "read_spell", "openings")
 _OF_BANKS = ("bank_openings", "turn_openings")
@@ -39,27 +41,38 @@ openings that longer turns would spare, times the bytes of a turn.
 
 
 def tally(
-    log: Log, conflicts: NDArray[np.void], rates: Rates, ends: NDArray[np.float64], background_share: float
+    condensed: Condensed, rates: Rates, ends: NDArray[np.float64], background_share: float, usage: NDArray[np.float64]
 ) -> tuple[NDArray[np.void], list[float], list[int]]:
     """Each rank's TOTALS, each figure's reach in cycles, and what launch and barriers cost on each count of cores.
 
-    `ends[f]` are the rates with the figure f at its best and at its worst.
+    `ends[f]` are the rates with the figure f at its best and at its worst. The DMAs are added to `usage`.
     """
+    log, distinct, likes, conflicts = condensed
+    prices = np.empty(len(distinct.events), PRICE)
     totals, reach, syncs = np.zeros(len(log.cores), TOTALS), np.zeros(len(ends)), np.empty(MAX_CORES + 1, np.int64)
-    _tally(rates, ends, log.events, conflicts, log.bounds, log.launched, 1 - background_share, totals, reach, syncs)
+    _tally(
+        rates, ends, log.events, likes, distinct.events, distinct.tallies, conflicts, log.bounds, log.launched,
+        1 - background_share, prices, totals, usage, reach, syncs,
+    )  # fmt: skip
     return totals, reach.tolist(), syncs.tolist()
 
 
 @compiled
 def _tally(
-    figures: Any, ends: Any, events: Any, conflicts: Any, bounds: Any, launched: bool, ddr_share: float, totals: Any,
-    reach: Any, syncs: Any,
+    figures: Any, ends: Any, events: Any, likes: Any, distinct: Any, tallies: Any, conflicts: Any, bounds: Any,
+    launched: bool, ddr_share: float, prices: Any, totals: Any, usage: Any, reach: Any, syncs: Any,
 ) -> None:  # fmt: skip
     rates, cores, phases = view(address_of(figures), 1, RATES)[0], len(totals), len(bounds) - 1
     dram, ranges = ddr.dram_of(rates), view(address_of(ends), (len(ends), 2), RATES)
+    price_all(rates, distinct, tallies, ACTUAL, prices)
     for phase in range(phases):
         for rank in range(cores):
-            _count_phase(rates, dram, events, conflicts, bounds[phase, rank], bounds[phase + 1, rank], totals[rank])
+            total = totals[rank]
+            total["dmas"] = total["channel_bytes"] = 0
+            for at in range(bounds[phase, rank], bounds[phase + 1, rank]):
+                if events[at]["kind"] <= STORE:
+                    _count_dma(rates, dram, events[at], prices[likes[at]], conflicts[at], at, total, usage[phase, rank])
+            total["dma_bytes"] += total["channel_bytes"]
         for figure in range(len(ranges)):
             reach[figure] += _most_on_a_core(ranges[figure, 0], ranges[figure, 1], totals)
     for figure in range(len(ranges)):
@@ -71,48 +84,41 @@ def _tally(
         syncs[count] = sync_cycles(rates, count, launched, phases)
 
 
-@routine
-def _count_phase(rates: Any, dram: ddr.Dram, events: Any, conflicts: Any, start: int, stop: int, total: Any) -> None:
-    total["dmas"] = total["channel_bytes"] = 0
-    for at in range(start, stop):
-        event = events[at]
-        if event["kind"] <= STORE:
-            _count_dma(rates, dram, event, conflicts[at], at, total)
-    total["dma_bytes"] += total["channel_bytes"]
-
-
 @inlined
-def _count_dma(rates: Any, dram: ddr.Dram, event: Any, conflict: Any, at: int, total: Any) -> None:
-    nbytes, store = wide(event["rows"]) * event["row_bytes"], event["kind"] == STORE
-    need = demand_of(rates, dram, event)
-    alone = alone_cycles(rates, nbytes, need)
-    total["dmas"] += 1
-    total["stores"] += store
-    total["loads"] += not store
+def _count_dma(
+    rates: Any, dram: ddr.Dram, event: Any, price: Any, conflict: Any, at: int, total: Any, usage: Any
+) -> None:
+    """Of a batch, it counts every DMA."""
+    count, store, need = 1 + event["count"], event["kind"] == STORE, demand_in(price)
+    nbytes, channel_cycles = count * wide(price["nbytes"]), count * (rates["dma_setup_cycles"] + price["cycles"])
+    total["dmas"] += count
+    total["stores"] += count * store
+    total["loads"] += count * (not store)
     total["channel_bytes"] += nbytes
-    total["channel_cycles"] += rates["dma_setup_cycles"] + alone
+    total["channel_cycles"] += channel_cycles
+    usage[CHANNEL_CYCLES] += channel_cycles
     if event["region"] == SMC:
+        usage[SMC_WRITE if store else SMC_READ] += nbytes
         total["smc_bytes"] += nbytes
-        total["smc_cycles"] += need.bus
+        total["smc_cycles"] += count * need.bus
     elif event["region"] == DDR:
-        total["ddr_write_bytes"] += nbytes * store
-        total["ddr_read_bytes"] += nbytes * (not store)
-        bursts = need.bus / dram.burst_cycles
+        usage[DDR_WRITE if store else DDR_READ] += nbytes
+        bursts = count * need.bus / dram.burst_cycles
         total["bursts"] += bursts
         total["colliding_bursts"] += bursts * need.dwell
         total["written_bursts"] += bursts * store
-        total["read_spell"] += alone / dram.burst_cycles * (not store)
-        total["openings"] += need.opening / max(dram.opening_cycles, EPSILON)
+        total["read_spell"] += count * price["cycles"] / dram.burst_cycles * (not store)
+        total["openings"] += count * need.opening / max(dram.opening_cycles, EPSILON)
         clash = ddr.clash_cycles(rates, dram, need, conflict, store)
         if need.bank or clash:
             quickest = max(ddr.bank_delays_ns(rates)[0] * dram.cycles_per_ns, EPSILON)
-            total["bank_openings"] += need.bank / quickest
+            total["bank_openings"] += count * need.bank / quickest
             # By `ddr.combine`, a bank that is less busy than the bus weighs by the square of their ratio.
             felt = clash * min(2 * (clash / need.bus) ** 2, 1.0) if clash else 0.0
-            total["turn_openings"] += (need.busiest_bank + felt) / quickest * rates["ddr_turn_bytes"]
+            total["turn_openings"] += count * (need.busiest_bank + felt) / quickest * rates["ddr_turn_bytes"]
             if clash > total["worst_clash"]:
                 total["worst_clash"], total["clash_event"] = clash, at
-        waste = max(need.bus, need.opening, need.bank) - ddr.useful_cycles(dram, nbytes)
+        waste = max(need.bus, need.opening, need.bank) - ddr.useful_cycles(dram, wide(price["nbytes"]))
         if waste > total["worst_waste"]:
             total["worst_waste"], total["worst_event"] = waste, at
 
