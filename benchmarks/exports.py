@@ -106,7 +106,8 @@ class Transformer(nn.Module):
         import transformers
 
         super().__init__()
-        self.model, self.inputs, self.options = getattr(transformers, kind).from_pretrained(name), inputs, options
+        self.model = getattr(transformers, kind).from_pretrained(name, use_kernels=False)
+        self.inputs, self.options = inputs, options
 
     def forward(self, *inputs: Tensor) -> Tensor:
         return self.model(**dict(zip(self.inputs, inputs, strict=True)), **self.options)[0]

@@ -199,7 +199,14 @@ def _node(
 _SHARED: dict[str, Any] = {"inputs": ["x"], "output": _output, "example": _example, "example_parameters": {"window": 2}}
 
 
-@emu.operator(reference=_expected_max, tolerance=lambda expected, x: 0, kinds="if", onnx={"MaxPool": _node}, **_SHARED)
+@emu.operator(
+    reference=_expected_max,
+    tolerance=lambda expected, x: 0,
+    kinds="if",
+    onnx={"MaxPool": _node},
+    host_reads=(),
+    **_SHARED,
+)
 def max_pool(
     job: emu.Job,
     x: NDArray[Any],
@@ -218,6 +225,7 @@ def max_pool(
     tolerance=_mean_tolerance,
     kinds="ifc",
     onnx={"AveragePool": _node},
+    host_reads=(),
     **_SHARED,
 )
 def average_pool(

@@ -36,13 +36,14 @@ class TimingJob(Job):
         self._pool, self._spare = pool, pool.spare_arrays.copy()
         pool.spare_arrays.clear()
 
-    def _new_array(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+    def _new_array(self, shape: tuple[int, ...], dtype: np.dtype[Any], is_output: bool) -> NDArray[Any]:
         if self.check or self._stage:  # a stage's array must be free to die
-            return super()._new_array(shape, dtype)
+            return super()._new_array(shape, dtype, is_output)
         spare = self._spare.pop(0) if self._spare else None
-        fits = spare is not None and (spare.shape, spare.dtype, spare.flags.writeable) == (shape, dtype, True)
-        self._pool.spare_arrays.append(spare if fits and spare is not None else super()._new_array(shape, dtype))
-        return self._pool.spare_arrays[-1]
+        if spare is None or (spare.shape, spare.dtype, spare.flags.writeable) != (shape, dtype, True):
+            spare = super()._new_array(shape, dtype, is_output)
+        self._pool.spare_arrays.append(spare)
+        return spare
 
     def _fit(self, asked: Tiling, default: Tiling, needs: Needs) -> Tiling:
         tiling = super()._fit(asked, default, needs)

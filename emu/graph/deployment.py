@@ -8,21 +8,25 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from emu.errors import EmuError
+from emu.compiler.pointers import host_address
+from emu.errors import EmuError, KernelFault
 from emu.graph import passes
-from emu.graph.execution import Execution, Observer, Progress, Schedule
+from emu.graph.execution import Execution, Observer, Progress, Schedule, held_input, outputs_of
 from emu.graph.handlers import users_operators
 from emu.graph.inputs import accept
 from emu.graph.layers import Layer, Role
 from emu.graph.loading import load
 from emu.graph.lowering import Choices, LoweredModel, lower
 from emu.graph.refusals import Refusal, refuse
+from emu.graph.replay import RecordedModel, ReplayJudge, may_be_recorded
+from emu.graph.storage import Storage
 from emu.runtime import precompile
 from emu.runtime.device import Device
 from emu.runtime.dry_run import DryRun
 from emu.runtime.job import Job
 from emu.runtime.options import Options
-from emu.runtime.run import Run
+from emu.runtime.recording import RecordingJob, Replay
+from emu.runtime.run import Run, Subject
 from emu.runtime.stages import Setting
 from emu.runtime.tiling import Tiling
 from emu.values import dtypes
@@ -130,21 +134,70 @@ class Deployment:
         return {name: {"shape": list(x.shape), "dtype": dtypes.name_of(x.dtype)} for name, x in self.inputs.items()}
 
     def run(self, observer: Observer | None = None) -> Run:
+        """From the recording of an earlier run, if there is one."""
         request, model = self.request, self.model
-        with Job(request.device, request.options()) as job:
-            execution, subject = (
-                Execution(model, job, self.inputs, request.schedule(), self.settings, observer),
-                job.subject,
-            )
-            subject.output = execution.run(request.progress or (lambda *_: None))
-            subject.op, subject.inputs = model.name, self.described_inputs()
-            subject.dtype = None if model.choices.dtype is None else dtypes.name_of(model.choices.dtype)
-            subject.warnings += [*model.warnings, *execution.storage.warnings()]
-            weight_bytes = sum(each.nbytes for each in model.weights.values())
-            ends = *self.inputs.values(), *subject.output.values()
-            subject.useful_bytes = weight_bytes + sum(each.nbytes for each in ends)
-            subject.model = model.counts | {"weight_bytes": weight_bytes}
+        key = request.options(), request.schedule()
+        if observer or not self._may_be_recorded() or model.recorded.get(key, True) is None:
+            with Job(request.device, request.options()) as job:
+                execution = Execution(model, job, self.inputs, request.schedule(), self.settings, observer)
+                self._describe(job.subject, execution.run(self._progress), execution.storage)
+            return job.run
+        recorded = model.recorded.pop(key, None)  # while it runs, no other thread may use its memory
+        run = recorded and self._replay(recorded)
+        if run is None:
+            run, recorded = self._record()
+        model.recorded = {key: recorded}
+        return run
+
+    @property
+    def _progress(self) -> Progress:
+        return self.request.progress or (lambda *_: None)
+
+    def _may_be_recorded(self) -> bool:
+        """A recording has copies of the inputs and the outputs, so none of those may lie in the device's memory."""
+        request, memory = self.request, self.request.device.memory
+        if request.check or request.device.poison or request.memory != "shared" or request.output_region == "smc":
+            return False
+        if any(memory.region_of(each) or memory.locate(host_address(each)) for each in self.inputs.values()):
+            return False
+        return not self.settings and may_be_recorded(self.model)
+
+    def _record(self) -> tuple[Run, RecordedModel | None]:
+        with RecordingJob(self.request.device, self.request.options()) as job:
+            judge = ReplayJudge(self.model, job)
+            execution = Execution(self.model, job, self.inputs, self.request.schedule(), observer=judge)
+            outputs = execution.run(self._progress)
+            recorded = RecordedModel(job.recording(), execution.inputs, execution.values)
+            self._describe(job.subject, outputs, execution.storage)
+        return job.run, recorded if judge.is_repeatable else None
+
+    def _replay(self, recorded: RecordedModel) -> Run | None:
+        """None if these inputs make the run fail. A new one then says in which layer."""
+        model, storage, phases = self.model, self.model.storage.copy(), recorded.recording.phases
+        for name, target in recorded.inputs.items():
+            held = held_input(model, storage, name, self.inputs[name])
+            if held.dtype != target.dtype:
+                return None
+            target[...] = held
+        try:
+            with Replay(self.request.device, recorded.recording) as job:
+                for done, phase in enumerate(phases):
+                    self._progress("Running", done, len(phases))
+                    job.repeat(phase)
+                self._progress("Running", len(phases), len(phases))
+                self._describe(job.subject, outputs_of(model, recorded.inputs, recorded.values), storage)
+        except KernelFault:
+            return None
         return job.run
+
+    def _describe(self, subject: Subject, outputs: dict[str, NDArray[Any]], storage: Storage) -> None:
+        model = self.model
+        subject.output, subject.op, subject.inputs = outputs, model.name, self.described_inputs()
+        subject.dtype = None if model.choices.dtype is None else dtypes.name_of(model.choices.dtype)
+        subject.warnings += [*model.warnings, *storage.warnings()]
+        weight_bytes = sum(each.nbytes for each in model.weights.values())
+        subject.useful_bytes = weight_bytes + sum(each.nbytes for each in (*self.inputs.values(), *outputs.values()))
+        subject.model = model.counts | {"weight_bytes": weight_bytes}
 
 
 def _require_algorithm(model: LoweredModel, algorithm: str | None) -> None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,11 +18,12 @@ from emu.graph.nodes import is_static, shaped_as
 from emu.graph.passes.chains import CHAIN
 from emu.graph.placement import WeightPlacer
 from emu.graph.refusals import Refusal, refuse
-from emu.graph.storage import restored
+from emu.graph.storage import Storage, restored
 from emu.operators.adapters import Value
 from emu.runtime.dry_run import DryRun
 from emu.runtime.job import Job
 from emu.runtime.memory import owner_of
+from emu.runtime.recording import RecordingJob
 from emu.runtime.stages import Guide, Setting, shapes_of
 from emu.runtime.tiling import Tiling
 from emu.values import dtypes
@@ -71,9 +71,11 @@ class Execution:
     ) -> None:
         self._model, self._job, self._schedule, self._observer = model, job, schedule, observer or Observer()
         self._is_real = not isinstance(job, DryRun)
-        self.storage = replace(model.storage, saturated=model.storage.saturated.copy())
-        self._inputs = {name: self._held_input(name, each) for name, each in inputs.items()}
-        self._values: dict[str, Any] = self._inputs.copy()
+        self.storage = model.storage.copy()
+        self.inputs = {name: held_input(model, self.storage, name, each) for name, each in inputs.items()}
+        if isinstance(job, RecordingJob):
+            self.inputs = {name: job.copy_of(each) for name, each in self.inputs.items()}
+        self.values: dict[str, Any] = self.inputs.copy()
         self._settings = settings or {}
         self._placer = WeightPlacer(job, schedule.pad_weights)
         self._observer.start(self._placer)
@@ -82,19 +84,6 @@ class Execution:
         for layer in reversed(model.layers):
             if layer.role is Role.VIEW and layer.outputs[0].name in self._results:
                 self._results.update(each.name for each in layer.varying[:1])
-
-    def _held_input(self, name: str, array: NDArray[Any]) -> NDArray[Any]:
-        """One that does not fit, or that a node takes as a scale or a size, is left to the layers that read it."""
-        is_data = all(
-            layer.takes_data_at(index)
-            for layer in self._model.layers
-            for index, each in enumerate(layer.inputs)
-            if isinstance(each, Value) and each.name == name
-        )
-        try:
-            return self.storage.held(np.asarray(array, order="C"), name, is_data)
-        except Unsupported:
-            return array
 
     def refusals(self) -> Iterator[Refusal]:
         """Makes the dry run. It goes on past a refusal, wherever inference tells the shapes that follow."""
@@ -112,7 +101,7 @@ class Execution:
 
     def _may_be_misled(self, layer: Layer) -> bool:
         """In a dry run zeros stand in for results, and mislead a layer that takes a shape or a bound from them."""
-        computed = [i for i, x in enumerate(layer.inputs) if isinstance(x, Value) and x.name not in self._inputs]
+        computed = [i for i, x in enumerate(layer.inputs) if isinstance(x, Value) and x.name not in self.inputs]
         if not computed:
             return False
         is_sized = all(map(is_static, (*layer.varying, *layer.outputs)))
@@ -120,11 +109,11 @@ class Execution:
 
     def _stand_in(self, value: Any) -> bool:
         """Makes zeros for a value that the dry run has not computed. False if its shape is unknown."""
-        if value.name not in self._values and is_static(value) and self._is_held(value.dtype):
+        if value.name not in self.values and is_static(value) and self._is_held(value.dtype):
             dtype = self.storage.dtype(value.dtype)
             if math.prod(value.shape) * dtype.itemsize <= self._job.operand_free_bytes:
-                self._values[value.name] = np.zeros(value.shape, dtype)
-        return value.name in self._values
+                self.values[value.name] = np.zeros(value.shape, dtype)
+        return value.name in self.values
 
     def run(self, progress: Progress) -> dict[str, NDArray[Any]]:
         """Gives the outputs, in the model's dtypes."""
@@ -143,11 +132,11 @@ class Execution:
                 refuse(self._model.name, [Refusal.of(layer.node.kind, layer.name, error)])
             self._drop_dead(layer)
         progress("Running", len(layers), len(layers))
-        return self._outputs()
+        return outputs_of(self._model, self.inputs, self.values)
 
     def _place_residents(self) -> list[Refusal]:
         """The weights and the inputs are on the device from the start, and stay there."""
-        job, residents = self._job, self._model.weights | self._inputs
+        job, residents = self._job, self._model.weights | self.inputs
         residents = {name: each for name, each in residents.items() if self._is_held(each.dtype)}
         nbytes = sum({id(each): each.nbytes for each in residents.values()}.values())
         if nbytes > job.operand_free_bytes:
@@ -179,17 +168,17 @@ class Execution:
             self._require_as_inferred(layer, results)
         if layer.role is Role.CHIP and self._is_real:
             if any(each.dtype == np.int64 for each in layer.outputs):
-                checking.require_no_overflow(layer, self._values)
+                checking.require_no_overflow(layer, self.values)
             if self._job.check and (layer.is_users or layer.kind == CHAIN):
-                checking.check_meaning(layer, self._values, results)
+                checking.check_meaning(layer, self.values, results)
         self._observer.layer(self._job, layer, inputs, results)
-        self._values |= {output.name: each for output, each in zip(layer.outputs, results, strict=False)}
+        self.values |= {output.name: each for output, each in zip(layer.outputs, results, strict=False)}
 
     def _operand(self, layer: Layer, index: int) -> Any:
         """As the chip holds it, or for the host in the model's dtype."""
         if not isinstance(value := layer.inputs[index], Value):
             return value
-        if isinstance(array := self._values[value.name], list):
+        if isinstance(array := self.values[value.name], list):
             return array
         if layer.handler:
             return self.storage.held(shaped_as(array, value), value.name, layer.takes_data_at(index))
@@ -260,23 +249,33 @@ class Execution:
 
     def _drop_dead(self, layer: Layer) -> None:
         for name in layer.last_reads:
-            self._values.pop(name, None)
+            self.values.pop(name, None)
 
-    def _outputs(self) -> dict[str, NDArray[Any]]:
-        """None shares its bytes with an input, a weight or another."""
-        taken = {id(owner_of(each)) for each in (*self._inputs.values(), *self._model.weights.values())}
-        found = {}
-        for name, output in self._model.outputs.items():
-            assert output is not None
-            array = self._values[output.name] if isinstance(output, Value) else output
-            if isinstance(array, list):
-                raise Unsupported(f"The output {name} is a sequence. Export the model with tensors as its outputs.")
-            if isinstance(output, Value):
-                array = restored(shaped_as(array, output), output.dtype)
-            is_own = array is not output and array.flags.writeable and id(owner_of(array)) not in taken
-            taken.add(id(owner_of(array)))
-            found[name] = array if is_own else array.copy()
-        return found
+
+def held_input(model: LoweredModel, storage: Storage, name: str, array: NDArray[Any]) -> NDArray[Any]:
+    """One that does not fit, or that a node takes as a scale or a size, is left to the layers that read it."""
+    try:
+        return storage.held(np.asarray(array, order="C"), name, name not in model.read_as_no_data)
+    except Unsupported:
+        return array
+
+
+def outputs_of(model: LoweredModel, inputs: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, NDArray[Any]]:
+    """In the model's dtypes. None shares its bytes with an input, a weight, a recording or another output."""
+    taken = {id(owner_of(each)) for each in (*inputs.values(), *model.weights.values())}
+    found = {}
+    for name, output in model.outputs.items():
+        assert output is not None
+        array = values[output.name] if isinstance(output, Value) else output
+        if isinstance(array, list):
+            raise Unsupported(f"The output {name} is a sequence. Export the model with tensors as its outputs.")
+        if isinstance(output, Value):
+            array = restored(shaped_as(array, output), output.dtype)
+        owner = owner_of(array)
+        is_own = array is not output and array.flags.writeable and owner.flags.owndata and id(owner) not in taken
+        taken.add(id(owner))
+        found[name] = array if is_own else array.copy()
+    return found
 
 
 def _packed(result: Any) -> Any:

@@ -57,6 +57,8 @@ class LoweredModel:
         self.storage = Storage("int8" in chip.dtypes, choices.dtype)
         self.dry_runs: set[Any] = set()
         """The settings that it is known to run with, and whose kernels are compiled."""
+        self.recorded: dict[Any, Any] = {}
+        """By the settings of its last run, the recording of that, or None if it cannot be repeated."""
         self._underflowed: list[str] = []
 
         network = Network(chip, self.storage, Handlers(choices.operators), choices.switched_off)
@@ -73,6 +75,13 @@ class LoweredModel:
         self.paddable = {name: each for name, each in self.weights.items() if id(each) not in read_by_users}
         """The weights whose layout is free. A user's kernel may compute addresses by itself."""
         self.stages = [layer for layer in self.layers if layer.is_stage]
+        self.read_as_no_data = {
+            each.name
+            for layer in self.layers
+            for index, each in enumerate(layer.inputs)
+            if isinstance(each, Value) and not layer.takes_data_at(index)
+        }
+        """The values that some layer takes as a scale, a size or the like."""
         _mark_last_reads(self.layers, self.outputs)
 
         self.refusals = [layer.refusal for layer in self.layers if layer.refusal and layer.role is Role.REFUSED]

@@ -50,38 +50,46 @@ class WeightPlacer:
 
     def moved(self, addresses: Any) -> Any:
         """Where addresses in DDR lie once the gaps are made. All that lies above a gap moves up."""
-        found = addresses
-        for weight, (piece, gap) in self.padded.items():
-            found = found + np.clip(addresses - weight.address, 0, weight.nbytes - 1) // piece * gap
-        return found
+        spans = sorted((weight.address, weight.nbytes - 1, *padding) for weight, padding in self.padded.items())
+        starts, lasts, pieces, gaps = np.array([(0, 0, 1, 0), *spans], np.int64).T
+        all_gaps = lasts // pieces * gaps
+        below = np.cumsum(all_gaps) - all_gaps
+        own = np.searchsorted(starts, addresses, "right") - 1
+        return addresses + below[own] + np.minimum(addresses - starts[own], lasts[own]) // pieces[own] * gaps[own]
 
     def _relocate(self, log: Log, subject: Subject) -> Log:
-        """Chooses the gaps, within the DDR that is free, and gives the log of the run with them."""
-        if not self._weights or len(log.cores) < 2:
+        """Gives the log of the run with the gaps. They are chosen from the first log, and hold for its replays."""
+        if not (self._weights or self.padded) or len(log.cores) < 2:
             return log
-        free_bytes = self._chip["ddr.bytes"] - subject.peak_bytes["ddr"]
-        bases = np.array([tensor.address for tensor in log.tensors])
-        loads = np.flatnonzero((log.events["kind"] == LOAD) & (log.events["region"] == DDR))
+        events, bases = log.events, np.array([tensor.address for tensor in log.tensors])
+        loads = np.flatnonzero((events["kind"] == LOAD) & (events["region"] == DDR))
+        tensors = events["tensor"][loads]
+        starts = bases[tensors] + events["offset"][loads]
+        if self._weights:
+            self._choose(log, loads, starts, self._chip["ddr.bytes"] - subject.peak_bytes["ddr"])
+        if not self.padded:
+            return log
+        subject.peak_bytes["ddr"] += self.extra_bytes
+        if subject.model is not None:
+            subject.model["padded_weights"] = len(self.padded)
+        new_bases = self.moved(bases)
+        events["offset"][loads] = self.moved(starts) - new_bases[tensors]
+        placements = (
+            Placement(tensor.name, "ddr", base, *tensor[3:]) if tensor.region == "ddr" else tensor
+            for tensor, base in zip(log.tensors, new_bases.tolist(), strict=True)
+        )
+        return replace(log, tensors=tuple(placements))
+
+    def _choose(self, log: Log, loads: NDArray[Any], starts: NDArray[Any], free_bytes: int) -> None:
+        """`loads` are the indices of the log's loads from DDR, and `starts` their addresses."""
         dmas, ranks = log.events[loads], np.searchsorted(log.bounds[0], loads, "right")
-        starts = bases[dmas["tensor"]] + dmas["offset"]
         for weight in self._weights:
             own = np.flatnonzero((starts >= weight.address) & (starts < weight.address + weight.nbytes))
             if padding := _padding(self._chip, dmas[own], starts[own] - weight.address, ranks[own]):
                 self.padded[weight] = padding
                 if self.extra_bytes > free_bytes:
                     del self.padded[weight]
-        if not self.padded:
-            return log
-        subject.peak_bytes["ddr"] += self.extra_bytes
-        if subject.model is not None:
-            subject.model["padded_weights"] = len(self.padded)
-        events, new_bases = log.events.copy(), self.moved(bases)
-        events["offset"][loads] = self.moved(starts) - new_bases[dmas["tensor"]]
-        tensors = (
-            tensor._replace(address=int(base)) if tensor.region == "ddr" else tensor
-            for tensor, base in zip(log.tensors, new_bases, strict=True)
-        )
-        return replace(log, events=events, tensors=tuple(tensors))
+        self._weights = []
 
 
 def _padding(chip: Chip, dmas: NDArray[np.void], offsets: NDArray[Any], ranks: NDArray[Any]) -> Padding | None:

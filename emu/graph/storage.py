@@ -8,7 +8,7 @@ bytes as int16.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -34,6 +34,10 @@ class Storage:
     """The dtype for all floats, if one is asked for."""
     saturated: dict[str, float] = field(default_factory=dict)
     """By name, the tensors that `held` has saturated, each with such a value."""
+
+    def copy(self) -> Storage:
+        """For one run, whose inputs may saturate too."""
+        return replace(self, saturated=self.saturated.copy())
 
     def dtype(self, dtype: DType) -> DType:
         if dtype == np.int64:

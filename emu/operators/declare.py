@@ -81,6 +81,11 @@ class Operator:
     """The ONNX operators that it serves. With no adapter, a node's attributes are its parameters."""
     c: Sequence[Any] = ()
     """The vendor's C functions that call it, each an `emu.library.CFunction`."""
+    host_reads: Sequence[str] | None = None
+    """The inputs whose values its function reads on the host, often none. To state them is to promise that the
+    function reads no result of its phases, and writes only tables, into scratch that its kernels leave alone.
+    A model can then repeat its phases without calling it.
+    """
 
     def __post_init__(self) -> None:
         functools.update_wrapper(self, self.function, updated=())

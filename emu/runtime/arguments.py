@@ -34,7 +34,8 @@ class Arguments:
         """`place` maps an array into device memory. It is told the position of the argument that holds it."""
         self._place, self._cores = place, cores
         self.values = values
-        self._kept: list[Any] = []
+        self.tables: list[np.ndarray[Any, Any]] = []
+        """The block pipelines' own, which `block` points to."""
         self.tensors: list[Placed] = []
         self.writable: list[bool] = []
         """For each of those."""
@@ -42,6 +43,7 @@ class Arguments:
         self.tensor_bytes = 0
         self.tiling: Tiling | None = None
         self.forms = tuple([self._pack(value, position) for position, value in enumerate(values)])
+        del self._place  # it refers to the job, which a recording outlives
         try:
             self.block = np.array(self._words, np.int64)
         except OverflowError:
@@ -57,7 +59,7 @@ class Arguments:
         elif cls is Blocks:
             words, tables = value.words(lambda array: self._describe(array, position), self._cores)
             self._words += words
-            self._kept.append(tables)
+            self.tables.append(tables)
             return Grid, value.views
         elif isinstance(value, tuple):
             members = tuple(map(type, value))

@@ -26,7 +26,7 @@ class DryRun(Job):
     def __exit__(self, *_: object) -> None:
         super().__exit__(DryRun)
 
-    def _new_array(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+    def _new_array(self, shape: tuple[int, ...], dtype: np.dtype[Any], is_output: bool) -> NDArray[Any]:
         return np.zeros(shape, dtype)
 
     def _run_phase(self, kernel: Kernel | ForeignKernel, arguments: Arguments, name: str) -> None:

@@ -193,7 +193,7 @@ class Job:
             region = "smc" if self.has_room(tensor_bytes(shape, dtype, name), "smc") else None
         self._operands.require(shape, dtype, name, region)
         try:
-            array = self._new_array(shape, dtype)
+            array = self._new_array(shape, dtype, is_output)
         except MemoryError:
             raise EmuError(f"The host has no memory left for {name}. Free some, or split the work.") from None
         allocation = self._operands.place(array, name, region, made=True).allocation
@@ -203,7 +203,7 @@ class Job:
             self._unwritten.watch(allocation, array, is_output)
         return array
 
-    def _new_array(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+    def _new_array(self, shape: tuple[int, ...], dtype: np.dtype[Any], is_output: bool) -> NDArray[Any]:
         array = np.empty(shape, dtype)
         if self.check or self._device.poison:
             array.reshape(-1).view(np.uint8).fill(POISON)

@@ -175,6 +175,7 @@ def _node(
     kinds="ifc",
     example=_example,
     onnx={"ConvTranspose": _node},
+    host_reads=(),
 )
 def conv_transpose(
     job: emu.Job,

@@ -132,6 +132,7 @@ def _bytes(rng: np.random.Generator, **shapes: tuple[int, ...]) -> dict[str, Arr
     example=lambda rng, shape=(256, 256): _bytes(rng, a=shape, b=shape[-1:] * 2),
     knobs=matmul.knobs,
     onnx=MATRIX_PRODUCTS,
+    host_reads=(),
 )
 def quantised_matmul(
     job: emu.Job,
@@ -222,6 +223,7 @@ def _conv_example(rng: np.random.Generator, groups: int, shape: tuple[int, ...] 
     algorithms=conv2d.algorithms,
     knobs=conv2d.knobs,
     onnx=CONVOLUTIONS,
+    host_reads=(),
 )
 def quantised_conv2d(
     job: emu.Job,

@@ -177,6 +177,7 @@ def _node(
     example=lambda shape=(1, 32, 56, 56): {"x": shape},
     example_parameters={"scales": (2,)},
     onnx={"Resize": _node, "Upsample": _node},
+    host_reads=(),
 )
 def resize(
     job: emu.Job,

@@ -220,6 +220,7 @@ def reduction(
             common.in_high_precision(expected, rule),
             output=rule,
             kinds=kinds,
+            host_reads=(),
             **defaults | declarations,
         )
 

@@ -279,6 +279,7 @@ def rowwise(
             common.in_high_precision(reference, rule),
             output=rule,
             kinds=kinds,
+            host_reads=(),
             **defaults | declarations,
         )
         operator.rows = rows  # type: ignore[attr-defined]
