@@ -1,13 +1,14 @@
 """ONNX's node tests, whole networks against ONNX Runtime, their cycles, and ResNet-50's time and memory.
 
 python -m benchmarks.models [nodes] [networks] [speed] [memory]
-python -m benchmarks.models FOLDER [exported] [quantised] [tuned]    after python -m benchmarks.exports FOLDER
+python -m benchmarks.models FOLDER [exported] [quantised] [tuned] [warm]    after python -m benchmarks.exports FOLDER
 """
 
 from __future__ import annotations
 
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -115,6 +116,20 @@ def tuned(folder: Path) -> None:
     verdict("ResNet-18, tuned cycles", f"{cycles:,}", f"{MOST_TUNED_CYCLES:,.0f}", cycles <= MOST_TUNED_CYCLES)
 
 
+def warm(folder: Path) -> None:
+    device, rows, ratios = emu.Device("FT78NE"), [("Network", "ft-emu, ms", "ONNX Runtime, ms", "Ratio", "Report")], []
+    for name in ("resnet18", "dinov2", "mobilenet_v2", "minilm"):
+        inputs = _inputs_of(path := folder / f"{name}_ts.onnx")
+        ours, session = partial(emu.run_model, device, path, inputs), networks.session_of(path)
+        times = race({"ours": ours, "runtime": partial(session.run, None, inputs), "report": ours().retime}, 9)
+        ratios.append(ratio := times["ours"] / times["runtime"])
+        milliseconds = (f"{times[each] * 1e3:.1f}" for each in ("ours", "runtime"))
+        rows.append((name, *milliseconds, f"{ratio:.1f}", f"{times['report'] / times['ours']:.0%}"))
+    table(*rows)
+    mean = statistics.geometric_mean(ratios[:3])
+    verdict("the three image networks, warm, over ONNX Runtime", f"geometric mean {mean:.1f}", "3.5", mean <= 3.5)
+
+
 def _command(path: Path, **environment: str) -> tuple[dict, int]:
     """The report of `emu model` in a new process, and the most bytes that the process held."""
     command = [sys.executable, "-c", _MEASURED, "model", str(path), "--json"]
@@ -123,7 +138,7 @@ def _command(path: Path, **environment: str) -> tuple[dict, int]:
 
 
 def speed() -> None:
-    model, inputs = networks.light_model("resnet50")
+    model, _ = networks.light_model("resnet50")
     with tempfile.TemporaryDirectory() as folder:
         onnx.save(model, path := Path(folder, "resnet50.onnx"))
         cold = seconds(lambda: _command(path, EMU_CACHE_DIR=f"{folder}/cache"))
@@ -131,16 +146,6 @@ def speed() -> None:
         print(
             f"      ResNet-50, second command: {seconds(lambda: _command(path, EMU_CACHE_DIR=f'{folder}/cache')):.1f} s"
         )
-        device, session = emu.Device("FT78NE"), networks.session_of(path)
-        contenders = {
-            "runtime": lambda: session.run(None, inputs),
-            "path": lambda: emu.run_model(device, path, inputs),
-        }
-        times = race(contenders, 7) | race({"proto": lambda: emu.run_model(device, model, inputs)}, 5)
-    for source in ("path", "proto"):
-        ratio = times[source] / times["runtime"]
-        measured = f"{times[source] * 1e3:.0f} ms, {ratio:.1f} times ONNX Runtime's {times['runtime'] * 1e3:.0f} ms"
-        verdict(f"ResNet-50, warm, from a {source}", measured, "5 times", ratio <= 5)
 
 
 def memory() -> None:
@@ -156,7 +161,7 @@ if __name__ == "__main__":
     parts = {"nodes": nodes, "networks": whole_networks, "speed": speed, "memory": memory}
     names = sys.argv[1:]
     if names and names[0] not in parts:
-        parts = {each.__name__: partial(each, Path(names[0])) for each in (exported, quantised, tuned)}
+        parts = {each.__name__: partial(each, Path(names[0])) for each in (exported, quantised, tuned, warm)}
         del names[0]
     print(host(), end="\n\n")
     for part in names or parts:

@@ -94,4 +94,4 @@ def test_every_kind_of_node(dev, set_ups, kind, all_vary):
                 model.graph.input.append(onnx.helper.make_tensor_value_info(weight.name, weight.data_type, weight.dims))
                 model.graph.initializer.remove(weight)
         changed = {name: np.flip(x) * 2 if x.dtype.kind == "f" else np.flip(x) for name, x in inputs.items()}
-        print(kind, later_run(dev, set_ups, model, inputs, changed, host_fallback=True))
+        later_run(dev, set_ups, model, inputs, changed, host_fallback=True)
