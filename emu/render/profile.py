@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import itertools
 import os
 import textwrap
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from rich.cells import set_cell_size
 from rich.console import Console, ConsoleOptions, RenderResult
+from rich.table import Table
 from rich.text import Text
 
 from emu.log.sites import source_lines
@@ -25,11 +26,11 @@ _CONTEXT_LINES = 2
 _MOST_LOOPS = 20
 _EIGHTHS = " ▏▎▍▌▋▊▉█"
 _LEAST_SHARE = 0.001
-"""Lines under this are added up in one row."""
+"""Lines with less than this share of the cycles are added up in one row."""
 
 
 class Profile(Printable, Sequence[Line]):
-    """A rich renderable, and the lines that cost anything, the costliest first."""
+    """The source lines that cost any cycles, the costliest first. It prints as an annotated listing."""
 
     def __init__(self, lines: list[Line], loops: Sequence[LoopSummary] = (), cached: Sequence[CacheLine] = ()) -> None:
         self._cached = cached
@@ -51,12 +52,8 @@ class Profile(Printable, Sequence[Line]):
         yield Text(f"Profile: {self._total:,} compute cycles, summed over the cores", "bold")
         shown = [line for line in self._lines if line.cycles >= _LEAST_SHARE * self._total]
         for file in dict.fromkeys(line.file for line in shown):
-            table = new_table(">Cycles", ">Share", "", "Limit", ">Line", "Source")
-            for column in table.columns[:-1]:
-                column.no_wrap = True
-            for row in self._rows(file, [line for line in shown if line.file == file], options.ascii_only):
-                add_row(table, *row)
-            yield from (Text(), Text(printable(file, options.ascii_only), "bold"), table)
+            costly = [line for line in shown if line.file == file]
+            yield from (Text(), Text(printable(file, options.ascii_only), "bold"), self._listing(file, costly, options))
         if rest := self._lines[len(shown) :]:
             yield Text(f"Lines under {_LEAST_SHARE:.1%} each take {sum(line.cycles for line in rest):,} more.", "dim")
         if self._loops:
@@ -82,23 +79,63 @@ class Profile(Printable, Sequence[Line]):
         if cheaper := len(self._loops[_MOST_LOOPS:]):
             yield Text(f"{counted(cheaper, 'cheaper loop')} not shown.", "dim")
 
-    def _rows(self, file: str, shown: list[Line], ascii_only: bool) -> Iterator[tuple[Any, ...]]:
-        lines, costly = source_lines(file), {line.line for line in shown}
-        near = {line + step for line in costly for step in range(-_CONTEXT_LINES, _CONTEXT_LINES + 1)}
-        numbers = sorted(number for number in near if number in costly or lines.get(number, "").strip())
-        texts = (lines.get(number, "").rstrip().expandtabs(4) for number in numbers)
-        sources = textwrap.dedent("\n".join(printable(text, ascii_only) for text in texts)).split("\n")
-        for (before, number), source in zip(itertools.pairwise([numbers[0], *numbers]), sources, strict=True):
-            if any(lines.get(skipped, "").strip() for skipped in range(before + 1, number)):
-                yield "", "", "", "", Text("...", "dim")
-            for line in (line for line in shown if line.line == number):
-                share = line.cycles / self._total
-                yield f"{line.cycles:,}", f"{share:.1%}", bar(share, ascii_only), line.limit, str(number), source
-            if number not in costly:
-                yield "", "", "", "", Text(str(number), "dim"), Text(source, "dim")
+    def _listing(self, file: str, costly: list[Line], options: ConsoleOptions) -> Table:
+        """No source line wraps. The bars give way to a long costly line, and a line that is still too long is cut."""
+        sources = _excerpt(file, {line.line for line in costly}, options.ascii_only)
+        rows: list[dict[str, Text]] = []
+        for number, source in sources:
+            costs = [line for line in costly if line.line == number]
+            style = "" if costs else "dim"
+            text = {">Line": Text(str(number or ""), style), "Source": Text(source, style)}
+            rows += [self._cost_cells(line, options.ascii_only) | text for line in costs] or [text]
+
+        headings = [">Cycles", ">Share", "", "Limit", ">Line"]
+        room = options.max_width - sum(_column_width(heading, rows) for heading in headings)
+        if any(row["Source"].cell_len > room for row in rows if ">Cycles" in row):
+            headings.remove("")
+            room += _column_width("", rows)
+        table = new_table(*headings, "Source")
+        for row in rows:
+            source = _cut(row["Source"], max(room, len("Source")), options.ascii_only)
+            add_row(table, *(row.get(heading, "") for heading in headings), source)
+        return table
+
+    def _cost_cells(self, line: Line, ascii_only: bool) -> dict[str, Text]:
+        share = line.cycles / self._total
+        cycles, percent = Text(f"{line.cycles:,}"), Text(f"{share:.1%}")
+        return {">Cycles": cycles, ">Share": percent, "": bar(share, ascii_only), "Limit": Text(line.limit)}
+
+
+def _excerpt(file: str, costly: set[int], ascii_only: bool) -> Iterator[tuple[int | None, str]]:
+    """Yields the number and text of the costly lines and of those near them. An ellipsis marks each gap."""
+    lines = source_lines(file)
+    near = {line + step for line in costly for step in range(-_CONTEXT_LINES, _CONTEXT_LINES + 1)}
+    numbers = sorted(number for number in near if number in costly or lines.get(number, "").strip())
+    texts = (lines.get(number, "").rstrip().expandtabs(4) for number in numbers)
+    sources = textwrap.dedent("\n".join(printable(text, ascii_only) for text in texts)).split("\n")
+    previous = numbers[0]
+    for number, source in zip(numbers, sources, strict=True):
+        if any(lines.get(skipped, "").strip() for skipped in range(previous + 1, number)):
+            yield None, "..."
+        yield number, source
+        previous = number
+
+
+def _column_width(heading: str, rows: list[dict[str, Text]]) -> int:
+    """Includes the gap of two columns that follows it."""
+    return max(len(heading.removeprefix(">")), *(row[heading].cell_len for row in rows if heading in row)) + 2
+
+
+def _cut(source: Text, width: int, ascii_only: bool) -> Text:
+    if source.cell_len <= width:
+        return source
+    mark = "..." if ascii_only else "…"
+    return Text(set_cell_size(source.plain, width - len(mark)) + mark, source.style)
 
 
 def bar(share: float, ascii_only: bool) -> Text:
     full, eighths = divmod(max(round(share * _BAR_COLUMNS * 8), 1), 8)
-    marks = "#" * (full + (eighths > 3) or 1) if ascii_only else _EIGHTHS[-1] * full + _EIGHTHS[eighths].strip()
+    marks = _EIGHTHS[-1] * full + _EIGHTHS[eighths].strip()
+    if ascii_only:
+        marks = "#" * max(full + (eighths >= 4), 1)
     return Text(marks.ljust(_BAR_COLUMNS), COLOURS["compute"])
