@@ -18,6 +18,7 @@ from emu.cases.operator_names import installed_name
 from emu.cases.reading import claim_id, read_suite
 from emu.cases.variants import empty_variants, reshape
 from emu.cases.writing import write_suite
+from emu.errors import EmuError
 from emu.files.streams import StrPath, usable_path
 from emu.operators.hooks import Case, CaseHooks, Params, Shapes
 from emu.values.units import whole
@@ -47,6 +48,10 @@ def merge(folder: StrPath, seed: int = 42, op: str | Operator | None = None) -> 
     folder, seed = Path(usable_path(folder)), whole(seed, "seed")
     path_file, network_file = folder / layout.PATH_FILE, folder / layout.NETWORK_FILE
     model_file, low_file = folder / layout.MODEL_FILE, folder / layout.LOW_FILE
+    if not path_file.exists():
+        raise EmuError(
+            f"{path_file} does not exist. Write your cases there, or start with `emu cases init OP {folder}`."
+        )
     path_suite = read_suite(path_file)
     network_suite, warnings = _read_network(network_file)
     model = read_model(model_file) if model_file.exists() else Model()

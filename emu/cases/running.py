@@ -15,7 +15,7 @@ from pathlib import Path
 from emu.cases.baseline import Baseline
 from emu.cases.declared import unused_params
 from emu.cases.judging import MaskedCase, SuiteSetup, crashed_case, running_mask, try_case
-from emu.cases.layout import MODEL_FILE
+from emu.cases.layout import LOW_FILE, MODEL_FILE
 from emu.cases.model import read_model
 from emu.cases.operator_names import installed_name
 from emu.cases.reading import read_suite
@@ -56,6 +56,8 @@ def run(
     `"2%"`. `progress` is told how many runs are done, and of how many.
     """
     file, operator, device = Path(usable_path(file)), find_operator(op), Device(chip, poison=True)
+    if file.is_dir():
+        raise EmuError(f"{file} is a folder. Name a file in it, such as {file / LOW_FILE}.")
     if baseline is None and max_slowdown is not None:
         raise EmuError("--max-slowdown needs something to compare with. Give an earlier --json result as --baseline.")
     earlier = None if baseline is None else Baseline(baseline, max_slowdown or 0)

@@ -8,36 +8,49 @@ from importlib import import_module
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperGroup
 
+from emu.cli.commands import Group
 from emu.cli.supervisor import continue_in_child, isolating_runs
 from emu.cli.terminal import guarded, prepare_streams, watch_for_interrupts
-from emu.errors import escaped
 from emu.files.claims import protecting_inputs
+from emu.operators.origins import command_for_file, installed
 from emu.values.version import __version__
 
-COMMANDS = ("run", "compare", "sweep", "tune", "model", "ops", "chips", "validate", "calibrate", "cc", "cases")
+COMMANDS = ("cc", "run", "model", "compare", "sweep", "tune", "cases", "ops", "chips", "validate", "calibrate")
 """Each names a module here that has a `command`."""
+_FIRST_STEPS = """\
+To start:
+  emu run matmul --trace          run an operator of the library, and draw what each core did
+  emu cc --mask 0x0f main.c       run your C program on cores 0 to 3 (docs/bring-your-c.md)
+  emu run my.py:NAME --check      run and check your Python operator (docs/write-an-operator.md)
+  emu model net.onnx              run your network (docs/deploy-a-network.md)
+
+`emu COMMAND --help` explains a command, and `emu --version` prints the version.
+The exit status is 0 on success, 1 if a check or a case failed, and 2 on an error."""
 _SUPERVISED = ("run", "compare", "tune", "model")
-"""A crash ends these. Sweeps and case suites isolate their runs, and carry on."""
+"""A crash in a kernel ends these commands. Sweeps and case suites isolate each run, and go on after a crash."""
 _CAN_FORK = sys.platform == "linux"
 
 
-class _Commands(TyperGroup):
+class _Commands(Group):
     def list_commands(self, ctx: Any) -> list[str]:
         return list(COMMANDS)
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         return import_module(f"emu.cli.{cmd_name}").command if cmd_name in COMMANDS else None
 
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        with guarded():
+            return super().parse_args(ctx, [*args[1:], "--help"] if args[:1] == ["help"] else args)
+
+    def next_step(self, ctx: Any, unknown: str) -> str:
+        if unknown in installed():
+            return f"To run that operator, write `emu run {unknown}`."
+        return command_for_file(unknown) or super().next_step(ctx, unknown)
+
     def invoke(self, ctx: Any) -> Any:
         with guarded(), protecting_inputs():
-            try:
-                return super().invoke(ctx)
-            except Exception as error:
-                if hasattr(error, "format_message"):  # the parser's own refusals quote the command line
-                    error.message = escaped(error.message)  # type: ignore[attr-defined]
-                raise
+            return super().invoke(ctx)
 
 
 def _print_version(asked: bool) -> None:
@@ -51,17 +64,18 @@ app = typer.Typer(
     add_completion=False,
     rich_markup_mode=None,
     no_args_is_help=True,
-    context_settings={"help_option_names": ["-h", "--help"]},
+    subcommand_metavar="COMMAND [FLAGS]",
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 
 
-@app.callback(epilog="Example: emu run OP --trace, where OP is a name from `emu ops`")
+@app.callback(epilog=_FIRST_STEPS)
 def _options(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
-    """Run operators on emulated multi-core DSPs: exact values, cycle estimates and per-core traces.
+    """Run C programs, Python operators and ONNX models on an emulated multi-core DSP.
 
-    Exit status: 0 done, 1 a check or a case failed, 2 refused.
+    Each run gives the computed result, an estimate of its cycles, and a timeline of every core.
     """
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated
 
 import emu.cli.options as options
+from emu.cli.commands import as_command
 from emu.cli.terminal import console, print_json, warn
 from emu.cli.validate import Table
 
@@ -16,9 +17,9 @@ def calibrate(
     chip: options.Chip = None,
     as_json: options.Json = False,
 ) -> None:
-    """Fit a chip's proxy and assumed figures to DMA transfers timed on a board.
+    """Fit a chip file to DMA transfers that you have timed on a board.
 
-    The table is as for `emu validate`. docs/chips.md says which transfers to time.
+    TABLE is a CSV file, as for `emu validate`. docs/chips.md says which transfers to time.
     """
     import emu
 
@@ -31,4 +32,4 @@ def calibrate(
         console().print(f"\nWrote {output}. Use it with --chip.", soft_wrap=True)
 
 
-command = options.as_command("calibrate", calibrate, "emu calibrate timings.csv --output board.toml")
+command = as_command("calibrate", calibrate, "emu calibrate timings.csv --output board.toml")

@@ -11,19 +11,22 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from typer.core import TyperCommand
 
 import emu.cli.options as options
-from emu.cli.options import as_command, option
+from emu.cli.commands import Command, as_command
+from emu.cli.options import option
 from emu.cli.terminal import SIGNALLED, console, notify, warn
 from emu.errors import EmuError
+from emu.operators.origins import command_for_file
 
 if TYPE_CHECKING:
     from emu.runtime.run import Run
 
 
-class _WithProgramArguments(TyperCommand):
-    """The parser would drop the `--`, and take what follows for more sources."""
+class _WithProgramArguments(Command):
+    """Splits off the program's arguments. The parser would drop the `--`, and take what follows for more sources."""
+
+    unknown_flag_hint = "`emu cc` compiles and runs in one step. Of a compiler's flags, it takes -I, -D, -L and -l."
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         split = args.index("--") if "--" in args else len(args)
@@ -31,17 +34,17 @@ class _WithProgramArguments(TyperCommand):
         return super().parse_args(ctx, args[:split])
 
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
-        return ["[OPTIONS]", "SOURCE.c...", "[-- ARGS]"]
+        return ["[FLAGS]", "SOURCE.c...", "[LINKER.cmd]", "[-- ARGS]"]
 
 
 def cc(
     context: typer.Context,
-    sources: Annotated[list[Path], typer.Argument(metavar="SOURCE.c", hidden=True)],
+    sources: Annotated[list[Path], typer.Argument(metavar="SOURCE.c")],
     chip: options.Chip = None,
-    mask: Annotated[str | None, option("--mask", "Run main on each of these cores: 0x0f, 15 or all.", "MASK")] = None,
+    mask: Annotated[str | None, option("--mask", "Run main on each of these cores, as in 0x0f.", "MASK")] = None,
     cores: options.Cores = None,
     board: Annotated[bool, option("--board", "Compile as the board's toolchain does, and run on the cores.")] = False,
-    files: Annotated[Path | None, option("--files", "On the cores, the one folder that fopen reaches.", "DIR")] = None,
+    files: Annotated[Path | None, option("--files", "On the cores, let fopen use this folder.", "DIR")] = None,
     l2_cache: Annotated[
         str | None,
         option("--l2-cache", "On the cores, start with this much of L2 as cache, and DDR cacheable.", "SIZE"),
@@ -53,18 +56,22 @@ def cc(
         list[str] | None, option("-L", "Look for libraries here too; on the cores, for their C sources.", "DIR")
     ] = None,
     libraries: Annotated[list[str] | None, option("-l", "Link a library.", "NAME")] = None,
-    trace: Annotated[bool, option("--trace", "Show each call's per-core timeline.")] = False,
-    profile: Annotated[bool, option("--profile", "Show the cycles of each source line.")] = False,
-    report: Annotated[Path | None, option("--report", "Write the calls' reports as a JSON list.", "FILE")] = None,
+    trace: Annotated[bool, option("--trace", "Draw a timeline of each core.")] = False,
+    profile: options.Profile = False,
+    report: Annotated[Path | None, option("--report", "Write the reports as a JSON list.", "FILE")] = None,
     quiet: Annotated[bool, option("--quiet", "Show warnings, but no reports.")] = False,
 ) -> None:
-    """Compile and run a C program written for the vendor's library.
+    """Compile and run a C program.
 
-    The compiler is CC, else cc. The program's input, output and exit status pass through, and each call's report
-    goes to standard error. A refused call stops the program with status 2.
+    With --mask or --cores, the program runs on the emulated cores, and each of those cores runs main. With a linker
+    command file (.cmd) among the sources, or with --board, it is built as the board's toolchain would build it, and
+    runs on core 0 unless you give a mask.
 
-    With --mask or --cores, the program is a kernel: each of those cores runs main. With --board, or a linker
-    command file (.cmd) among the sources, it is a board's program, which without a mask runs on core 0.
+    With none of these, the program runs on your own machine, and only its calls of the vendor's library run on the
+    emulated chip. It is then compiled with $CC, or else cc.
+
+    The program's input, output and exit status pass through, and the reports go to standard error. Its arguments
+    follow --. docs/bring-your-c.md is a guide.
     """
     from tempfile import TemporaryDirectory
 
@@ -72,7 +79,6 @@ def cc(
     from emu.cabi.program import HostProgram, require_linux
     from emu.chips import load_chip
     from emu.files.claims import claim
-    from emu.files.output import check_path
 
     board = board or any(source.suffix.lower() == ".cmd" for source in sources)
     has_mask = mask is not None or cores is not None
@@ -84,12 +90,16 @@ def cc(
         raise EmuError(
             "The cores cannot run the host's libraries. Leave out -l, and name their sources' folder with -L."
         )
-    if report:
-        check_path(report)
+    options.check_outputs(report)
     for source in sources:
+        if source.suffix in (".py", ".onnx"):
+            raise EmuError(f"{source} is not C. {command_for_file(str(source))}")
         claim(str(source), f"the source {source}", "read")
 
+    called = set()
+
     def on_call(function: str, run: Run) -> None:
+        called.add(function)
         if report:
             reports.append(run.report.to_dict())
         if quiet:
@@ -101,10 +111,8 @@ def cc(
         if profile:
             console(stderr=True).print(run.profile, "")
 
-    arguments = [
-        next((each for each in sources if each.suffix.lower() != ".cmd"), sources[0]).stem,
-        *context.meta["program_arguments"],
-    ]
+    first_source = next((each for each in sources if each.suffix.lower() != ".cmd"), sources[0])
+    arguments = [first_source.stem, *context.meta["program_arguments"]]
     if on_cores:
         from emu.ckernels.library import Main, compile_c
         from emu.runtime.device import Device
@@ -132,6 +140,11 @@ def cc(
             status = program.serve(on_call)
             if status == -signal.SIGINT:
                 raise KeyboardInterrupt
+    if status == 0 and not called and not quiet:
+        notify(
+            "There is no report: the program ran on the host, and called none of the vendor's functions.\n"
+            "To run it on the emulated cores, add --mask 0x1."
+        )
     if status < 0 and status != -signal.SIGPIPE:
         notify(f"error: {program.describe_end(-status)}")
     sys.exit(status if status >= 0 else SIGNALLED - status)
@@ -143,7 +156,7 @@ def _flags(**values: list[str] | None) -> list[str]:
 
 @contextlib.contextmanager
 def _collecting(path: Path | None) -> Iterator[list[dict[str, Any]]]:
-    """A refusal keeps the reports of the calls before it. An interruption leaves the file as it was."""
+    """Collects reports, and writes them at the end, even after a refused call. Ctrl-C leaves the file as it was."""
     from emu.files.output import write_text
 
     def write() -> None:
@@ -161,7 +174,7 @@ def _collecting(path: Path | None) -> Iterator[list[dict[str, Any]]]:
 
 @contextlib.contextmanager
 def _ending_on_signals() -> Iterator[None]:
-    """By default these end Python at once, with the compiler running and its folder left behind."""
+    """Turns SIGTERM and SIGHUP into an exit that cleans up. They would leave the compiler and its folder behind."""
 
     def end(number: int, _: object) -> None:
         sys.exit(SIGNALLED + number)
@@ -176,6 +189,4 @@ def _ending_on_signals() -> Iterator[None]:
             signal.signal(number, signal.SIG_DFL)
 
 
-command = as_command(
-    "cc", cc, "emu cc --trace --report calls.json program.c -- 64 input.bin", cls=_WithProgramArguments
-)
+command = as_command("cc", cc, "emu cc --mask 0x0f --profile main.c -- 64 input.bin", cls=_WithProgramArguments)

@@ -7,16 +7,20 @@ from typing import Annotated
 import typer
 
 import emu.cli.options as options
+from emu.cli.commands import as_command
 from emu.cli.terminal import console, print_json
 from emu.errors import EmuError
 
 
 def chips(
-    name: Annotated[str | None, typer.Argument(help="A chip's name or a chip file.", show_default=False)] = None,
+    name: Annotated[str | None, typer.Argument(metavar="[CHIP]")] = None,
     as_json: options.Json = False,
-    toml: Annotated[bool, options.option("--toml", "Print a chip file to start your own from.")] = False,
+    toml: Annotated[bool, options.option("--toml", "Print the chip file, as a start for your own.")] = False,
 ) -> None:
-    """Show the chips' figures, memory maps and dtypes. With a name, each figure's source too."""
+    """Show the timings, memory maps and dtypes of the chips.
+
+    CHIP is the name of one chip, or a chip file. With it, the source of each figure is shown too.
+    """
     from emu.chips import load_chip, shipped_chips
 
     if as_json and toml:
@@ -34,4 +38,4 @@ def chips(
         console().print(describe(shown))
 
 
-command = options.as_command("chips", chips, "emu chips --toml > board.toml")
+command = as_command("chips", chips, "emu chips --toml > board.toml")

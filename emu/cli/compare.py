@@ -7,19 +7,9 @@ from dataclasses import replace
 from typing import Annotated, Any
 
 import emu.cli.options as options
+import emu.cli.tracing as tracing
 from emu.cli.options import option
-from emu.cli.run import (
-    EventLimit,
-    Events,
-    Perfetto,
-    Svg,
-    TraceCores,
-    TraceFlags,
-    TraceWidth,
-    Zoom,
-    conclude_check,
-    execute,
-)
+from emu.cli.run import conclude_check, execute
 from emu.cli.terminal import keeping_stdout, print_json, warn
 from emu.cli.workload import Workload, operator_command
 from emu.errors import EmuError
@@ -32,23 +22,26 @@ def compare(
     workload: Workload,
     chip: Annotated[str | None, option("--chip", "Names from `emu chips`, or chip files.", "A,B")] = None,
     mask: Annotated[str | None, option("--mask", "Core masks, as in 0x1,0xff.", "A,B")] = None,
-    memory: Annotated[str | None, option("--memory", "shared or private.", "A,B")] = None,
-    tile_bytes: Annotated[str | None, option("--tile-bytes", "Upper bounds on a tile, as in 4K,64K.", "A,B")] = None,
-    schedule: Annotated[str | None, option("--schedule", "block or cyclic.", "A,B")] = None,
-    buffers: Annotated[str | None, option("--buffers", "1 or 2.", "A,B")] = None,
-    algorithm: Annotated[str | None, option("--algorithm", "Of the operator's own.", "A,B")] = None,
-    background_gbps: Annotated[str | None, option("--background-gbps", "DDR loads of other cores.", "A,B")] = None,
+    memory: Annotated[str | None, option("--memory", "Where the operands are: shared or private.", "A,B")] = None,
+    tile_bytes: Annotated[str | None, option("--tile-bytes", "Largest tile sizes, as in 4K,64K.", "A,B")] = None,
+    schedule: Annotated[str | None, option("--schedule", "Schedules: block or cyclic.", "A,B")] = None,
+    buffers: Annotated[str | None, option("--buffers", "Numbers of buffers: 1 or 2.", "A,B")] = None,
+    algorithm: Annotated[str | None, option("--algorithm", "Algorithms, if the operator has several.", "A,B")] = None,
+    background_gbps: Annotated[str | None, option("--background-gbps", "DDR traffic of other cores.", "A,B")] = None,
     check: options.Check = False,
     as_json: Annotated[bool, option("--json", "Print a list of the reports, and draw on standard error.")] = False,
-    zoom: Zoom = None,
-    trace_cores: TraceCores = None,
-    trace_width: TraceWidth = None,
-    events: Events = False,
-    event_limit: EventLimit = None,
-    perfetto: Perfetto = None,
-    svg: Svg = None,
+    zoom: tracing.Zoom = None,
+    trace_cores: tracing.Cores = None,
+    trace_width: tracing.Width = None,
+    events: tracing.Events = False,
+    event_limit: tracing.EventLimit = None,
+    perfetto: tracing.Perfetto = None,
+    svg: tracing.Svg = None,
 ) -> None:
-    """Draw two runs on one time scale. A flag with two values gives one to each run; a flag with one holds for both."""
+    """Draw two runs of an operator on one time scale.
+
+    Give a flag two values, as in --mask 0x1,0xff, and each run gets one. A flag with one value applies to both.
+    """
     from emu.render import trace
     from emu.runtime.device import Device
 
@@ -56,8 +49,12 @@ def compare(
         chip=chip, dtype=workload.dtype, mask=mask, memory=memory, tile_bytes=tile_bytes, schedule=schedule,
         buffers=buffers, algorithm=algorithm, background_gbps=background_gbps,
     )  # fmt: skip
-    plans = [(replace(workload, dtype=c.get("dtype")), Device(c.get("chip")), *_settings(c, check)) for c in choices]
-    flags = TraceFlags(True, zoom, trace_cores, trace_width, events, event_limit, perfetto, svg)
+    plans = [
+        (replace(workload, dtype=choice.get("dtype")), Device(choice.get("chip")), *_settings(choice, check))
+        for choice in choices
+    ]
+    options.check_outputs(perfetto, svg)
+    flags = tracing.TraceFlags(True, zoom, trace_cores, trace_width, events, event_limit, perfetto, svg)
     inputs = workload.inputs() if workload.sources else None  # a pipe can be read only once
     with keeping_stdout(as_json):
         runs, differences = zip(*(execute(*plan, inputs) for plan in plans), strict=True)
@@ -71,7 +68,7 @@ def compare(
 
 
 def _flags_of_each_run(**flags: str | None) -> tuple[list[str], list[dict[str, str]]]:
-    """For each run, the flags that set it apart, and its value of every flag that was given."""
+    """Returns for each run a label with the flags that set it apart, and its value of every flag that was given."""
     values = {
         name: [text] if name == "chip" and os.path.isfile(text) else [word.strip() for word in text.split(",")]
         for name, text in flags.items()

@@ -15,12 +15,13 @@ if TYPE_CHECKING:
     from emu.operators.declare import Operator
 
 Listed = list[str] | None
-"""A flag may be repeated, too."""
+"""The texts of a flag that takes a comma list, and can also be repeated."""
 
-TileBytes = Annotated[Listed, option("--tile-bytes", "Upper bounds on a tile, as in 4K,64K.", "LIST")]
-Schedules = Annotated[Listed, option("--schedule", "Of block,cyclic.", "LIST")]
-Buffers = Annotated[Listed, option("--buffers", "Of 1,2.", "LIST")]
-Algorithms = Annotated[Listed, option("--algorithm", "Of the operator's own.", "LIST")]
+Cores = Annotated[Listed, option("--cores", "One mask by core numbers, as in 0,2-3. Repeat the flag for more.", "LIST")]
+TileBytes = Annotated[Listed, option("--tile-bytes", "The largest tile sizes to try, as in 4K,64K.", "LIST")]
+Schedules = Annotated[Listed, option("--schedule", "The schedules to try, as in block,cyclic.", "LIST")]
+Buffers = Annotated[Listed, option("--buffers", "The numbers of buffers to try, as in 1,2.", "LIST")]
+Algorithms = Annotated[Listed, option("--algorithm", "The algorithms to try, if the operator has several.", "LIST")]
 
 
 def split(texts: Listed) -> list[str] | None:
@@ -47,7 +48,10 @@ def choices(operator: Operator, tile_bytes: Listed, schedule: Listed, buffers: L
 
 @contextlib.contextmanager
 def progress_bar(label: str) -> Iterator[Callable[..., None]]:
-    """On standard error, and only if that is a terminal. It takes how many are done, of how many, and a new label."""
+    """Shows a bar on standard error, if that is a terminal.
+
+    Yields a function that takes the number of steps done, the number planned, and optionally a new label.
+    """
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
     screen = console(stderr=True)

@@ -13,7 +13,9 @@ import typer
 
 import emu.cli.lists as lists
 import emu.cli.options as options
-import emu.cli.run as run
+import emu.cli.tracing as tracing
+from emu.chips.masks import parse_mask
+from emu.cli.commands import as_command
 from emu.cli.options import option
 from emu.cli.terminal import FAILED, console, keeping_stdout, notify, print_json, warn
 from emu.cli.words import by_name, parse_shape
@@ -24,6 +26,7 @@ from emu.values.units import parse_size
 
 if TYPE_CHECKING:
     from emu.graph.loading import Graph
+    from emu.runtime.device import Device
     from emu.runtime.report import Report
     from emu.runtime.run import Run
 
@@ -37,57 +40,61 @@ _COLUMNS = (
 
 
 def model(
-    file: Annotated[str, typer.Argument(metavar="FILE.onnx", show_default=False)],
+    file: Annotated[str, typer.Argument(metavar="FILE.onnx")],
     sources: Annotated[
-        Texts, option("--input", "As for emu run, or a .pb tensor. Default: seeded.", "NAME=FILE")
+        Texts, option("--input", "An input's .npy, .csv, .json, .pb or raw file. Default: random data.", "NAME=FILE")
     ] = None,
-    shape: Annotated[Texts, option("--shape", "An input's, as in x=1,3,224,224; or batch=1.", "NAME=SHAPE")] = None,
-    dtype: Annotated[str | None, option("--dtype", "For all of the model's floats, as in fp16.", "DTYPE")] = None,
+    shape: Annotated[
+        Texts, option("--shape", "An input's shape, as in x=1,3,224,224, or a dimension, as in batch=1.", "NAME=SHAPE")
+    ] = None,
+    dtype: Annotated[
+        str | None, option("--dtype", "The dtype for all the model's floats, as in fp16.", "DTYPE")
+    ] = None,
     input_dtype: Annotated[
-        Texts, option("--input-dtype", "To convert a file to; or a raw dump's.", "NAME=DTYPE")
+        Texts, option("--input-dtype", "The dtype of a raw dump, or the dtype to convert a file to.", "NAME=DTYPE")
     ] = None,
-    density: Annotated[float, option("--density", "The share of seeded data that is not zero.", "SHARE")] = 1.0,
-    seed: Annotated[int, option("--seed", "Of the data that is used without --input.", "N")] = 0,
-    operator: Annotated[Texts, option("--operator", "Your own, to serve nodes.", "[NODE=]FILE.py:NAME")] = None,
+    density: Annotated[float, option("--density", "The share of the random data that is not zero.", "SHARE")] = 1.0,
+    seed: options.Seed = 0,
+    operator: Annotated[
+        Texts, option("--operator", "Run nodes of the model with an operator of your own.", "[NODE=]FILE.py:NAME")
+    ] = None,
     chip: options.Chip = None,
     mask: Annotated[Texts, option("--mask", "A core mask, or several to compare: 0x1,0xff.", "LIST")] = None,
-    cores: Annotated[Texts, option("--cores", "One mask by number, as in 0,2-3. Repeat it.", "LIST")] = None,
+    cores: lists.Cores = None,
     memory: options.Memory = "shared",
     tile_bytes: options.TileBytes = None,
     schedule: options.Schedule = None,
     buffers: options.Buffers = None,
     algorithm: options.Algorithm = None,
     background_gbps: options.Background = 0.0,
-    no_smc: Annotated[bool, option("--no-smc", "Keep intermediates in DDR.")] = False,
+    no_smc: Annotated[bool, option("--no-smc", "Keep intermediate tensors in DDR, not on the chip.")] = False,
     no_norms: Annotated[bool, option("--no-fold-norms", "Run normalisations as layers of their own.")] = False,
-    no_activations: Annotated[bool, option("--no-fold-activations", "The same for activations.")] = False,
+    no_activations: Annotated[bool, option("--no-fold-activations", "Run activations as layers of their own.")] = False,
     no_fuse: Annotated[Texts, option("--no-fuse", "Fusions to switch off, as in chains,gelu; or all.", "LIST")] = None,
-    no_padding: Annotated[bool, option("--no-pad-weights", "Leave no gaps in weights where cores collide.")] = False,
-    tune: Annotated[Path | None, option("--tune", "Tune each layer, and save the plan there.", "FILE")] = None,
+    no_padding: Annotated[bool, option("--no-pad-weights", "Do not pad weights to avoid bank conflicts.")] = False,
+    tune: Annotated[Path | None, option("--tune", "Tune each layer, and save the plan in this file.", "FILE")] = None,
     plan: Annotated[Path | None, option("--plan", "Run with a plan that --tune has saved.", "FILE")] = None,
     scheduler: options.Scheduler = None,
-    host_fallback: Annotated[bool, option("--host-fallback", "Run nodes that nothing serves on the host.")] = False,
+    host_fallback: Annotated[bool, option("--host-fallback", "Run unsupported nodes on the host, untimed.")] = False,
     check: Annotated[
         bool, option("--check", "Run under the checker, and compare each layer with a reference.")
     ] = False,
-    output: Annotated[
-        Path | None, option("--output", "Write the outputs as .npy, .csv, .json or .bin.", "FILE")
-    ] = None,
-    output_region: Annotated[str | None, option("--output-region", "ddr (the default) or smc.", "NAME")] = None,
+    output: options.Output = None,
+    output_region: options.OutputRegion = None,
     as_json: options.Json = False,
-    csv: Annotated[Path | None, option("--csv", "Write a row for each layer.", "FILE")] = None,
-    trace: Annotated[bool, option("--trace", "Draw what each core did; with --json, on standard error.")] = False,
-    profile: Annotated[bool, option("--profile", "Show the kernels' source with each line's cycles.")] = False,
-    zoom: run.Zoom = None,
-    trace_cores: run.TraceCores = None,
-    trace_width: run.TraceWidth = None,
-    events: run.Events = False,
-    event_limit: run.EventLimit = None,
-    perfetto: run.Perfetto = None,
-    svg: run.Svg = None,
+    csv: Annotated[Path | None, option("--csv", "Write a CSV row for each layer.", "FILE")] = None,
+    trace: tracing.Draw = False,
+    profile: options.Profile = False,
+    zoom: tracing.Zoom = None,
+    trace_cores: tracing.Cores = None,
+    trace_width: tracing.Width = None,
+    events: tracing.Events = False,
+    event_limit: tracing.EventLimit = None,
+    perfetto: tracing.Perfetto = None,
+    svg: tracing.Svg = None,
 ) -> None:
     """Run an ONNX model, and show its outputs and what each layer costs."""
-    from emu.files.output import check_array_path, check_path, write_csv
+    from emu.files.output import check_array_path, write_array, write_csv
     from emu.graph.checking import LayerDiffers
     from emu.graph.loading import load
     from emu.graph.running import run_model
@@ -96,25 +103,23 @@ def model(
     from emu.runtime.options import Options
 
     device, graph = Device(chip), load(file)
-    masks = [options.core_mask((mask and mask[0]) or None, text) for text in cores or ()]
-    masks = masks or [options.core_mask(text, None) for text in lists.split(mask) or [None]]  # type: ignore[list-item]
+    if cores:
+        masks = [options.core_mask(mask[0] if mask else None, text) for text in cores]
+    else:
+        masks = [parse_mask(text) for text in lists.split(mask) or ["all"]]
     for each in masks:
         Options(each, memory).mask_on(device.chip)
-    if tune and (plan or masks[1:]):
+    if tune and (plan or len(masks) > 1):
         raise EmuError("--tune makes one plan, for one mask. Leave out --plan, and any other mask.")
     if scheduler and not tune:
         raise EmuError("--scheduler is for tuning. Add --tune FILE, or leave it out.")
     inputs = _inputs(graph, sources or [], shape, input_dtype, seed, density)
     operators = list(map(_operator, operator or ()))
-    paths = _output_paths(output, list(graph.outputs))
+    paths = options.numbered(output, len(graph.outputs)) if output else []  # a name may not be fit for a path
     for path in paths:
         check_array_path(path)
-    written = [each for each in (*paths, csv, tune, perfetto, svg) if each]
-    for path in filter(None, (csv, tune)):
-        check_path(path)
-        if list(map(os.path.realpath, written)).count(os.path.realpath(path)) > 1:
-            raise EmuError(f"Two flags name {path}, and one would overwrite the other. Give each its own file.")
-    flags = run.TraceFlags(trace, zoom, trace_cores, trace_width, events, event_limit, perfetto, svg, output)
+    options.check_outputs(*paths, csv, tune, perfetto, svg)
+    flags = tracing.TraceFlags(trace, zoom, trace_cores, trace_width, events, event_limit, perfetto, svg)
     settings: dict[str, Any] = {
         "tiling": Tiling(None if tile_bytes is None else parse_size(tile_bytes), schedule, buffers, algorithm),
         "memory": memory,
@@ -140,21 +145,25 @@ def model(
         raise typer.Exit(FAILED) from None
 
     labels = [f"mask {each.report.core_mask:#x}" for each in runs]
-    _write(paths, runs[0])
+    for path, array in zip(paths, runs[0].output.values(), strict=False):
+        write_array(path, array, notify=notify)
     if csv:
         write_csv(csv, _COLUMNS, (row for each in runs for row in _rows(each.report)))
-    view = flags.export(compare(*runs, labels=labels) if runs[1:] else runs[0].trace) if flags.wanted else None
+    view = flags.export(compare(*runs, labels=labels) if len(runs) > 1 else runs[0].trace) if flags.wanted else None
     _show(runs, labels, as_json)
     if check:
         notify("Checked: no kernel faulted, and each layer on the chip matches its reference.")
-    for result in runs if profile else ():
-        console(stderr=as_json).print("", result.profile)
+    if profile:
+        for result in runs:
+            console(stderr=as_json).print("", result.profile)
     if view:
         console(stderr=as_json).line(flags.drawn)
-        flags.show(view, as_json, labels if runs[1:] else [""])
+        flags.show(view, as_json, labels if len(runs) > 1 else [""])
 
 
-def _tuned(device: Any, graph: Graph, inputs: Any, file: Path, scheduler: str | None, **settings: Any) -> Any:
+def _tuned(
+    device: Device, graph: Graph, inputs: dict[str, Any], file: Path, scheduler: str | None, **settings: Any
+) -> Any:
     from emu.graph.tuning import tune_model
 
     show = settings["progress"]
@@ -176,14 +185,16 @@ def _tuned(device: Any, graph: Graph, inputs: Any, file: Path, scheduler: str | 
     return plan
 
 
-def _operator(text: str) -> Any:
+def _operator(text: str) -> tuple[str | None, str]:
     kind, spec = text.split("=", 1) if re.match(r"[\w.]+=", text) else (None, text)
     options.claim_operator_file(spec)
     return kind, spec
 
 
-def _inputs(graph: Graph, sources: list[str], shape: Texts, input_dtype: Texts, seed: int, density: float) -> Any:
-    """An input that cannot be had is an error in its place, so that all refusals come at once."""
+def _inputs(
+    graph: Graph, sources: list[str], shape: Texts, input_dtype: Texts, seed: int, density: float
+) -> dict[str, Any]:
+    """Reads or makes the inputs. One that cannot be read is replaced by its error, so that all are reported at once."""
     from emu.files.arrays import read_array
     from emu.graph.inputs import required, seeded_inputs, shape_of
     from emu.graph.tensors import read_tensor
@@ -224,7 +235,7 @@ def _inputs(graph: Graph, sources: list[str], shape: Texts, input_dtype: Texts, 
 
 
 def _named(text: str, names: list[str], needed: list[str]) -> tuple[str, str]:
-    """Both a name and a path may hold an equals sign."""
+    """Splits `NAME=FILE`. Both the name and the path may contain an equals sign."""
     if matches := [name for name in names if text.startswith(f"{name}=")]:
         return (name := max(matches, key=len)), text[len(name) + 1 :]
     name, equals, source = text.partition("=")
@@ -233,20 +244,6 @@ def _named(text: str, names: list[str], needed: list[str]) -> tuple[str, str]:
     if len(needed) != 1:
         raise EmuError(f"The model has the inputs {needed}. Write --input NAME=FILE for each.")
     return needed[0], text
-
-
-def _output_paths(path: Path | None, names: list[str]) -> list[Path]:
-    """Several are numbered as `emu run` numbers them: a model's names may be no part of a path."""
-    if path is None or len(names) == 1 or not path.name:
-        return [path] if path else []
-    return [path.with_stem(f"{path.stem}_{index}") for index in range(len(names))]
-
-
-def _write(paths: list[Path], result: Run) -> None:
-    from emu.files.output import write_array
-
-    for path, array in zip(paths, result.output.values(), strict=False):
-        write_array(path, array, notify=notify)
 
 
 def _rows(report: Report) -> Iterator[list[Any]]:
@@ -263,14 +260,14 @@ def _show(runs: Sequence[Run], labels: list[str], as_json: bool) -> None:
     from emu.render.summary import preview
 
     reports = [each.report for each in runs]
-    if as_json or runs[1:]:
+    if as_json or len(runs) > 1:
         warn(dict.fromkeys(warning for report in reports for warning in report.warnings))
     if as_json:
-        print_json([report.to_dict() for report in reports] if runs[1:] else reports[0].to_dict())
+        print_json([report.to_dict() for report in reports] if len(runs) > 1 else reports[0].to_dict())
     else:
         for name, array in runs[0].output.items():
             console().print(preview(array, name))
-        console().print(side_by_side(reports, labels) if runs[1:] else reports[0])
+        console().print(side_by_side(reports, labels) if len(runs) > 1 else reports[0])
 
 
-command = options.as_command("model", model, "emu model net.onnx --input image=cat.npy --mask 0xff --csv layers.csv")
+command = as_command("model", model, "emu model net.onnx --input image=cat.npy --mask 0xff --csv layers.csv")

@@ -5,17 +5,20 @@ from __future__ import annotations
 from typing import Annotated
 
 import emu.cli.options as options
+from emu.cli.commands import as_command
 from emu.cli.terminal import console, print_json
 from emu.errors import EmuError
 
 
 def ops(
-    chip: Annotated[str | None, options.option("--chip", "Only this chip: a name or a chip file.", "CHIP")] = None,
+    chip: Annotated[
+        str | None, options.option("--chip", "Show only what this chip can run: a name or a chip file.", "CHIP")
+    ] = None,
     as_json: options.Json = False,
     header: Annotated[bool, options.option("--header", "Print the C header of the vendor's functions.")] = False,
     as_markdown: Annotated[bool, options.option("--markdown", "Print the manual's tables.")] = False,
 ) -> None:
-    """List the operators, with their dtypes on each chip. `emu run OP --help` shows one's parameters."""
+    """List the operators of the library, and the dtypes that they take."""
     from emu.chips import load_chip, shipped_chips
 
     formats = {"--json": as_json, "--header": header, "--markdown": as_markdown}
@@ -39,4 +42,5 @@ def ops(
         console().print(describe(found, chips))
 
 
-command = options.as_command("ops", ops, "emu ops --chip MT7004")
+command = as_command("ops", ops, "emu ops --chip MT7004")
+command.extra_argument_hint = "To read about one operator, write `emu run OP --help`."

@@ -25,12 +25,12 @@ class Workload:
     spec: str
     """The operator as it was typed."""
     parameters: dict[str, Any]
-    """Those given, apart from `dtype`."""
+    """The operator's parameters that were given, apart from `dtype`."""
     dtype: str | None
     sources: list[str]
     input_dtypes: dict[str | None, str]
     shapes: dict[str | None, str]
-    """By input, and under None for the rest."""
+    """Both are keyed by the input's name. The key None stands for all the other inputs."""
     density: float | None
     seed: int
 
@@ -46,7 +46,7 @@ class Workload:
         return cls(operator, spec, parameters, dtype, lists["sources"] or [], dtypes, shapes, density, seed)
 
     def inputs(self) -> dict[str, Any]:
-        """By name: read from their sources, or seeded if there are none."""
+        """Returns the inputs by name. They are read from their sources, or are random data if no source was given."""
         from emu.values import dtypes
 
         shapes = {name: parse_shape(text) for name, text in self.shapes.items()}
@@ -69,10 +69,16 @@ class Workload:
                 inputs.setdefault(name, []).append(array)
             elif inputs.setdefault(name, array) is not array:
                 raise EmuError(f"--input gives {name} twice. Give each input once.")
+        for name in self.operator.inputs:
+            if self.operator.needs(name) and name not in inputs:
+                raise EmuError(
+                    f"{self.operator.name} is missing a required argument: {name!r}.\n"
+                    f"Add --input {name}=FILE, or leave out every --input to run on random data."
+                )
         return inputs
 
     def run_dry(self, device: Device, options: Options, request: Request, keywords: dict[str, Any]) -> None:
-        """Raises what a call on large seeded inputs would be refused for, without the wait to make them."""
+        """Refuses an impossible call on large random inputs at once, before the time is spent to make them."""
         shape = parse_shape(self.shapes[None]) if list(self.shapes) == [None] and not self.sources else ()
         if math.prod(shape) <= _SLOW_TO_SEED:
             return
@@ -92,18 +98,21 @@ class Workload:
                         raise
 
     def words(self) -> Iterator[str]:
-        """The arguments that name this workload."""
+        """Yields the command-line arguments that describe this workload."""
         yield self.spec
         for source in self.sources:
             yield from ("--input", source)
         for name, value in self.parameters.items():
             yield from self.operator.words(name, value)
-        yield from ("--dtype", self.dtype) if self.dtype else ()
+        if self.dtype:
+            yield from ("--dtype", self.dtype)
         for flag, values in (("--input-dtype", self.input_dtypes), ("--shape", self.shapes)):
             for key, text in values.items():
                 yield from (flag, f"{key}={text}" if key else text)
-        yield from ("--density", str(self.density)) if self.density is not None else ()
-        yield from ("--seed", str(self.seed)) if self.seed else ()
+        if self.density is not None:
+            yield from ("--density", str(self.density))
+        if self.seed:
+            yield from ("--seed", str(self.seed))
 
     def _one_dtype(self) -> dict[str, str]:
         return {"dtype": self.dtype} if self.dtype and "," not in self.dtype else {}
@@ -123,15 +132,16 @@ class Workload:
         return names[0], source
 
     def _raw_dtype(self, name: str, has_shape: bool) -> Any:
-        """Where `--dtype` is not this input's, the example's is the likeliest. Hex words need a dtype, but no shape."""
+        """Returns the dtype in which to read a raw dump or a dump of hex words.
+
+        If `--dtype` does not describe this input, the likeliest dtype is that of the operator's example.
+        """
         from emu.values import dtypes
 
         if named := self.input_dtypes.get(name, self.input_dtypes.get(None)):
             return dtypes.parse(named)
         if "dtype" in self.operator.parameters or name in self.operator.index_inputs(self.parameters):
-            return (
-                getattr(self.operator.make_inputs((1,), **self.parameters).get(name), "dtype", None)
-                if has_shape
-                else None
-            )
+            if not has_shape:  # without a shape it is no raw dump, and hex words have a width of their own
+                return None
+            return getattr(self.operator.make_inputs((1,), **self.parameters).get(name), "dtype", None)
         return dtypes.parse(self.dtype) if self._one_dtype() else None

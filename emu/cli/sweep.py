@@ -25,7 +25,7 @@ def sweep(
     workload: Workload,
     chip: Annotated[lists.Listed, option("--chip", "Names from `emu chips`, or chip files.", "LIST")] = None,
     mask: Annotated[lists.Listed, option("--mask", "Core masks, as in 0x1,0xf,all.", "LIST")] = None,
-    cores: Annotated[lists.Listed, option("--cores", "One mask by number, as in 0,2-3. Repeat it.", "LIST")] = None,
+    cores: lists.Cores = None,
     memory: options.Memory = "shared",
     tile_bytes: lists.TileBytes = None,
     schedule: lists.Schedules = None,
@@ -34,21 +34,21 @@ def sweep(
     background_gbps: options.Background = 0.0,
     check: options.Check = False,
     scheduler: options.Scheduler = None,
-    csv: Annotated[Path | None, option("--csv", "Write the ranked rows.", "FILE")] = None,
+    csv: Annotated[Path | None, option("--csv", "Write the ranked rows as CSV.", "FILE")] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Run every combination of the comma lists, check each output, and rank them.
+    """Run an operator with every combination of some settings, and rank the runs.
 
-    --dtype and the operator's knobs take lists too. With none, it tries core counts, algorithms, tiles and knobs.
+    Separate the values of a flag with commas. --dtype and the operator's knobs take lists too. If you list nothing,
+    a standard grid of core counts, algorithms, tile sizes and knobs is run. Each output is checked.
     """
     from emu.explore.executor import open_executor
     from emu.explore.grid import candidates, dtypes_in, take_knobs
     from emu.explore.study import Study
     from emu.explore.sweep import run_grid
-    from emu.files.output import check_path, write_csv
+    from emu.files.output import write_csv
 
-    if csv:
-        check_path(csv)
+    options.check_outputs(csv)
     masks = [options.core_mask(mask[0] if mask else None, text) for text in cores] if cores else lists.split(mask)
     dtypes = dtypes_in(lists.split(None if workload.dtype is None else [workload.dtype]))
     choices = lists.choices(workload.operator, tile_bytes, schedule, buffers, algorithm)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shlex
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -28,12 +28,13 @@ def tune(
     algorithm: lists.Algorithms = None,
     background_gbps: options.Background = 0.0,
     check: options.Check = False,
-    exhaustive: Annotated[bool, option("--exhaustive", "Try the whole grid, however long that takes.")] = False,
+    exhaustive: Annotated[bool, option("--exhaustive", "Try every combination, however long that takes.")] = False,
     as_json: options.Json = False,
 ) -> None:
-    """Find the quickest tiling for a workload and a mask, and the fewest cores that come near it.
+    """Search for the fastest tiling of an operator.
 
-    A value or a comma list for a field of the tiling, or for a knob, narrows the search.
+    It also finds the fewest cores that come within 5% of that. To narrow the search, give a value or a comma list for
+    a tiling flag or a knob.
     """
     from emu.explore.grid import take_knobs
     from emu.explore.study import Study, WrongOutput
@@ -55,8 +56,13 @@ def tune(
         except WrongOutput as error:
             notify(f"failed: {error}")
             raise typer.Exit(FAILED) from None
-    setting = {"--chip": chip, "--memory": None if memory == "shared" else memory}
-    words = [*workload.words(), *_flags(setting | {"--background-gbps": background_gbps or None})]
+    words = list(workload.words())
+    if chip is not None:
+        words += ["--chip", chip]
+    if memory != "shared":
+        words += ["--memory", memory]
+    if background_gbps:
+        words += ["--background-gbps", str(background_gbps)]
     again = f"emu run {shlex.join(words)} {tuning.flags}"
     if as_json:
         warn(tuning.best.warnings)
@@ -64,10 +70,6 @@ def tune(
     else:
         console().print(tuning)
         print(f"\n{escaped(again)}")  # not wrapped, so that it can be pasted
-
-
-def _flags(values: dict[str, Any]) -> list[str]:
-    return [word for flag, value in values.items() if value is not None for word in (flag, str(value))]
 
 
 command = operator_command("tune", tune, "--mask 0x0f")

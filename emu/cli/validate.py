@@ -8,9 +8,10 @@ from typing import Annotated
 import typer
 
 import emu.cli.options as options
+from emu.cli.commands import as_command
 from emu.cli.terminal import console, print_json
 
-Table = Annotated[Path, typer.Argument(help="Timed transfers, as CSV.", metavar="TABLE", show_default=False)]
+Table = Annotated[Path, typer.Argument(metavar="TABLE")]
 
 
 def validate(
@@ -19,10 +20,11 @@ def validate(
     all_rows: Annotated[bool, options.option("--all", "Show every row, not only the worst.")] = False,
     as_json: options.Json = False,
 ) -> None:
-    """Compare the timing model with timed DMA transfers.
+    """Compare the timing model with DMA transfers that you have timed on a board.
 
-    The table has the columns readers, writers, rows, row_bytes, stride_bytes and cycles. It may also have min_cycles,
-    max_cycles, and includes_setup: 1 where cycles has the DMA's set-up in it, as on a board.
+    TABLE is a CSV file with the columns readers, writers, rows, row_bytes, stride_bytes and cycles. Add a column
+    includes_setup of 1s if the cycles include the DMA's set-up, as they do on a board. docs/chips.md says which
+    transfers to time. `emu calibrate` fits a chip file to the same table.
     """
     import emu
 
@@ -35,4 +37,4 @@ def validate(
         console().print(validation_summary(validation, all_rows))
 
 
-command = options.as_command("validate", validate, "emu validate timings.csv --chip board.toml")
+command = as_command("validate", validate, "emu validate timings.csv --chip board.toml")

@@ -11,7 +11,7 @@ from emu.errors import EmuError
 
 
 def parse_value(text: str | bool, parameter: inspect.Parameter, is_knob: bool = False) -> Any:
-    """A number, a tuple of numbers, or the text itself. A knob's commas list values to try."""
+    """Returns a number, a tuple of numbers, or the text itself. For a knob, commas give a list of values to try."""
     if isinstance(text, bool) or "," not in text:
         return _parse_one(text, parameter)
     words = [word.strip() for word in text.strip().strip("()[]").removesuffix(",").split(",")]
@@ -28,9 +28,9 @@ def _parse_one(text: str | bool, parameter: inspect.Parameter) -> Any:
     declared = getattr(parameter.annotation, "__name__", parameter.annotation)
     if isinstance(text, bool) or declared == "str" or isinstance(parameter.default, str):
         return text
-    kinds: tuple[Any, ...] = (
-        (float, complex) if declared == "float" or isinstance(parameter.default, float) else (int, float, complex)
-    )
+    kinds: tuple[Any, ...] = (int, float, complex)
+    if declared == "float" or isinstance(parameter.default, float):
+        kinds = (float, complex)
     for kind in kinds:
         try:
             value = kind(text)
@@ -54,7 +54,7 @@ def parse_shape(text: str) -> tuple[int, ...]:
 
 
 def by_name(texts: Iterable[str] | None, flag: str) -> dict[str | None, str]:
-    """Of a flag that takes `NAME=VALUE` for one input, or a bare value for the rest. The last bare one stands."""
+    """Parses a flag that takes `NAME=VALUE` for one input. The last value without a name is kept under None."""
     found: dict[str | None, str] = {}
     for text in texts or ():
         name, equals, value = text.rpartition("=")

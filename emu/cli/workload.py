@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from typer.core import TyperGroup
 
-from emu.cli.options import as_command, claim_operator_file, option
+from emu.cli.commands import OPERATOR_PREFIX, Command, Group, as_command
+from emu.cli.options import Seed, claim_operator_file, option
 from emu.cli.sources import Workload as Workload
 from emu.cli.terminal import keeping_stdout
 from emu.cli.words import parse_value
@@ -21,49 +21,62 @@ if TYPE_CHECKING:
     from emu.operators.declare import Operator
 
 
-def _sources(
+Texts = list[str] | None
+
+
+def _input_flags(
     sources: Annotated[
-        list[str] | None,
+        Texts,
         option(
-            "--input", "A .npy, .npz, .csv, .json or raw file, a literal, or -. With several inputs, NAME=FILE.", "FILE"
+            "--input",
+            "A .npy, .npz, .csv, .json or raw file, values such as 1,0,2, or - for standard input. "
+            "If there are several inputs, write NAME=FILE for each. Default: random data.",
+            "FILE",
         ),
     ] = None,
-    dtype: Annotated[
-        list[str] | None, option("--dtype", "To work in, as in fp32; or one input's, as in b=int8.", "DTYPE")
-    ] = None,
-    input_dtype: Annotated[list[str] | None, option("--input-dtype", "Of a raw dump, if not --dtype.", "DTYPE")] = None,
     shape: Annotated[
-        list[str] | None, option("--shape", "Of seeded data or a dump: 64,100 or b=256,128.", "SHAPE")
+        Texts, option("--shape", "The shape of the random data or of a raw dump: 64,100 or b=256,128.", "SHAPE")
     ] = None,
-    density: Annotated[float | None, option("--density", "The share of seeded data that is not zero.", "SHARE")] = None,
-    seed: Annotated[int, option("--seed", "Of the data that is used without --input.", "N")] = 0,
+    dtype: Annotated[
+        Texts, option("--dtype", "The dtype to compute in, as in fp32, or one input's, as in b=int8.", "DTYPE")
+    ] = None,
+    input_dtype: Annotated[
+        Texts, option("--input-dtype", "The dtype of a raw dump, if it differs from --dtype.", "DTYPE")
+    ] = None,
+    density: Annotated[
+        float | None, option("--density", "The share of the random data that is not zero.", "SHARE")
+    ] = None,
+    seed: Seed = 0,
 ) -> None:
-    """Lends its parameters to each command."""
+    """Never called. Its parameters are added to each command that runs an operator."""
 
 
-def operator_command(name: str, function: Callable[..., None], example: str) -> TyperGroup:
-    """`function` takes a `Workload` and then its own options. Each operator becomes a subcommand.
+def operator_command(name: str, function: Callable[..., None], example: str) -> Group:
+    """Makes a command in which each operator is a subcommand.
 
-    `example` has flags that suit any operator.
+    `function` takes a `Workload` and then its own flags. `example` has flags that suit any operator.
     """
 
-    class Operators(TyperGroup):
-        def list_commands(self, ctx: Any) -> list[str]:
-            return sorted(installed())
-
-        def get_command(self, ctx: Any, cmd_name: str) -> Any:
+    class Operators(Group):
+        def get_command(self, ctx: Any, cmd_name: str) -> Command:
             return _for_operator(name, cmd_name, function, example)
 
-    about = (
-        f"{inspect.getdoc(function)}\n\nOP is a name below, or FILE.py:NAME. `emu {name} OP --help` lists the flags."
-    )
+        def format_commands(self, ctx: Any, formatter: Any) -> None:
+            with formatter.section("Operators, which `emu ops` describes"):
+                formatter.write_text(", ".join(sorted(installed())))
+
     return Operators(
-        name=name, help=about, epilog=f"Example: emu {name} OP {example}", no_args_is_help=True,
-        subcommand_metavar="OP [FLAGS]", rich_markup_mode=None,
-    )  # fmt: skip
+        name=name,
+        help=f"{inspect.getdoc(function)}\n\nOP is one of the operators below, or one of your own as FILE.py:NAME.",
+        epilog=f"The flags follow the operator's name, and `emu {name} OP --help` lists them.\n"
+        f"Example: emu {name} OP {example}",
+        subcommand_metavar="OP [FLAGS]",
+        no_args_is_help=True,
+        rich_markup_mode=None,
+    )
 
 
-def _for_operator(command: str, spec: str, function: Callable[..., None], example: str) -> Any:
+def _for_operator(command: str, spec: str, function: Callable[..., None], example: str) -> Command:
     from emu.operators.examples import example_parameters
     from emu.operators.registry import find_operator
 
@@ -71,7 +84,7 @@ def _for_operator(command: str, spec: str, function: Callable[..., None], exampl
         operator = find_operator(spec)
     claim_operator_file(spec)
     own = {name: parameter for name, parameter in operator.parameters.items() if name != "dtype"}
-    sources = _typed_parameters(_sources)
+    sources = _typed_parameters(_input_flags)
     common = [*sources, *_typed_parameters(function)[1:]]
     flags = {name: operator.flag(name) for name in own}
     taken = {declared for parameter in common for declared in _flags_of(parameter)}
@@ -79,7 +92,7 @@ def _for_operator(command: str, spec: str, function: Callable[..., None], exampl
         raise EmuError(f"{min(clash)} is a flag of emu's own. Give {operator.name}'s parameter another with flags=.")
 
     def run(**given: Any) -> None:
-        typed = {name: given.pop(f"op_{name}") for name in own}
+        typed = {name: given.pop(OPERATOR_PREFIX + name) for name in own}
         parameters = {
             name: parse_value(text, own[name], name in operator.knobs)
             for name, text in typed.items()
@@ -88,13 +101,15 @@ def _for_operator(command: str, spec: str, function: Callable[..., None], exampl
         origin: dict[str, Any] = {parameter.name: given.pop(parameter.name) for parameter in sources}
         function(Workload.typed(operator, spec, parameters, **origin), **given)
 
-    parameters = [
-        _as_option(parameter, flags[name], operator.knobs.get(name)) for name, parameter in own.items()
-    ] + common
+    parameters = [_as_option(parameter, flags[name], operator.knobs.get(name)) for name, parameter in own.items()]
+    parameters += common
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     needed = (word for name, value in example_parameters(operator).items() for word in operator.words(name, value))
-    return as_command(spec, run, f"emu {command} {shlex.join([spec, *needed])} {example}", help=_about(operator))
+    about = f"{inspect.getdoc(function)}\n\n{_about(operator)}"
+    subcommand = as_command(spec, run, f"emu {command} {shlex.join([spec, *needed])} {example}", help=about)
+    subcommand.extra_argument_hint = "Put --input before each input, and a flag before each parameter."
+    return subcommand
 
 
 def _about(operator: Operator) -> str:
@@ -110,7 +125,7 @@ def _about(operator: Operator) -> str:
     lines = [f"{label}: {', '.join(words)}." for label, words in facts.items() if words]
     if lines:
         lines.insert(0, "\n\b")  # Click leaves the lines of a paragraph that starts so as they are
-    return "\n".join([inspect.getdoc(operator.function) or operator.name, *lines])
+    return "\n".join([f"{operator.name}: {inspect.getdoc(operator.function) or 'It has no docstring.'}", *lines])
 
 
 def _typed_parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
@@ -126,14 +141,16 @@ def _flags_of(parameter: inspect.Parameter) -> list[Any]:
 def _as_option(parameter: inspect.Parameter, flag: str, tried: Sequence[Any] | None) -> inspect.Parameter:
     required = parameter.default is parameter.empty
     kind: Any = str | None
-    about = f"A knob, as in {', '.join(map(str, tried))}." if tried else f"The operator's {parameter.name}."
+    about = f"A knob, which affects only the speed: {', '.join(map(str, tried))}." if tried else ""
     if not required and parameter.default is not None:
         about += f" Default: {parameter.default}."
-    info = option(flag, about, "VALUE")
+    elif not required and not tried:
+        about = "Optional."
+    info = option(flag, about.strip(), "VALUE")
     if isinstance(parameter.default, bool):
         kind = bool | None
         info = typer.Option(f"{flag}/--no-{flag[2:]}", help=info.help, show_default=False)
     default = parameter.empty if required else None
     return inspect.Parameter(
-        f"op_{parameter.name}", parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, info]
+        OPERATOR_PREFIX + parameter.name, parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, info]
     )

@@ -2,12 +2,25 @@
 
 from __future__ import annotations
 
+import shlex
 from importlib.metadata import EntryPoint, entry_points
 
 from emu.errors import EmuError
 
 USER_PREFIX = "emu_user_"
 """Starts the name of the module that a user's file is run as."""
+
+
+def command_for_file(word: str) -> str | None:
+    """Says which command runs the file `word`, for a user who gave it to another. None if it is no such file."""
+    file = shlex.quote(word)
+    if word.endswith((".c", ".cmd")):
+        return f"To run a C program on the cores, write `emu cc --mask 0x1 {file}`."
+    if word.endswith(".onnx"):
+        return f"To run an ONNX model, write `emu model {file}`."
+    if word.endswith(".py"):
+        return f"To run an operator in that file, write `emu run {file}:NAME`."
+    return None
 
 
 def installed() -> dict[str, EntryPoint]:

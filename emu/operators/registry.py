@@ -6,13 +6,14 @@ import importlib.util
 import sys
 import traceback
 import zlib
+from difflib import get_close_matches
 from importlib.metadata import EntryPoint
 from pathlib import Path
 from types import ModuleType
 
 from emu.errors import EmuError
 from emu.operators.declare import Operator
-from emu.operators.origins import USER_PREFIX, installed
+from emu.operators.origins import USER_PREFIX, command_for_file, installed
 
 
 def find_operator(spec: str | Operator) -> Operator:
@@ -31,7 +32,10 @@ def find_operator(spec: str | Operator) -> Operator:
         return found
     entries = installed()
     if spec not in entries:
-        raise EmuError(f"Unknown operator {spec!r}. Use one of {', '.join(sorted(entries))}, or FILE.py:NAME.")
+        next_step = "`emu ops` lists the operators. Name one of your own as FILE.py:NAME."
+        if close := get_close_matches(spec.lower(), entries):
+            next_step = f"Did you mean {' or '.join(close)}?\n{next_step}"
+        raise EmuError(f"Unknown operator {spec!r}. {command_for_file(spec) or next_step}")
     return _load(entries[spec])
 
 

@@ -35,6 +35,7 @@ def _figures(chips: Sequence[Chip]) -> Table:
     alone = len(chips) == 1
     headings = [heading for chip in chips for heading in (chip.name, "")]
     table = new_table("Figure", *headings, "Source") if alone else new_table("Figure", *headings)
+    table.columns[0].no_wrap = True
     for name, spec in SPECS.items():
         figures = [chip.figures.get(name) for chip in chips]
         cells = [cell for f in figures for cell in ((_value(f, spec.unit), f.standing) if f else ("none", ""))]

@@ -21,8 +21,8 @@ _KINDS = {"b": "bool", "i": "integer", "f": "float", "c": "complex"}
 
 
 def facts(name: str, operator: Operator, chips: Sequence[Chip]) -> dict[str, Any]:
-    """As `--json` prints them."""
-    kinds = operator.kinds or "ifc" + "b" * _takes_bool(operator)
+    """Describes an operator, as `emu ops --json` prints it."""
+    kinds = operator.kinds or ("ifcb" if _takes_bool(operator) else "ifc")
     own = {key: each.replace(annotation=each.empty) for key, each in operator.parameters.items()}
     arguments = [
         *(
@@ -47,32 +47,41 @@ def facts(name: str, operator: Operator, chips: Sequence[Chip]) -> dict[str, Any
 
 
 def _takes_bool(operator: Operator) -> bool:
-    """One that declares no `kinds` is taken to have all of a chip's dtypes, and bool if its example is."""
+    """True if the first input of the operator's example is bool."""
     with suppress(Exception):  # a listing should not fail for an example that needs more
         return operator.make_inputs((1,), **example_parameters(operator))[operator.inputs[0]].dtype == bool
     return False
 
 
 def describe(operators: Sequence[dict[str, Any]], chips: Sequence[Chip]) -> Group:
-    table = new_table("Operator", *(chip.name for chip in chips))
+    table = new_table("Operator", "Takes", "Result")
+    for column in table.columns[:2]:
+        column.no_wrap = True
     for each in operators:
-        add_row(table, each["name"], *(" ".join(names) for names in each["dtypes"].values()))
-    return Group(table, Text("`emu run OP --help` shows an operator's parameters.", "dim"))
+        add_row(table, each["name"], " ".join(_kinds_taken(each)), each["summary"])
+    by_kind = new_table("Kind", *(chip.name for chip in chips))
+    for kind, word in _KINDS.items():
+        add_row(by_kind, word, *(" ".join(dtypes_of(chip, kind)) for chip in chips))
+    hint = "`emu run OP` runs an operator on random data, and `emu run OP --help` lists its parameters."
+    return Group(table, "", by_kind, "", Text(hint, "dim"))
+
+
+def _kinds_taken(operator: dict[str, Any]) -> list[str]:
+    kinds = {dtypes.parse(name).kind for names in operator["dtypes"].values() for name in names}
+    return [word for kind, word in _KINDS.items() if kind in kinds]
 
 
 def markdown(operators: Sequence[dict[str, Any]]) -> str:
     """The table of docs/operators.md."""
 
     def row(each: dict[str, Any]) -> tuple[str, ...]:
-        kinds = {dtypes.parse(name).kind for names in each["dtypes"].values() for name in names}
         choices = (
             f"{label}: {', '.join(f'`{name}`' for name in each[label.lower()])}."
             for label in ("Algorithms", "Knobs")
             if each[label.lower()]
         )
         summary = each["summary"].replace("*", r"\*")
-        takes = ", ".join(word for kind, word in _KINDS.items() if kind in kinds)
-        return f"`{each['call']}`", " ".join([summary, *choices]), takes
+        return f"`{each['call']}`", " ".join([summary, *choices]), ", ".join(_kinds_taken(each))
 
     return _markdown_table(("Operator", "Result", "Takes"), map(row, operators))
 

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 _CORE_HEADINGS = ("Core", "Tiles", "Compute", "DMA wait", "Barrier", "Idle", "Read", "Written", "L2 peak")
 _BOUNDS = {
-    "ddr": "ddr: the shared memory is the busiest resource",
+    "ddr": "ddr: DDR is the busiest resource",
     "dma": "dma: a core's DMA channel is the busiest resource",
     "compute": "compute: a core's own work takes longest",
     "sync": "sync: launch and barriers take longest",
@@ -37,7 +37,7 @@ _FATES = {
 
 
 def preview(array: NDArray[Any], name: str = "Result") -> Text:
-    edge = 3 if array.ndim <= 2 else 2 if array.ndim <= 3 else 1
+    edge = min(max(5 - array.ndim, 1), 3)  # the more axes there are, the fewer elements of each fit
     values = np.array2string(array, threshold=60, edgeitems=edge, precision=6) if array.ndim <= 6 else "[...]"
     return Text.assemble(
         (f"{printable(name)}: shape {array.shape}, {dtypes.name_of(array.dtype)}", "bold"), f"\n{values}\n"
@@ -47,7 +47,10 @@ def preview(array: NDArray[Any], name: str = "Result") -> Text:
 def summary(report: Report) -> Group:
     title = printable(" ".join(filter(None, (report.op, report.dtype, "on", report.chip))))
     mask = f", mask {report.core_mask:#x} ({counted(len(report.cores), 'core')}), {report.memory} memory"
-    assumed = f"An estimate, not a measurement: {len(report.assumed)} figures are proxy or assumed ({_topics(report)})."
+    caveat = "An estimate from the chip file's figures, not a measurement."
+    if report.assumed:
+        figures = f"{len(report.assumed)} figures are assumed or from related chips"
+        caveat = f"An estimate, not a measurement: {figures}. See `emu chips`."
     return Group(
         Text.assemble((title, "bold"), mask),
         _facts(report),
@@ -55,13 +58,9 @@ def summary(report: Report) -> Group:
         _Cores(report),
         "",
         *([Group(StageTable(report), "")] if has_stages(report) else []),
-        Text(assumed if report.assumed else "An estimate from the chip file's figures, not a measurement.", "dim"),
+        Text(caveat, "dim"),
         *warning_lines(report.warnings),
     )
-
-
-def _topics(report: Report) -> str:
-    return ", ".join(dict.fromkeys(name.partition(".")[0] for name in report.assumed)) + "; see `emu chips`"
 
 
 def _facts(report: Report) -> Table:
@@ -103,7 +102,7 @@ def _facts(report: Report) -> Table:
     compute_cycles = sum(core.compute_cycles for core in report.cores)
     if report.declared_cycles:
         share = report.declared_cycles / compute_cycles
-        facts["Declared"] = f"{share:.0%} of the compute is what primitives state by formula, not counted code"
+        facts["Declared"] = f"{share:.0%} of the compute is in vector primitives, which are timed by formula"
     if regions := [each for each in report.regions or () if each["used_bytes"]]:
         facts["Regions"] = "; ".join(
             f"{each['name']} {format_bytes(each['used_bytes'])} of {format_bytes(each['bytes'])}"

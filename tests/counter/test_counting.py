@@ -427,7 +427,7 @@ def test_a_primitive_that_records_nothing_gets_a_warning_and_one_that_does_is_de
     assert "records no work" in warning
     assert "doubles(core, x[:size], records)" in warning
     assert (declared.warnings, declared.declared_cycles) == ([], 2 * N * 8 / 10)
-    assert "100% of the compute is what primitives state" in str(declared)
+    assert "100% of the compute is in vector primitives" in str(declared)
 
 
 def test_a_family_s_own_work_is_billed_to_its_own_lines(dev):
