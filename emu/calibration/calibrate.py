@@ -18,13 +18,13 @@ from emu.values.display import Displayable
 
 _FOLDS = 5
 _POOR_FIT = 0.15
-"""A mean error from which the user is warned."""
+"""The user is warned if the mean error is larger than this."""
 
 
 @dataclass(frozen=True, repr=False)
 class Calibration(Displayable):
     chip: Chip
-    """With the fitted figures. `emu.Device` takes it as it is."""
+    """The chip with the fitted figures, which `emu.Device` accepts."""
     fitted: dict[str, dict[str, Any]]
     """By name: the value `before`, the new `value` and its `range`."""
     undetermined: dict[str, str]
@@ -112,7 +112,7 @@ def _held_out(chip: Chip, transfers: list[Transfer]) -> Validation | None:
 def _warnings(chip: Chip, figures: dict[str, Figure], after: Validation) -> list[str]:
     warnings = []
     if not figures:
-        warnings.append("This table determines no figure, so the chip is unchanged. See docs/chips.md for rows.")
+        warnings.append("This table determines no figure, so the chip is unchanged. docs/chips.md says what to time.")
     for name, figure in figures.items():
         low, high = chip.figures[name].range or (0, math.inf)
         if not low / 2 <= figure.value <= high * 2:

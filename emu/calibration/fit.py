@@ -15,7 +15,7 @@ from emu.errors import missing_extra
 Vector = NDArray[np.float64]
 
 _MAIN = ("dma.bytes_per_cycle", "ddr.peak_gbps", "dma.setup_cycles")
-"""A board's own may be anything. Where two figures explain the same rows, these get the credit."""
+"""These are fitted first, as they vary most between boards. If two figures explain the same rows, these win."""
 _IN_A_TRANSFER = ("dma.", "ddr.")
 _DETERMINED_ERROR = 0.1
 """The largest standard error, as a share of its value, of a figure that counts as determined."""
@@ -32,7 +32,7 @@ _OUTLIER = 0.1
 _TIE_BREAK = 0.3
 """The cost of moving a figure by a factor of e, beside about 1 for a row that is off by `_OUTLIER`."""
 _STEP = 0.02
-"""Of the sensitivities. Cycles are whole numbers, so a much smaller step would see none."""
+"""The step of the finite differences. Cycles are whole numbers, so a much smaller step would show no change."""
 _LARGEST_FACTOR = 100.0
 """The factor by which a figure may move."""
 
@@ -41,7 +41,7 @@ class Fitted(NamedTuple):
     value: float
     low: float
     high: float
-    """Two standard errors either side."""
+    """`low` and `high` lie two standard errors from the value."""
 
 
 def candidates(chip: Chip) -> list[str]:
@@ -80,7 +80,7 @@ class Fit:
         return float(np.log1p((self._residuals(values) / _OUTLIER) ** 2).sum() + _TIE_BREAK * moved)
 
     def _start(self, name: str) -> float:
-        """A logarithm cannot leave zero."""
+        """Returns the value to start a figure from. It is never zero, since the fit works on logarithms."""
         return self._values.get(name) or self._chip[name] or max(self._chip.figures[name].range or (1.0,)) or 1.0
 
     @staticmethod
@@ -153,10 +153,8 @@ class Fit:
 
     def _next_figure(self, names: list[str]) -> str | None:
         """The figure whose sensitivities best explain the errors that are left, if that is beyond chance."""
-        residuals, known = (
-            self._residuals(self._values),
-            [self._sensitivities(self._values, name) for name in self._values],
-        )
+        residuals = self._residuals(self._values)
+        known = [self._sensitivities(self._values, name) for name in self._values]
         scores = {}
         for name in names:
             sensitivities = self._sensitivities(self._values, name)

@@ -18,7 +18,7 @@ _WORST_ROWS = 5
 
 @dataclass(frozen=True, repr=False)
 class Validation(Displayable):
-    """Errors are shares of the measured cycles: 0.05 is 5%. The three summaries are of their sizes."""
+    """Errors are shares of the measured cycles: 0.05 is 5%. The three summaries are of absolute errors."""
 
     chip: str
     chip_digest: str
@@ -51,6 +51,5 @@ def score(chip: Chip, transfers: Sequence[Transfer], predicted: Sequence[int]) -
     ]
     errors = np.abs([row["error"] for row in rows])
     worst = [rows[index] for index in np.argsort(-errors, kind="stable")[:_WORST_ROWS]]
-    summaries = errors.mean(), np.percentile(errors, 90), errors.max()
-    mean, p90, most = map(float, summaries)
+    mean, p90, most = float(errors.mean()), float(np.percentile(errors, 90)), float(errors.max())
     return Validation(chip.name, chip.digest, mean, p90, most, worst, rows)

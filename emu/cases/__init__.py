@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from emu.cases.running import run
     from emu.cases.shipped import init
 
-# An operator may import `emu.cases.hooks`, and its run must not pay for these.
+# These are imported on first use, because an operator that imports `emu.cases.hooks` should not wait for them.
 _HOMES = {"expand": "expanding", "init": "shipped", "merge": "merging", "run": "running"}
 
 

@@ -83,7 +83,7 @@ class CaseCall:
         return {name: self._make_input(name, entry) for name, entry in self._inputs.items()}
 
     def _certain_outputs(self) -> list[tuple[str, Any, np.dtype[Any]]]:
-        """A case's own output shapes may be stale, or only bounds."""
+        """Returns the outputs whose shapes the hooks give exactly. The case's own may be stale, or only bounds."""
         if not self._hooks.output_shapes or self._hooks.outputs_vary:
             return []
         shapes = self._hooks.output_shapes(input_shapes(self._case), self._case["params"])
@@ -121,8 +121,10 @@ class CaseCall:
 
 
 def declared_shapes(operator: Operator, case: Case) -> dict[str, tuple[int, ...]] | None:
-    """Of the case's outputs, in their order. None if the operator declares none, or no chip takes the case."""
-    for chip in shipped_chips() if operator.output else ():
+    """Returns the shapes of the case's outputs, or None if the operator declares none or no chip takes the case."""
+    if not operator.output:
+        return None
+    for chip in shipped_chips():
         with suppress(EmuError, TypeError, ValueError):
             results = CaseCall(operator, case, None).planned(chip)
             return {name: result.shape for name, result in zip(outputs_of(case), results, strict=True)}
@@ -130,7 +132,7 @@ def declared_shapes(operator: Operator, case: Case) -> dict[str, tuple[int, ...]
 
 
 def case_mask(case: Case, mask: int | None) -> Any:
-    """A case's own mask stands. The private form takes one core: the lowest of `mask`."""
+    """Returns the case's own mask if it has one, and otherwise `mask`, or its lowest core for private memory."""
     own = case["params"].get("core_mask")
     if own is not None:
         return parse_mask(own) if isinstance(own, str) else own

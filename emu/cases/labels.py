@@ -20,6 +20,7 @@ DOMAIN_TYPES = tuple(_BARRED)
 
 
 def barred(domain: Domain | None) -> set[str]:
+    """Returns the labels that the domain does not allow."""
     if domain is None:
         return set()
     if domain["type"] != "range":

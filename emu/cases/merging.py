@@ -13,8 +13,7 @@ from typing import TYPE_CHECKING, Any
 import emu.cases.layout as layout
 from emu.cases.labels import NORMAL
 from emu.cases.layout import inputs_of, marked, members, with_inputs
-from emu.cases.model import Model, read_model
-from emu.cases.operator_names import installed_name
+from emu.cases.model import Model, installed_name, read_model
 from emu.cases.reading import claim_id, read_suite
 from emu.cases.variants import empty_variants, reshape
 from emu.cases.writing import write_suite
@@ -34,9 +33,9 @@ class Merged:
     file: Path
     path_cases: int
     network_cases: int
-    """Those kept."""
+    """The numbers of cases that were kept."""
     dropped: dict[str, str]
-    """The reason, by id."""
+    """Why each case was dropped, by its id."""
     template: str | None
     added: list[str]
     """The ids of the template's empty variants."""
@@ -64,7 +63,8 @@ def merge(folder: StrPath, seed: int = 42, op: str | Operator | None = None) -> 
     dropped = {case["id"]: reason for cases in given for case in cases if (reason := _too_large(case))}
     path, network = ([case for case in cases if case["id"] not in dropped] for cases in given)
 
-    template, variants = random.Random(seed).choice(path) if path else None, list[Case]()
+    template = random.Random(seed).choice(path) if path else None
+    variants: list[Case] = []
     if template:
         variants, notes = empty_variants(template, model, _hooks(operator, template), _highest_number(path) + 1)
         warnings += [f"{path_file}, template {template['id']}: {note}" for note in notes]
@@ -84,9 +84,11 @@ def _read_network(file: Path) -> tuple[dict[str, Any], list[str]]:
         return {"cases": []}, [f"{file} is missing, so the suite has no network cases."]
     suite = read_suite(file)
     unmarked = [case["id"] for case in suite["cases"] if case["params"].get("_group") != layout.NETWORK_GROUP]
+    if not unmarked:
+        return suite, []
     more = f" and {len(unmarked) - 1} more" if len(unmarked) > 1 else ""
     warning = 'params._group is not "network", so expand will take it for a path case.'
-    return suite, [f"{file}, case {first}{more}: {warning}" for first in unmarked[:1]]
+    return suite, [f"{file}, case {unmarked[0]}{more}: {warning}"]
 
 
 def _operator(op: str | Operator | None) -> Operator | None:
@@ -98,7 +100,7 @@ def _operator(op: str | Operator | None) -> Operator | None:
 
 
 def _hooks(operator: Operator | None, template: Case) -> CaseHooks:
-    """Where the operator's own give no shapes, its declared `output` does, if it takes the template."""
+    """Returns the operator's hooks. If they lack `output_shapes`, the operator's declared `output` is used for it."""
     hooks = (operator and operator.cases) or CaseHooks()
     if operator is None or hooks.output_shapes:
         return hooks
@@ -108,7 +110,7 @@ def _hooks(operator: Operator | None, template: Case) -> CaseHooks:
         return hooks
 
     def output_shapes(shapes: Shapes, params: Params) -> Shapes:
-        """A variant that the operator refuses keeps the template's, and is unsupported when it runs."""
+        """A variant that the operator refuses keeps the template's shapes, and is unsupported when it runs."""
         inputs = copy.deepcopy(inputs_of(template))
         for name, entry in inputs.items():
             reshape(entry, shapes[name] or [])

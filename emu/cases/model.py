@@ -12,6 +12,7 @@ from emu.cases.labels import Domain
 from emu.cases.schema import checked
 from emu.errors import EmuError
 from emu.files.text import read_json
+from emu.operators.origins import installed
 
 _Part = TypeVar("_Part", schema.Input, schema.Output)
 
@@ -27,6 +28,14 @@ class Model:
     """For an output: the input whose shape it has."""
     fixed: set[str] = field(default_factory=set)
     """Outputs whose shapes never change. One that is neither here nor in `same_as` is derived."""
+
+
+def installed_name(op_name: str | None) -> str | None:
+    """Returns the installed operator that a model names, as `OneHot` names one_hot. It never names a file to run."""
+    if not op_name:  # listing the operators would import the library
+        return None
+    names = {name.replace("_", "").lower(): name for name in installed()}
+    return names.get(op_name.replace("_", "").lower())
 
 
 def read_model(path: Path) -> Model:

@@ -31,7 +31,7 @@ class Outcome:
     slower: bool = False
     """Whether it took more cycles than the baseline allows."""
     command: str | None = None
-    """Runs it alone. Only for one that did not pass, or is slower."""
+    """The command that runs this case alone. It is set only if the case did not pass, or is slower."""
 
     @property
     def name(self) -> str:
@@ -40,9 +40,8 @@ class Outcome:
     @property
     def slowdown(self) -> str:
         cycles, before = self.cycles or 0, self.baseline_cycles or 0
-        return (
-            f"{cycles:,} cycles, {f'{cycles / before - 1:.2%} ' if before else ''}more than the baseline's {before:,}"
-        )
+        share = f"{cycles / before - 1:.2%} " if before else ""
+        return f"{cycles:,} cycles, {share}more than the baseline's {before:,}"
 
 
 @dataclass(frozen=True, repr=False)

@@ -16,8 +16,7 @@ from emu.cases.baseline import Baseline
 from emu.cases.declared import unused_params
 from emu.cases.judging import MaskedCase, SuiteSetup, crashed_case, running_mask, try_case
 from emu.cases.layout import LOW_FILE, MODEL_FILE
-from emu.cases.model import read_model
-from emu.cases.operator_names import installed_name
+from emu.cases.model import installed_name, read_model
 from emu.cases.reading import read_suite
 from emu.cases.results import Outcome, Results
 from emu.cases.schema import LabelledTensor
@@ -94,7 +93,8 @@ def run(
         tell(len(done), len(runs))
 
     outcomes = [done[position] for position in range(len(runs))]
-    warnings += earlier.warnings(operator.name, device.chip, outcomes) if earlier else []
+    if earlier:
+        warnings += earlier.warnings(operator.name, device.chip, outcomes)
     return Results(
         str(file), operator.name, device.chip.name, device.chip.digest, __version__, strict, warnings, outcomes
     )
@@ -115,7 +115,7 @@ def _chosen(file: Path, ids: list[str], sample: int | None, seed: int) -> list[C
 
 
 def _spelling(op: str | Operator) -> str:
-    """As `--op` takes it."""
+    """Returns the text that names this operator after `--op`."""
     if isinstance(op, str):
         return op
     name = installed_name(op.name)

@@ -98,4 +98,4 @@ def checked(schema: type[_Checked], value: Any, where: str, field: str = "") -> 
     rule = problem["msg"].removeprefix("Value error, ").replace("Input should", "It must")
     if problem["type"] in ("model_type", "dict_type"):
         rule = "It must be an object"
-    raise EmuError(f"{where}: {field} is {found[:80]}{'...' * (len(found) > 80)}. {rule}.")
+    raise EmuError(f"{where}: {field} is {found[:80]}{'...' if len(found) > 80 else ''}. {rule}.")

@@ -28,14 +28,14 @@ def starting_suite(operator: Operator) -> Suite:
     outputs = [{"name": name} for name in usual["tensors"]["outputs"]]
     shapes = _linked(operator, usual, parameters)
     shapes |= {name: {"constraints": "ValueDepend"} for name in operator.inputs if name in usual["params"]}
-    inputs = [
-        {
-            "name": name,
-            "param_type": "DYNAMIC" if name in operator.lists else "REQUIRED" if operator.needs(name) else "OPTIONAL",
-            **({"shape": shapes[name]} if name in shapes else {}),
-        }
-        for name in operator.inputs
-    ]
+    inputs = []
+    for name in operator.inputs:
+        entry: dict[str, Any] = {"name": name, "param_type": "REQUIRED" if operator.needs(name) else "OPTIONAL"}
+        if name in operator.lists:
+            entry["param_type"] = "DYNAMIC"
+        if name in shapes:
+            entry["shape"] = shapes[name]
+        inputs.append(entry)
     cases = []
     for shape, changes, fields in _paths(operator, usual):
         with contextlib.suppress(EmuError, ValueError, IndexError):  # the operator does not take that one
@@ -44,7 +44,7 @@ def starting_suite(operator: Operator) -> Suite:
 
 
 def _linked(operator: Operator, usual: Case, parameters: dict[str, Any]) -> dict[str, dict[str, str]]:
-    """The inputs to which the example gives the first one's shape, even if that is no square."""
+    """Finds the inputs that follow the first one's shape, by asking for an example whose extents all differ."""
     tensors = usual["tensors"]["inputs"]
     if len(tensors) < 2 or operator.lists:
         return {}
@@ -57,6 +57,7 @@ def _linked(operator: Operator, usual: Case, parameters: dict[str, Any]) -> dict
 
 
 def _paths(operator: Operator, usual: Case) -> Iterator[tuple[Any, dict[str, Any], dict[str, Any]]]:
+    """Yields for each path case its input shape, its changes to the parameters, and its further `params`."""
     first = next(iter(usual["tensors"]["inputs"].values()), None)
     extents = (first[0] if isinstance(first, list) else first)["shape"] if first else []
     most = round(4096 ** (1 / max(len(extents), 1)))

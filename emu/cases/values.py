@@ -17,12 +17,12 @@ from emu.values import dtypes
 Normal = Callable[[np.random.Generator, tuple[int, ...], np.dtype[Any]], NDArray[Any]]
 
 _FLOAT_SPANS = {"negative": (-10.0, 0.0), "near_zero": (-0.01, 0.01)}
-_WHOLE_SPANS = {"negative": (-10, -1), "near_zero": (-1, 1), NORMAL: (-100, 100)}
+_INTEGER_SPANS = {"negative": (-10, -1), "near_zero": (-1, 1), NORMAL: (-100, 100)}
 _NORMAL_LABELS = (NORMAL, "with_inf", "with_nan")
 
 
 def seeded(*names: object) -> np.random.Generator:
-    """The same on every host and in every process, which `hash` is not."""
+    """Returns a generator that depends only on `names`. A seed from `hash` would differ between processes."""
     return np.random.default_rng(list(hashlib.sha256(ascii(names).encode()).digest()))
 
 
@@ -48,8 +48,10 @@ def make_values(
         for _, block in dtypes.blocks(values):
             allowed.confine(block)
     if label in ("with_inf", "with_nan") and label not in barred(domain):
-        floats = {"with_inf": math.inf, "with_nan": math.nan}
-        values.flat[0] = floats[label] if dtype.kind in "fc" else allowed.high if label == "with_inf" else allowed.low
+        if dtype.kind in "fc":
+            values.flat[0] = math.inf if label == "with_inf" else math.nan
+        else:
+            values.flat[0] = allowed.high if label == "with_inf" else allowed.low
     return values
 
 
@@ -57,13 +59,13 @@ class _AllowedRange:
     """The finite values that both a dtype and a domain hold. Of a complex number, it bounds each part."""
 
     def __init__(self, dtype: np.dtype[Any], domain: Domain | None) -> None:
-        self.whole = dtype.kind in "biu"
+        self.is_integer = dtype.kind in "biu"
         self.kind = domain["type"] if domain else None
         self.span = low, high = bounds(domain)
         self.low: Any
         self.high: Any
         self.least: Any
-        if self.whole:
+        if self.is_integer:
             first, last = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
             self.low, self.high = math.ceil(min(max(low, first), last + 1)), math.floor(max(min(high, last), first - 1))
             self.least = 1
@@ -76,8 +78,8 @@ class _AllowedRange:
             raise EmuError(f"{dtypes.name_of(dtype)} has no value in the domain {domain}. Widen one of them.")
 
     def within(self, first: Any, last: Any) -> tuple[Any, Any]:
-        """What there is allowed for of this span, or else the nearest value."""
-        low, high = (self.low, self.high) if self.whole else (float(self.low), float(self.high))
+        """Returns the allowed part of the interval from `first` to `last`, or else the nearest allowed value."""
+        low, high = (self.low, self.high) if self.is_integer else (float(self.low), float(self.high))
         return min(max(first, low), high), max(min(last, high), low)
 
     def confine(self, block: NDArray[Any]) -> None:
@@ -101,12 +103,12 @@ def _parts(block: NDArray[Any]) -> list[NDArray[Any]]:
 
 
 def _fill(block: NDArray[Any], rng: np.random.Generator, label: str, allowed: _AllowedRange) -> None:
-    constants = {"zero": 0, "all_ones": 1, "tiny_pos": 1 if allowed.whole else 1e-6, "extreme": allowed.high}
+    constants = {"zero": 0, "all_ones": 1, "tiny_pos": 1 if allowed.is_integer else 1e-6, "extreme": allowed.high}
     if label in constants:
         for part in _parts(block)[: 1 if label == "all_ones" else 2]:
             part[:] = constants[label]
-    elif allowed.whole:
-        first, last = allowed.within(*_WHOLE_SPANS.get(label, _WHOLE_SPANS[NORMAL]))
+    elif allowed.is_integer:
+        first, last = allowed.within(*_INTEGER_SPANS.get(label, _INTEGER_SPANS[NORMAL]))
         if label in _NORMAL_LABELS and first == last:  # the domain lies to one side: start from its near end
             first, last = allowed.within(first - 200, last + 200)
         block[:] = rng.integers(first, last, block.size, block.dtype.type, endpoint=True)

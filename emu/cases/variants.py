@@ -11,7 +11,7 @@ from emu.cases.model import Model
 from emu.operators.hooks import Case, CaseHooks
 
 
-class _Emptying(NamedTuple):
+class _Variant(NamedTuple):
     """What one variant sets to 0."""
 
     name: str
@@ -28,15 +28,15 @@ def empty_variants(template: Case, model: Model, hooks: CaseHooks, number: int) 
     variants: list[Case] = []
     warnings: list[str] = []
     seen: set[str] = set()
-    for emptying in _emptyings(template, model):
+    for variant in _variants(template, model):
         case = copy.deepcopy(template)
-        _apply(emptying, inputs_of(case), model)
-        if (shapes := repr(input_shapes(case))) in seen and not emptying.catch_all:
+        _apply(variant, inputs_of(case), model)
+        if (shapes := repr(input_shapes(case))) in seen and not variant.catch_all:
             continue
         seen.add(shapes)
-        case["id"] = f"case{number + len(variants):05d}_{emptying.name}{EMPTY_ENDING}"
-        if emptying.group:
-            case["params"]["_group"] = emptying.group
+        case["id"] = f"case{number + len(variants):05d}_{variant.name}{EMPTY_ENDING}"
+        if variant.group:
+            case["params"]["_group"] = variant.group
         changed = {name for name, entry in inputs_of(case).items() if entry != inputs_of(template)[name]}
         _update_shape_params(case, template, changed, hooks)
         warnings += _update_output_shapes(case, changed, model, hooks)
@@ -48,47 +48,47 @@ def empty_variants(template: Case, model: Model, hooks: CaseHooks, number: int) 
     return variants, list(dict.fromkeys(warnings))
 
 
-def _emptyings(template: Case, model: Model) -> Iterator[_Emptying]:
+def _variants(template: Case, model: Model) -> Iterator[_Variant]:
     singles = []
     for name, entry in inputs_of(template).items():
         if entry is None or name in model.constants or name in model.leaders:
             continue
         if isinstance(entry, list):
-            yield from _emptyings_of_list(name, [tensor["shape"] for tensor in entry])
+            yield from _variants_of_list(name, [tensor["shape"] for tensor in entry])
         elif entry["shape"]:
             singles.append(name)
             for dimension in range(len(entry["shape"])):
-                yield _Emptying(f"{name}_dim{dimension}", [name], dimension=dimension, group=name + EMPTY_ENDING)
+                yield _Variant(f"{name}_dim{dimension}", [name], dimension=dimension, group=name + EMPTY_ENDING)
     if singles:
-        yield _Emptying("all_dims", singles, group="all" + EMPTY_ENDING, catch_all=True)
+        yield _Variant("all_dims", singles, group="all" + EMPTY_ENDING, catch_all=True)
 
 
-def _emptyings_of_list(name: str, shapes: list[list[int]]) -> Iterator[_Emptying]:
+def _variants_of_list(name: str, shapes: list[list[int]]) -> Iterator[_Variant]:
     """A member that is taken twice repeats its shapes, and so is dropped later."""
     if indices := [index for index, shape in enumerate(shapes) if shape]:
         for which, index in (("first", indices[0]), ("middle", indices[len(indices) // 2]), ("last", indices[-1])):
-            yield _Emptying(f"{name}_{which}", [name], index)
+            yield _Variant(f"{name}_{which}", [name], index)
         highest = max(indices, key=lambda index: len(shapes[index]))
         if len(shape := shapes[highest]) >= 2:
-            yield _Emptying(f"{name}_partial", [name], highest, shape.index(max(shape)))
-    yield _Emptying(f"{name}_all", [name], catch_all=True)
+            yield _Variant(f"{name}_partial", [name], highest, shape.index(max(shape)))
+    yield _Variant(f"{name}_all", [name], catch_all=True)
 
 
-def _apply(emptying: _Emptying, inputs: dict[str, Entry], model: Model) -> None:
-    for name in emptying.inputs:
-        _zero(inputs[name], emptying)
+def _apply(variant: _Variant, inputs: dict[str, Entry], model: Model) -> None:
+    for name in variant.inputs:
+        _zero(inputs[name], variant)
     for name, entry in inputs.items():
-        if (leader := model.leaders.get(name)) in emptying.inputs:
+        if (leader := model.leaders.get(name)) in variant.inputs:
             if isinstance(inputs[leader], list):
-                _zero(entry, emptying)
+                _zero(entry, variant)
             else:
                 reshape(entry, members(inputs[leader])[0]["shape"])
 
 
-def _zero(entry: Entry, emptying: _Emptying) -> None:
+def _zero(entry: Entry, variant: _Variant) -> None:
     for index, tensor in enumerate(members(entry)):
-        if emptying.member in (None, index):
-            tensor["shape"] = [0 if emptying.dimension in (None, d) else size for d, size in enumerate(tensor["shape"])]
+        if variant.member in (None, index):
+            tensor["shape"] = [0 if variant.dimension in (None, d) else size for d, size in enumerate(tensor["shape"])]
 
 
 def reshape(entry: Entry, shapes: list[Any]) -> None:

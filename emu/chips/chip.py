@@ -135,7 +135,7 @@ class Chip:
 
     @cached_property
     def digest(self) -> str:
-        """Changes with any value or range, and with nothing else."""
+        """A hash that changes with any value or range, and with nothing else."""
         numbers = {
             name: [float(n) for n in (f.value, *(f.range or ()))] for name, f in self.figures.items() if name in SPECS
         }

@@ -90,7 +90,7 @@ def validate(document: dict[str, Any], origin: str) -> Chip:
 
 
 def _completed(chip: Chip) -> Chip:
-    """A file from before a figure existed takes it from the shipped chip of its name, or else from the default one."""
+    """Fills in the figures that a file leaves out, from the shipped chip of that name or else from the default one."""
     model = next((shipped for shipped in shipped_chips() if shipped.name == chip.name), shipped_chips()[0])
     figures: dict[str, Figure] = {}
     for name in ("dtypes", *SPECS):
@@ -113,7 +113,9 @@ def to_toml(chip: Chip) -> str:
         spec, (table, _, key) = SPECS.get(name), name.partition(".")
         if table in DTYPES:  # there are many of these, so each takes one line
             fields = ", ".join(line(*field).strip() for field in figure.to_dict().items())
-            text += f"\n[{table}]\n" * (f"\n[{table}]\n" not in text) + f"{key} = {{ {fields} }}\n"
+            if f"\n[{table}]\n" not in text:
+                text += f"\n[{table}]\n"
+            text += f"{key} = {{ {fields} }}\n"
             continue
         text += f"\n[{name}]" + (f"  # {', '.join(filter(None, (spec.meaning, spec.unit)))}\n" if spec else "\n")
         for key, value in figure.to_dict().items():

@@ -1,4 +1,4 @@
-"""Keeps a parent beside the command, since a process that a kernel has crashed cannot say what happened."""
+"""Runs the command in a child process, so that the parent can say what happened if a kernel crashes it."""
 
 from __future__ import annotations
 

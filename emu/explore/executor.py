@@ -36,7 +36,7 @@ class InProcess(Executor):
 
 
 class Isolated(InProcess):
-    """Has `run_all` work in a forked process, which a crash can take without taking the caller."""
+    """Makes `run_all` work in a forked process, so that a crash in a task does not end the caller."""
 
 
 @contextlib.contextmanager

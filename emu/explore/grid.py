@@ -25,21 +25,25 @@ _USUAL_TILE_BYTES = (4 * 1024, 16 * 1024, 64 * 1024)
 
 
 def listed(values: Any, name: str, parse: Callable[[Any], Any]) -> list[Any]:
-    """One value or several, each once. None stands for the default."""
+    """Parses one value or several into a list without repeats. None stands for the default."""
     several = (
         isinstance(values, Iterable) and not isinstance(values, str | bytes) and getattr(values, "shape", None) != ()
     )
     members = list(itertools.islice(values, MAX_CANDIDATES + 1)) if several else [values]
     if not members:
         raise EmuError(f"{name} lists nothing. Give a value, or leave it out.")
-    _require_few(len(members), "more than " if len(members) > MAX_CANDIDATES else "")
+    if len(members) > MAX_CANDIDATES:
+        raise _too_many(f"more than {MAX_CANDIDATES:,}")
     return list(dict.fromkeys(None if member is None else parse(member) for member in members))
 
 
-def _require_few(count: int, about: str = "") -> None:
+def _require_few(count: int) -> None:
     if count > MAX_CANDIDATES:
-        shown = MAX_CANDIDATES if about else count
-        raise EmuError(f"That is {about}{shown:,} candidates, and emu's limit is {MAX_CANDIDATES:,}. List fewer.")
+        raise _too_many(f"{count:,}")
+
+
+def _too_many(count: str) -> EmuError:
+    return EmuError(f"That is {count} candidates, and emu's limit is {MAX_CANDIDATES:,}. List fewer.")
 
 
 def chips_in(chip: Any) -> list[Chip]:
@@ -68,7 +72,7 @@ class Choices:
 
     @classmethod
     def of(cls, operator: Operator, **fields: Any) -> Choices:
-        """A value that no chip could take is a slip, and is refused at once."""
+        """A value that no chip could take is a mistake, and is refused at once."""
 
         def values(name: str) -> list[Any]:
             return listed(
@@ -77,6 +81,11 @@ class Choices:
 
         return cls(*map(values, cls.__dataclass_fields__))
 
+    @property
+    def first(self) -> Tiling:
+        """The tiling that has the first value of each field."""
+        return Tiling(*(values[0] for values in vars(self).values()))
+
     def tilings(self) -> list[Tiling]:
         _require_few(math.prod(map(len, vars(self).values())))
         return list(itertools.starmap(Tiling, itertools.product(*vars(self).values())))
@@ -84,13 +93,13 @@ class Choices:
 
 def take_knobs(operator: Operator, parameters: dict[str, Any]) -> dict[str, list[Any]]:
     """Removes the knobs from `parameters`, and gives the values that each lists."""
-    given = {name: parameters.pop(name) for name in operator.knobs if name in parameters}
-    return {
-        name: [value]
-        if isinstance(value, tuple) and value in operator.knobs[name]
-        else listed(value, name, plain_number)
-        for name, value in given.items()
-    }
+    knobs = {}
+    for name, declared in operator.knobs.items():
+        if name in parameters:
+            value = parameters.pop(name)
+            is_one_value = isinstance(value, tuple) and value in declared
+            knobs[name] = [value] if is_one_value else listed(value, name, plain_number)
+    return knobs
 
 
 def plain_number(value: Any) -> Any:
@@ -105,8 +114,10 @@ def combinations(values: Mapping[str, Sequence[Any]]) -> list[Knobs]:
 def candidates(
     study: Study, chip: Any, dtype: Any, core_mask: Any, choices: Choices, knobs: Mapping[str, list[Any]]
 ) -> list[Candidate]:
-    """The product of the lists. With none, core counts that double, by algorithms and three tile sizes; and
-    on all cores, the declared values of the knobs.
+    """Returns every combination of the lists.
+
+    If nothing is listed, it returns a standard grid: 1, 2, 4 and so on cores, each with every algorithm at three tile
+    sizes, and on all cores every declared setting of the knobs.
     """
     chips, names, asked, tilings = chips_in(chip), dtypes_in(dtype), masks_in(core_mask), choices.tilings()
     settings, more = combinations(knobs), []
@@ -119,15 +130,18 @@ def candidates(
         algorithms: list[Any] = list(study.operator.algorithms) or [None]
         tilings += Choices(list(_USUAL_TILE_BYTES), [None], [None], algorithms).tilings()
         if study.options.memory == "shared":
-            asked = [*((1 << (1 << n)) - 1 for n in range((chips[0].cores - 1).bit_length())), None]
+            core_counts = (2**power for power in range((chips[0].cores - 1).bit_length()))
+            asked = [*((1 << count) - 1 for count in core_counts), None]
     targets = [(chip, _distinct(chip, asked, study.options)) for chip in chips]
     _require_few(sum(len(found) for _, found in targets) * len(names) * len(tilings) * len(settings))
-    rests = ((chip, *rest) for chip, found in targets for rest in itertools.product(names, found, tilings, settings))
-    return [*itertools.starmap(Candidate, rests), *more]
+    grid = [
+        Candidate(chip, *rest) for chip, found in targets for rest in itertools.product(names, found, tilings, settings)
+    ]
+    return grid + more
 
 
 def _distinct(chip: Chip, asked: list[int | None], options: Options) -> list[int]:
-    """The first of the masks that clip to the same cores, unclipped, so that its report has the warning."""
+    """Keeps the first of any masks that select the same cores. It stays unclipped, so that its report warns of it."""
     found: dict[int | None, int] = {}
     for mask in asked:
         try:

@@ -17,11 +17,11 @@ from emu.runtime.tiling import Tiling
 Setting = tuple[int, ...]
 """For each knob, the index of a value among those to try."""
 _FINALISTS = 3
-"""The quickest settings, which get every schedule: it decides whose blocks the cores share, and so can reorder them."""
+"""So many of the fastest settings are tried with every schedule, since the schedule can change their order."""
 
 
 class KnobSearch:
-    """From the operator's own setting it turns one knob a notch at a time, and two at once where that is stuck."""
+    """A local search from the operator's own setting. It moves one knob at a time, and two if that does not help."""
 
     def __init__(
         self, bench: Bench, core_mask: int, choices: Choices, given: Mapping[str, Sequence[Any]], counter: RunCounter
@@ -30,7 +30,7 @@ class KnobSearch:
         self._searches: dict[Knobs, Search] = {}
         self._new = lambda knobs: Search(bench.with_knobs(knobs), core_mask, choices, counter)
         self._own: Knobs = tuple((name, values[0]) for name, values in given.items())
-        self._start = Tiling(*(values[0] for values in vars(choices).values()))
+        self._start = choices.first
 
     @property
     def trials(self) -> list[Trial]:
@@ -65,8 +65,9 @@ class KnobSearch:
             self._search_from(setting, budget)
 
     def _search_from(self, setting: Setting, budget: float) -> None:
-        """A block as long as its axis may be loaded only once. That best lies beyond worse ones, so each knob also
-        gets a descent at its last value.
+        """Descends from `setting`, and again with each knob held at its last value.
+
+        A block that spans its whole axis may need loading only once, but the settings on the way there are worse.
         """
         ends = [self._descend(self._fitting(setting), self._start)]
         for knob, values in enumerate(self._values.values()):
@@ -94,7 +95,7 @@ class KnobSearch:
         return trial.report.cycles if trial else math.inf
 
     def _fitting(self, setting: Setting) -> Setting:
-        """This one, unless it is refused. The smallest values are the likeliest to fit."""
+        """Returns `setting`, or if that is refused, the one with the smallest values that is not."""
         if self._cycles(setting, self._start) < math.inf:
             return setting
         every = itertools.product(*(range(len(values)) for values in self._values.values()))

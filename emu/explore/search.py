@@ -33,13 +33,13 @@ class Trial(NamedTuple):
 
     @property
     def tiling(self) -> Tiling:
-        """As it ran."""
+        """The tiling that ran, with the fields that the operator chose."""
         return Tiling(**self.report.tiling) if self.report.tiling else self.asked
 
 
 @dataclass
 class RunCounter:
-    """Is told of each run, by all the searches of one tuning."""
+    """Counts the runs of all the searches of one tuning."""
 
     progress: Callable[[int, int | None], None] | None = None
     runs: int = 0
@@ -55,7 +55,7 @@ class Search:
 
     def __init__(self, bench: Bench, core_mask: int, choices: Choices, counter: RunCounter) -> None:
         self.trials: dict[Tiling, Trial] = {}
-        """By the tiling that ran."""
+        """The trials, keyed by the tiling that ran."""
         self.refusal: EmuError | None = None
         self.work = 0
         self._bench, self._core_mask, self._counter = bench, core_mask, counter
@@ -70,15 +70,15 @@ class Search:
             _or_else(choices.buffers, (2, 1)),
             _or_else(choices.algorithm, bench.operator.algorithms or (None,)),
         )
-        self._start = Tiling(*(values[0] for values in vars(choices).values()))
+        self._start = choices.first
 
     @property
     def best(self) -> Trial:
-        """Of equals, the one tried first."""
+        """The fastest trial. Among equals, it is the one that was tried first."""
         return min(self.trials.values(), key=_cycles)
 
     def attempt(self, tiling: Tiling) -> Trial | None:
-        """None if it is refused, or overflows L2 as it runs. Any other fault ends the search."""
+        """Runs a tiling once. Returns None if it is refused or overflows L2. Any other fault ends the search."""
         if tiling not in self._seen and (heeded := replace(tiling, **self._ignored)) != tiling:
             self._seen[tiling] = self.attempt(heeded)
         if tiling not in self._seen:
@@ -121,14 +121,14 @@ class Search:
             self.attempt(tiling)
 
     def try_schedules(self) -> None:
-        """On the best so far."""
+        """Tries the other schedules on the best tiling so far."""
         best = self.best
-        for schedule in self._open.schedule if best.report.tiling else ():
-            if schedule != best.tiling.schedule:
+        for schedule in self._open.schedule:
+            if best.report.tiling and schedule != best.tiling.schedule:
                 self.attempt(replace(best.asked, schedule=schedule))
 
     def _steps(self, budget: float) -> Iterator[Tiling]:
-        yield from self._other_ways(self.best.tiling)
+        yield from self._variations(self.best.tiling)
         # Of near equals, the operator's own choice is the likeliest to hold up at other sizes.
         leader = next(t for t, trial in self.trials.items() if _cycles(trial) <= _CLOSE * _cycles(self.best))
         for schedule in sorted(self._open.schedule, key=lambda schedule: schedule != leader.schedule):
@@ -137,20 +137,22 @@ class Search:
         while self.work < 0.75 * budget and (fresh := self.trials.keys() - self._expanded):
             tiling = min((t for t in self.trials if t in fresh), key=lambda t: _cycles(self.trials[t]))
             self._expanded.add(tiling)
-            yield from self._other_ways(tiling)
+            yield from self._variations(tiling)
             yield from _near(tiling, self._sizes(2), 2)
         polished = None
-        while polished != self.best.tiling:  # a size between the rungs may share the tiles out more evenly
+        while (
+            polished != self.best.tiling
+        ):  # a size between those of the coarse scan may share the tiles out more evenly
             polished = self.best.tiling
-            yield from self._other_ways(polished)
+            yield from self._variations(polished)
             yield from _near(polished, self._sizes(8), 4)
 
-    def _other_ways(self, tiling: Tiling) -> Iterator[Tiling]:
+    def _variations(self, tiling: Tiling) -> Iterator[Tiling]:
         for name in ("schedule", "buffers", "algorithm"):
             yield from (replace(tiling, **{name: value}) for value in getattr(self._open, name))
 
     def _all_sizes(self, tiling: Tiling) -> Iterator[Tiling]:
-        """From the largest down, since a plateau can hide a better size beyond it."""
+        """Yields the tiling at each size from the largest down, since a plateau can hide a better size beyond it."""
         last = math.inf
         for size in reversed(self._sizes(1)):
             yield (sized := replace(tiling, tile_bytes=size))

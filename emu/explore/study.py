@@ -83,7 +83,7 @@ class Study:
         return vars(self) | {"_bench": None}
 
     def bench(self, chip: Chip, dtype: str | None) -> Bench:
-        """Only the last one is kept, since it holds a whole output."""
+        """Returns the bench for this chip and dtype. Only the last one is kept, since it holds a whole output."""
         bench = self._bench
         if bench is None or (bench.key != (chip.name, chip.digest, dtype)):
             bench = self._bench = Bench(self, chip, dtype)
@@ -109,7 +109,7 @@ class Bench:
         )
         self._devices = {poison: Device(chip, poison=poison) for poison in (False, True)}
         self.spare_arrays: list[Any] = []
-        """Of the last run that was only timed."""
+        """The arrays of the last run that was only timed, which the next one can reuse."""
         prepared: dict[str, Any] = {}
 
         def prepare_once(chip: Chip, array: Any, name: str, dtype: Any) -> Any:
@@ -121,7 +121,7 @@ class Bench:
         self._judge = cache(lambda: self.operator.judge(chip, *self._args, **self._kwargs))
 
     def with_knobs(self, knobs: Knobs) -> Bench:
-        """The same, with those values for knobs."""
+        """Returns a copy that runs with these values of the knobs."""
         bench = copy.copy(self)
         bench.knobs = knobs
         return bench
@@ -131,7 +131,7 @@ class Bench:
         return self.operator.run(job, Request(tiling), self._args, self._kwargs | dict(self.knobs))
 
     def verified(self, core_mask: int, tiling: Tiling) -> Run:
-        """The run comes first: it refuses a result that is too large before the reference would allocate it."""
+        """Runs, and then checks the output. In that order, a huge result is refused before the reference makes it."""
         self.spare_arrays.clear()
         run = self.run(core_mask, tiling, poison=True)
         if difference := self._judge()(run.output):

@@ -46,12 +46,12 @@ class Sweep(Displayable):
 
     @property
     def columns(self) -> tuple[str, ...]:
-        """Of `records`."""
+        """The keys of each row of `records`."""
         return (*COLUMNS, *(name for name in self.knobs if name not in COLUMNS))
 
     @property
     def flags(self) -> str | None:
-        """Those of `emu run` that ask for the best row's cores, tiling and knobs."""
+        """The flags of `emu run` for the best row's cores, tiling and knobs."""
         return self.operator.flags_of(self.best) if self.best and self.operator else None
 
     def __len__(self) -> int:
@@ -70,7 +70,7 @@ class Sweep(Displayable):
 
     @property
     def warnings(self) -> list[str]:
-        """Those of all reports, each once."""
+        """The warnings of all the reports, without repeats."""
         return list(dict.fromkeys(warning for row in self if row.report for warning in row.report.warnings))
 
     def to_list(self) -> list[dict[str, Any]]:
@@ -132,15 +132,16 @@ def sweep(
     progress: Progress | None = None,
     **parameters: Any,
 ) -> Sweep:
-    """Runs the product of the lists `chip` to `dtype`, and checks each output. One value stands for a list of one.
+    """Runs every combination of the listed settings, and checks each output.
 
-    A knob of the operator's takes a list too.
+    The keywords from `chip` to `dtype`, and the operator's knobs, each take one value or a list.
     The candidates run in this process, on `executor`, or on the Dask cluster at the address `scheduler`.
     After Ctrl-C it returns the finished rows, with a warning.
     """
     if executor is not None and (scheduler is not None or not isinstance(executor, Executor)):
         raise EmuError("Give either executor=, a concurrent.futures.Executor, or scheduler=, a Dask address.")
-    knobs = take_knobs(operator := find_operator(operator), parameters)
+    operator = find_operator(operator)
+    knobs = take_knobs(operator, parameters)
     study = Study(operator, inputs, parameters, Options(None, memory, check, background_gbps))
     choices = Choices.of(study.operator, tile_bytes=tile_bytes, schedule=schedule, buffers=buffers, algorithm=algorithm)
     grid = candidates(study, chip, dtype, core_mask, choices, knobs)

@@ -27,8 +27,10 @@ class BufferPool:
 
 
 class TimingJob(Job):
-    """It writes over the last one's arrays, which saves the host its page faults. And it refuses a tiling whose log
-    would use up the budget: that does far more DMAs than the default, and their set-up keeps it from winning.
+    """A job that reuses the arrays of the job before it, which saves the host their page faults.
+
+    It also refuses a tiling whose log would use up the search's budget. Such a tiling has far more DMAs than the
+    default, and their set-up keeps it from winning.
     """
 
     def __init__(self, pool: BufferPool, device: Device, options: Options) -> None:

@@ -26,7 +26,7 @@ TIE = 1.01
 _GAIN_PER_RISK = 3
 """All figures are unlikely to lie at one end of their ranges, but a gain must be this many times the loss there."""
 _WORK = 7e9
-"""Of a search: a hundred passes over 64 MiB."""
+"""The budget of a search, in bytes moved: about a hundred passes over 64 MiB."""
 _WORTH_A_SEARCH = 1.12
 """A search seldom gains more than this on both the default and the best tiling of the whole mask."""
 
@@ -36,7 +36,7 @@ class End:
     """How the tried tilings fare with all uncertain figures at one end of their ranges."""
 
     cycles: int
-    """Of the tuned tiling."""
+    """The cycles of the tuned tiling."""
     winner: dict[str, Any] | None
     winner_cycles: int
 
@@ -57,24 +57,24 @@ class Tuning(Displayable):
     low: End
     high: End
     tried: list[Report]
-    """On the whole mask, the quickest first."""
+    """The runs on the whole mask, the fastest first."""
     operator: Operator
     runs: int
-    """All that the search took, on fewer cores too."""
+    """The number of all runs in the search, including those on fewer cores."""
 
     @property
     def knobs(self) -> dict[str, Any]:
-        """To pass as keywords."""
+        """The best run's knobs, to pass as keywords."""
         return {name: (self.best.parameters or {})[name] for name in self.operator.knobs}
 
     @property
     def flags(self) -> str:
-        """Those of `emu run` that ask for the best's cores, tiling and knobs."""
+        """The flags of `emu run` for the best run's cores, tiling and knobs."""
         return self.operator.flags_of(self.best)
 
     @property
     def tiling(self) -> Tiling:
-        """To pass as `tiling=`."""
+        """The best run's tiling, to pass as `tiling=`."""
         return Tiling(**self.best.tiling or {})
 
     @property
@@ -140,7 +140,8 @@ def tune(
 
     With `exhaustive`, it tries the whole grid, however long that takes.
     """
-    knobs = take_knobs(operator := find_operator(operator), parameters)
+    operator = find_operator(operator)
+    knobs = take_knobs(operator, parameters)
     study = Study(operator, inputs, parameters, Options(None, memory, check, background_gbps))
     choices = Choices.of(study.operator, tile_bytes=tile_bytes, schedule=schedule, buffers=buffers, algorithm=algorithm)
     return tune_study(study, chip, dtype, core_mask, choices, knobs, exhaustive)
@@ -169,7 +170,8 @@ def tune_study(
     tried = sorted((trial.report for trial in allowed), key=lambda report: report.cycles)
     default = search.default()
     best = choose(allowed, default)
-    fewest = _fewest_cores(bench := bench.with_knobs(best.knobs), best, tried, choices, counter)
+    bench = bench.with_knobs(best.knobs)
+    fewest = _fewest_cores(bench, best, tried, choices, counter)
     for trial in (best,) if fewest is best else (best, fewest):
         bench.verified(trial.report.core_mask, trial.asked)
     return Tuning(
@@ -185,7 +187,7 @@ def tune_study(
 
 
 def choose(trials: list[Trial], default: Trial | None) -> Trial:
-    """Of the near ties for quickest, the one that is quickest at the worst figures.
+    """Among the trials within 1% of the fastest, picks the one that is fastest at the worst figures.
 
     If the default is among the trials, only a tiling whose gain on it outweighs its risk can replace it.
     """
@@ -222,9 +224,10 @@ def _fewest_cores(bench: Bench, best: Trial, tried: list[Report], choices: Choic
     """Each count of cores gets a search of its own, unless they could not move the bytes or do the work in time."""
     cores, goal = masks.cores_of(best.report.core_mask), NEAR * best.report.cycles
     least_bytes = min(report.ddr_read_bytes + report.ddr_write_bytes for report in tried)
-    fewest_channels = math.ceil(0.9 * least_bytes / bench.chip["dma.bytes_per_cycle"] / goal) if goal else 1
-    computing = min(sum(core.compute_cycles for core in report.cores) for report in tried)
-    for count in range(max(fewest_channels, math.ceil(0.9 * computing / goal) if goal else 1, 1), len(cores)):
+    least_compute = min(sum(core.compute_cycles for core in report.cores) for report in tried)
+    least_work_cycles = max(0.9 * least_bytes / bench.chip["dma.bytes_per_cycle"], 0.9 * least_compute)
+    least_cores = math.ceil(least_work_cycles / goal) if goal else 1
+    for count in range(max(least_cores, 1), len(cores)):
         search = Search(bench, sum(1 << core for core in cores[:count]), choices, counter)
         search.attempt(best.tiling)
         search.explore(0)

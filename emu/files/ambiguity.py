@@ -1,4 +1,4 @@
-"""The verdicts on a table that could be read in two ways: a refusal, or a notice of the reading taken."""
+"""Checks for tables that could be read in two ways. Each refuses the table, or says which reading was taken."""
 
 from __future__ import annotations
 
@@ -98,7 +98,9 @@ def check_padded_words(body: str, mark: str, name: str, notify: Callable[[str], 
         return
     body = _COMMENT.sub("", body)
     widths = set(map(len, re.findall(_HEX_WORD.format(mark, "(?=0)"), body, re.IGNORECASE)))
-    for match in re.finditer(_HEX_WORD.format(mark, "(?!0+[0-9]?\\b)"), body, re.IGNORECASE) if widths else ():
+    if not widths:
+        return
+    for match in re.finditer(_HEX_WORD.format(mark, "(?!0+[0-9]?\\b)"), body, re.IGNORECASE):
         if len(match[0]) in widths:
             remedy = "If they are hex, put 0x before each"
             if widths == {2}:  # as common in decimal

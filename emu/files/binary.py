@@ -1,4 +1,4 @@
-"""Arrays from .npy, .npz and raw dumps. No memory is taken on a header's word alone."""
+"""Arrays from .npy, .npz and raw dumps. A header's size is checked before any memory is allocated."""
 
 from __future__ import annotations
 

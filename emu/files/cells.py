@@ -1,4 +1,4 @@
-"""One cell's text as a number, never as another number than the one meant."""
+"""Parses one cell's text as a number, and refuses it if it could be misread."""
 
 from __future__ import annotations
 
@@ -43,13 +43,13 @@ class Notation(NamedTuple):
     """How a file writes its numbers."""
 
     mark: str = "."
-    """Of decimals."""
+    """The decimal mark."""
     groups_thousands: bool = False
     """Whether the other mark is known to separate thousands, so that even `1,250` has one meaning."""
 
 
 def notation_of(numbers: str, delimiter: str) -> Notation:
-    """What the text of a file's `numbers` proves, else what goes with its delimiter."""
+    """Returns the notation that the text of `numbers` proves, or else the one that is usual with this delimiter."""
     usual, other = (",", ".") if delimiter == ";" else (".", ",")
     numbers = _COMMENT.sub("", numbers)
     for mark in usual, other:

@@ -22,8 +22,9 @@ def encode(file: BinaryIO, suffix: str, array: NDArray[Any]) -> None:
     elif suffix == ".bin":
         file.write(array.reshape(-1).data)
     elif suffix == ".csv":
-        for piece in _pieces(array.reshape(-1, array.shape[-1] if array.ndim > 1 else 1)) if array.size else ():
-            np.savetxt(file, piece.astype(object), "%r", ",")
+        if array.size:
+            for piece in _pieces(array.reshape(-1, array.shape[-1] if array.ndim > 1 else 1)):
+                np.savetxt(file, piece.astype(object), "%r", ",")
     elif array.ndim == 0:
         file.write(_json(array) + b"\n")
     else:
@@ -55,6 +56,6 @@ def _json(array: NDArray[Any]) -> bytes:
 
 
 def _pieces(array: NDArray[Any]) -> Iterator[NDArray[Any]]:
-    """As Python objects, values take ten times their room."""
+    """Cuts an array into pieces, because its values take ten times the memory once they are Python objects."""
     rows = max(1, _PIECE_ELEMENTS // max(1, math.prod(array.shape[1:])))
     return (array[start : start + rows] for start in range(0, len(array), rows))

@@ -133,7 +133,7 @@ def _fitted(row: Line, first: Line, columns: range, name: str) -> list[str]:
     if len(cells) == len(first[1]):
         raise empty_cell(name, first[0], filled.start if filled.start < columns.start else columns.stop)
     raise EmuError(
-        f"{name}, line {line} has {len(filled)} value{'s' * (len(filled) > 1)}, but line {first[0]} has "
+        f"{name}, line {line} has {len(filled)} value{'s' if len(filled) > 1 else ''}, but line {first[0]} has "
         f"{len(columns)}. Give every row the same length. Decimal commas need semicolons or tabs between the values."
     )
 

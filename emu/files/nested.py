@@ -18,6 +18,7 @@ from emu.files.values import parse_cells
 
 _BARE_VALUE = re.compile(r"[^\[\],\s]+")
 _TRAILING_COMMA = re.compile(r'(?<=["\]])\s*+,(?=\s*+\])')
+_NOT_NUMBERS = {type(None): "null", list: "a list", dict: "an object"}
 
 
 def parse_nested(text: str, name: str) -> NDArray[Any]:
@@ -40,9 +41,8 @@ def parse_nested(text: str, name: str) -> NDArray[Any]:
         check_shape(shape, 1, name)
         level = list(chain.from_iterable(level))
     for index, item in enumerate(level):
-        if item is None or isinstance(item, list | dict):
-            found = "null" if item is None else "a list" if isinstance(item, list) else "an object"
-            raise EmuError(f"{location(index)} is {found}. Put a number there.")
+        if type(item) in _NOT_NUMBERS:
+            raise EmuError(f"{location(index)} is {_NOT_NUMBERS[type(item)]}. Put a number there.")
     return parse_cells(list(map(str, level)), Notation(), location).reshape(shape)
 
 

@@ -28,13 +28,13 @@ Ints = NDArray[np.int64]
 
 
 class Spans:
-    """Ranges of cycles, in order and apart, each with its place in the log or UNLOGGED."""
+    """Ranges of cycles that are sorted and do not overlap. Each has the index of its event in the log, or UNLOGGED."""
 
-    def __init__(self, starts: Ints, ends: Ints, places: Ints | None = None) -> None:
+    def __init__(self, starts: Ints, ends: Ints, log_indices: Ints | None = None) -> None:
         kept = np.flatnonzero(ends > starts)
         kept = kept[np.argsort(starts[kept], kind="stable")]
         self.starts, self.ends = starts[kept], ends[kept]
-        self.places = np.full(kept.size, UNLOGGED) if places is None else places[kept]
+        self.log_indices = np.full(kept.size, UNLOGGED) if log_indices is None else log_indices[kept]
 
     @cached_property
     def _cycles_before(self) -> Ints:
@@ -47,7 +47,7 @@ class Spans:
         return (np.diff(self._cycles_before[done]) + np.diff(begun)) / np.diff(edges)
 
     def within(self, start: float, stop: float) -> range:
-        """The spans that reach into a window."""
+        """Returns the indices of the spans that overlap a window."""
         return range(np.searchsorted(self.ends, start, side="right"), np.searchsorted(self.starts, stop))
 
 
@@ -64,19 +64,20 @@ class Activity:
         self.phase_ends: Ints = np.append(self.phase_starts, self.cycles)[1:]
         self.stages = [stage for stage in run.report.stages if stage["cycles"]] if has_stages(run.report) else []
         self.spans = {core: self._spans_of(rank) for rank, core in enumerate(run.log.cores)}
-        """By core and state."""
+        """The spans of each core, by state."""
 
     def _spans_of(self, rank: int) -> dict[str, Spans]:
         first, stop = self.log.bounds[[0, -1], rank]
         kinds, times = self.log.events["kind"][first:stop].copy(), self._timeline.times[first:stop]
-        started, ran_out, done = self._timeline.edges[:, rank].T
+        started, code_ended, done = self._timeline.edges[:, rank].T
 
         def logged(chosen: NDArray[np.bool_]) -> tuple[Ints, Ints, Ints]:
             at = np.flatnonzero(chosen)
             return times[at, 0], times[at, 1], at + first
 
-        draining = ran_out, done, np.full(done.size, UNLOGGED)
-        at_barriers = done[:-1], started[1:], draining[2][1:]
+        unlogged = np.full(done.size, UNLOGGED)
+        draining = code_ended, done, unlogged  # at the end of a phase, a core waits for its last DMA
+        at_barriers = done[:-1], started[1:], unlogged[1:]
         return {
             "compute": Spans(*logged((kinds == COMPUTE) | (kinds == CHARGE))),
             "dma_wait": Spans(*map(np.concatenate, zip(logged(kinds == WAIT), draining, strict=True))),
@@ -88,7 +89,7 @@ class Activity:
 
     @cached_property
     def ddr_curve(self) -> tuple[Floats, Floats]:
-        """Cycles, and the GB/s that the run moves in DDR from each until the next."""
+        """The cycles at which the DDR bandwidth changes, and its value in GB/s from each of them on."""
         cycles, bytes_per_cycle = self._timeline.curve.T
         return np.append(0.0, cycles), np.append(0.0, bytes_per_cycle * self.clock_ghz)
 
@@ -99,13 +100,13 @@ class Activity:
         at = np.flatnonzero((events["kind"] <= STORE) & (events["region"] == SMC))
         starts, ends = self._timeline.times[at].T
         rates = events["rows"][at].astype(float) * events["row_bytes"][at] / np.maximum(ends - starts, 1)
-        cycles, places = np.unique(np.concatenate(([0], starts, ends)), return_inverse=True)
-        flows = np.cumsum(np.bincount(places, np.concatenate(([0], np.ones(at.size), -np.ones(at.size)))))
-        total = np.cumsum(np.bincount(places, np.concatenate(([0], rates, -rates))))
+        cycles, steps = np.unique(np.concatenate(([0], starts, ends)), return_inverse=True)
+        flows = np.cumsum(np.bincount(steps, np.concatenate(([0], np.ones(at.size), -np.ones(at.size)))))
+        total = np.cumsum(np.bincount(steps, np.concatenate(([0], rates, -rates))))
         return cycles.astype(float), np.where(flows > 0, total * self.clock_ghz, 0.0)
 
     def gbps(self, region: str, edges: Floats) -> Floats:
-        """The mean rate in each column."""
+        """Returns the mean bandwidth of a memory in each column."""
         cycles, gbps = self.ddr_curve if region == "ddr" else self.smc_curve
         moved = np.append(0.0, np.cumsum(np.diff(cycles) * gbps[:-1]))
         return np.diff(np.interp(edges, cycles, moved)) / np.diff(edges)

@@ -70,7 +70,8 @@ def _unsupported(cases: list[Outcome]) -> Iterator[Any]:
     for case in cases:
         if case.status == "unsupported":
             reasons.setdefault(case.reason or "", {})[case.id] = None
-    for reason, (*ids,) in reasons.items():
+    for reason, distinct in reasons.items():
+        ids = list(distinct)
         more = f" and {len(ids) - _IDS_SHOWN:,} more" if len(ids) > _IDS_SHOWN else ""
         yield Text.assemble(("UNSUPPORTED ", "bold yellow"), printable(", ".join(ids[:_IDS_SHOWN]) + more))
         yield _lines(f"  {reason}", "")

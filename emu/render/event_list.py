@@ -40,7 +40,7 @@ class Event:
 class EventList(Printable):
     rows: list[Event]
     total: int
-    """How many the window holds, of which `rows` are the first."""
+    """The number of events in the window. `rows` has the first of them."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -55,9 +55,10 @@ class EventList(Printable):
         return f"<EventList: {len(self):,} of {self.total:,} events>"
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        stacked, wide = options.max_width < 80, options.max_width >= 100
-        addresses = ["From, to"] if stacked else ["From", "To"]
-        table = new_table(">Start", ">Cycles", ">Core", "Event", ">Tile", ">Bytes", *addresses, *["Phase"] * wide)
+        stacked, has_phase = options.max_width < 80, options.max_width >= 100
+        headings = [">Start", ">Cycles", ">Core", "Event", ">Tile", ">Bytes"]
+        headings += ["From, to"] if stacked else ["From", "To"]
+        table = new_table(*headings, "Phase") if has_phase else new_table(*headings)
         for column in table.columns:
             column.no_wrap = str(column.header) not in ("Event", "Phase")
         for event in self.rows:
@@ -72,7 +73,7 @@ class EventList(Printable):
                 what,
                 *map(_number, (event.tile, event.bytes)),
                 *(["\n".join(ends).strip()] if stacked else ends),
-                *[phase] * wide,
+                *([phase] if has_phase else []),
             )
         yield table if self.total else Text("No events in this window.")
         if len(self) < self.total:
@@ -84,13 +85,13 @@ def _number(value: int | None, form: str = ",") -> str:
 
 
 def list_events(activity: Activity, window: tuple[float, float], cores: Sequence[int], limit: int | None) -> EventList:
-    """Those that reach into the window, whole and by their start."""
+    """Lists the events that overlap the window, at their full length and in order of their start."""
     found, total = [], 0
     for core in filter(activity.spans.__contains__, cores):
         for state, spans in activity.spans[core].items():
             inside = spans.within(*window)
             total += len(inside)
-            found += [(int(spans.starts[i]), core, int(spans.places[i]), state, i) for i in inside[:limit]]
+            found += [(int(spans.starts[i]), core, int(spans.log_indices[i]), state, i) for i in inside[:limit]]
     rows = []
     for start, core, index, state, i in sorted(found)[:limit]:
         name, facts = activity.describe(core, state, index)

@@ -43,7 +43,7 @@ class Glyphs(NamedTuple):
     tick: str
     phase: str
     callout: str
-    conflict: str
+    short_stages: str
     ascii_only: bool
 
     def text(self, name: str) -> str:

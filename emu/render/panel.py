@@ -16,7 +16,7 @@ _LEFT, _RIGHT = 8, 10
 """The margins, for a lane's name and for its shares."""
 _DDR_ROWS = 4
 _MIXED = 0.25
-"""The part of a column's DMA time from which the lesser direction shows."""
+"""A column shows both loads and stores if each takes more than this share of its DMA time."""
 _MOST_LISTED = 8
 _MOST_WINDOWS = 3
 _MEANINGS = {
@@ -40,11 +40,11 @@ class Panel:
         self._activity, self._cores, self._glyphs = activity, cores, glyphs
         self._edges = np.linspace(*window, max(width - _LEFT - _RIGHT, 2) + 1)
         # Beside a longer run this one ends early. Its lanes stop there, and its shares are of its own time.
-        self._live = int(np.searchsorted(self._edges[:-1], activity.cycles))
-        self._own = np.array([window[0], min(window[1], activity.cycles)], float)
+        self._own_columns = int(np.searchsorted(self._edges[:-1], activity.cycles))
+        self._own_window = np.array([window[0], min(window[1], activity.cycles)], float)
 
     def lines(self) -> Iterator[Text]:
-        if not self._live:
+        if not self._own_columns:
             yield Text("It has ended by then." if self._activity.cycles else "Nothing took any time.", "dim")
             return
         cycles, times, rule = rulers.axis(self._edges, self._activity.clock_ghz, self._glyphs, _RIGHT)
@@ -53,7 +53,7 @@ class Panel:
         yield self._line("time", [(times, "dim")])
         yield self._line("", [(rule, "dim")])
         above, stages, unnamed_stages = rulers.stages(self._activity, self._edges, self._glyphs, _RIGHT)
-        ribbons = [("stage", above, stages)] * bool(stages)
+        ribbons = [("stage", above, stages)] if stages else []
         if unnamed_stages:  # their phases are finer still
             unnamed = []
         else:
@@ -61,7 +61,7 @@ class Panel:
         for name, names, ribbon in ribbons:
             if names:
                 yield self._line("", [(names, "")])
-            yield self._line(name, [(ribbon, "")], " busy wait" * (name == ribbons[-1][0]))
+            yield self._line(name, [(ribbon, "")], " busy wait" if name == ribbons[-1][0] else "")
         for active, group in groupby(self._cores, self._activity.spans.__contains__):
             yield from (self._lanes if active else self._off)(list(group))
         yield from self._ddr()
@@ -73,7 +73,7 @@ class Panel:
                 yield Text(f"  {self._glyphs.text(stage['name'])}  --zoom {window}", "dim")
         if unnamed:
             distinct = list(dict.fromkeys(unnamed))
-            listed = ", ".join(distinct[:_MOST_LISTED]) + ", ..." * (len(distinct) > _MOST_LISTED)
+            listed = ", ".join(distinct[:_MOST_LISTED]) + (", ..." if len(distinct) > _MOST_LISTED else "")
             yield Text(f"Phases with no room for a name ({len(unnamed):,}): {listed}. Zoom in to see them.", "dim")
 
     def _line(self, name: str, cells: Iterable[Cell], shares: str = "", style: str = "dim") -> Text:
@@ -88,8 +88,8 @@ class Panel:
     def _lanes(self, cores: list[int]) -> Iterator[Text]:
         for core in cores:
             spans = self._activity.spans[core]
-            columns = {state: spans[state].shares(self._edges)[: self._live] for state in spans}
-            total = {state: spans[state].shares(self._own)[0] for state in spans}
+            columns = {state: spans[state].shares(self._edges)[: self._own_columns] for state in spans}
+            total = {state: spans[state].shares(self._own_window)[0] for state in spans}
             busy = _percent(total["compute"]) + _percent(total["dma_wait"])
             yield self._line(f"core {core}", _core_cells(columns, self._glyphs), busy, "bold")
             yield self._line("DMA", _dma_cells(columns, self._glyphs), _percent(total["load"] + total["store"]))
@@ -105,9 +105,9 @@ class Panel:
         if not report.ddr_read_bytes + report.ddr_write_bytes:
             yield self._line("DDR", [("no traffic", "dim")], style="bold")
             return
-        peak, mean = report.peak_bandwidth_gbps, self._activity.gbps("ddr", self._own)[0]
+        peak, mean = report.peak_bandwidth_gbps, self._activity.gbps("ddr", self._own_window)[0]
         yield self._line("peak", [(glyphs.peak * (self._edges.size - 1), "dim")])
-        heights = self._activity.gbps("ddr", self._edges)[: self._live] / peak * _DDR_ROWS
+        heights = self._activity.gbps("ddr", self._edges)[: self._own_columns] / peak * _DDR_ROWS
         for row in reversed(range(_DDR_ROWS)):
             bars = [("".join(shade(glyphs.ddr, heights - row)), COLOURS["ddr"])]
             yield self._line("", bars) if row else self._line("DDR", bars, _percent(mean / peak), "bold")
@@ -120,8 +120,8 @@ class Panel:
     def _smc(self) -> Iterator[Text]:
         activity = self._activity
         if activity.report.smc_read_bytes or activity.report.smc_write_bytes:
-            peak, mean = activity.chip["smc.peak_gbps"], activity.gbps("smc", self._own)[0]
-            bars = "".join(shade(self._glyphs.ddr, activity.gbps("smc", self._edges)[: self._live] / peak))
+            peak, mean = activity.chip["smc.peak_gbps"], activity.gbps("smc", self._own_window)[0]
+            bars = "".join(shade(self._glyphs.ddr, activity.gbps("smc", self._edges)[: self._own_columns] / peak))
             yield self._line("SMC", [(bars, COLOURS["smc"])], _percent(mean / peak), "bold")
             yield self._line("", [(f"{mean:.2f} of {peak:g} GB/s on average", "dim")])
 
@@ -149,11 +149,14 @@ def _percent(share: float) -> str:
 
 
 def legend(glyphs: Glyphs, width: int) -> Iterator[Text]:
-    """No entry is split between lines."""
+    """Yields the lines of the legend, without splitting an entry between two."""
     line = Text()
     for state, meaning in _MEANINGS.items():
-        marks = getattr(glyphs, state)
-        sample = marks * 2 if len(marks) == 1 else marks[1::2] if len(marks) > 4 else marks
+        sample = getattr(glyphs, state)
+        if len(sample) == 1:
+            sample *= 2
+        elif len(sample) > 4:
+            sample = sample[1::2]
         entry = Text.assemble((sample, COLOURS[state] + FILLS.get(state, "")), f" {meaning}")
         if line and (len(line) + 2 + len(entry) > width or (state == DMA_STATES[0] and width < 100)):
             yield line

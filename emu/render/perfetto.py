@@ -16,7 +16,7 @@ _STAGES_TID, _PHASES_TID = 1, 2
 
 
 def chrome_json(runs: Iterable[tuple[str, Activity]]) -> Iterator[bytes]:
-    """In pieces, since a long run's JSON is far larger than its log."""
+    """Yields the file in pieces, since the JSON of a long run is far larger than its log."""
     yield b'{"displayTimeUnit":"ns","traceEvents":['
     encode, comma = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode, ""
     for pid, (title, activity) in enumerate(runs, 1):
@@ -56,7 +56,9 @@ def _track(tid: int, name: str) -> Iterator[Record]:
 
 def _lane(activity: Activity, tid: int, core: int, states: tuple[str, ...]) -> Iterator[Record]:
     spans = [activity.spans[core][state] for state in states]
-    rows = np.concatenate([np.c_[s.starts, s.ends, s.places, np.full(s.starts.size, i)] for i, s in enumerate(spans)])
+    rows = np.concatenate(
+        [np.c_[s.starts, s.ends, s.log_indices, np.full(s.starts.size, i)] for i, s in enumerate(spans)]
+    )
     for row in rows[np.argsort(rows[:, 0])]:
         start, end, index, state = row.tolist()
         name, facts = activity.describe(core, states[state], index)

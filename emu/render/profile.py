@@ -96,8 +96,8 @@ class Profile(Printable, Sequence[Line]):
             room += _column_width("", rows)
         table = new_table(*headings, "Source")
         for row in rows:
-            source = _cut(row["Source"], max(room, len("Source")), options.ascii_only)
-            add_row(table, *(row.get(heading, "") for heading in headings), source)
+            fitted = _cut(row["Source"], max(room, len("Source")), options.ascii_only)
+            add_row(table, *(row.get(heading, "") for heading in headings), fitted)
         return table
 
     def _cost_cells(self, line: Line, ascii_only: bool) -> dict[str, Text]:

@@ -22,9 +22,11 @@ class LabelLine:
     def __init__(self, width: int) -> None:
         self.width, self.text = width, ""
 
-    def place(self, column: int, label: str, gap: int = 1) -> bool:
+    def place(self, column: int, label: str) -> bool:
+        """Adds the label if it fits at that column, and says whether it did."""
         used = cell_len(self.text)
-        fits = column >= used + gap * bool(used) and column + cell_len(label) <= self.width
+        first_free = used + 1 if used else 0
+        fits = column >= first_free and column + cell_len(label) <= self.width
         if fits:
             self.text += " " * (column - used) + label
         return fits
@@ -53,7 +55,7 @@ def _round_steps(least: float) -> Iterator[int]:
 
 
 def _labels(ticks: range, cycles_per_unit: float, units: dict[str, float]) -> list[str]:
-    """In one unit, with the digits that tell a tick from the next."""
+    """Labels all ticks in one unit, with enough digits to tell each from the next."""
     step, last = ticks.step / cycles_per_unit, max(ticks, default=0) / cycles_per_unit
     name, scale = next((unit for unit in units.items() if unit[1] <= min(last, 10 * step)), [*units.items()][-1])
     decimals = max(2 - math.floor(math.log10(step / scale)), 1)
@@ -88,7 +90,7 @@ def phases(activity: Activity, edges: Floats, glyphs: Glyphs, overhang: int) -> 
 def stages(activity: Activity, edges: Floats, glyphs: Glyphs, overhang: int) -> tuple[str, str, list[dict[str, Any]]]:
     """A row of names too long for their stages, the row of stages, and the stages left unnamed, the longest first.
 
-    Among hundreds only the longest can have a name. Those shorter than a column are drawn as one stretch.
+    Among hundreds only the longest can have a name. Those shorter than a column have a mark of their own.
     """
     width, per_column = edges.size - 1, edges[1] - edges[0]
     marks, taken, callouts, unnamed = [" "] * width, np.zeros(width + overhang + 1, bool), {}, []
@@ -100,7 +102,8 @@ def stages(activity: Activity, edges: Floats, glyphs: Glyphs, overhang: int) -> 
     for cycles, column, room, stage in sorted(drawn, key=lambda each: -each[0]):
         name = glyphs.text(stage["name"])
         fitting = [each for each in (f"{glyphs.phase} {name} ", glyphs.phase + name) if cell_len(each) <= room]
-        label = fitting[0] if fitting else glyphs.phase if cycles >= per_column else glyphs.conflict
+        unlabelled = glyphs.phase if cycles >= per_column else glyphs.short_stages
+        label = fitting[0] if fitting else unlabelled
         if room:
             marks[column : column + room] = [label + glyphs.rule * (room - cell_len(label)), *[""] * (room - 1)]
         if not fitting:

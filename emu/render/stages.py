@@ -28,7 +28,7 @@ _LAYOUTS = (
     ("Op", "Cycles", "Share", "GFLOPS", "Bound"),
     ("Op", "Cycles", "Share"),
 )
-"""From the fullest to the narrowest."""
+"""The sets of columns to choose from, from the widest to the narrowest."""
 _ONE_LINE_WIDTH = 100
 """From this width on, a stage has one line, and a name that is too long for it loses its middle."""
 _LONG_NAME, _LEAST_NAME = 36, 6
@@ -54,7 +54,8 @@ class StageTable:
         spare = {layout: options.max_width - sum(widths[key] + 2 for key in layout) for layout in layouts}
         longest, shortens = max(_LEAST_NAME, *map(cell_len, names)), options.max_width >= _ONE_LINE_WIDTH
         fitting = [each for each in layouts if spare[each] >= min(longest, _LONG_NAME)]
-        layout = (fitting or [each for each in layouts if spare[each] >= _LEAST_NAME] or layouts[-1:])[0]
+        usable = fitting or [each for each in layouts if spare[each] >= _LEAST_NAME]
+        layout = usable[0] if usable else layouts[-1]
         name_width = min(longest, spare[layout]) if fitting else _LEAST_NAME
 
         def lines(name: str, cells: Cells, style: str = "") -> Iterator[Text]:
@@ -115,18 +116,18 @@ class StageTable:
         }
         if stage["on_host"]:
             words = dict.fromkeys(words, "") | {"Op": words["Op"], "Cycles": "on host"}
-        # Against the costliest, since among hundreds no share of the whole would show.
+        # The bar is relative to the costliest stage. Among hundreds of stages, a share of the total would not show.
         marks = bar(min(stage["cycles"] / (self._most_cycles or 1), 1), ascii_only) if stage["cycles"] else Text()
         return {key: Text(word) for key, word in words.items()} | {"": marks}
 
 
 def _operator(stage: dict[str, Any]) -> str:
-    """A layer that called no operator shows its node's."""
+    """A layer that called no operator shows the type of its ONNX node."""
     return stage["op"] or stage.get("node", "")
 
 
 def _shortened(name: str, width: int, ascii_only: bool) -> str:
-    """Its start tells the block, and its end the layer."""
+    """Cuts out the middle of a name, since its start usually names the block and its end the layer."""
     mark = "..." if ascii_only else "…"
     head = set_cell_size(name, (width - len(mark)) * 2 // 3)
     return head + mark + set_cell_size(name[::-1], width - len(mark) - cell_len(head))[::-1]
@@ -155,7 +156,8 @@ def side_by_side(reports: Sequence[Report], labels: Sequence[str]) -> Table:
 
 
 def _tiling(tiling: dict[str, Any]) -> str:
-    """The buffers and the tile's size, and then what is not as usual."""
+    """Gives the number of buffers and the tile size, then the algorithm, and the schedule if it is cyclic."""
     nbytes = tiling["tile_bytes"]
-    size = f"{tiling['buffers']}x{f'{round(nbytes / 1024)}K' if nbytes >= 1024 else nbytes}"
+    tile = f"{round(nbytes / 1024)}K" if nbytes >= 1024 else nbytes
+    size = f"{tiling['buffers']}x{tile}"
     return " ".join(filter(None, (size, tiling["algorithm"], "cyclic" if tiling["schedule"] == "cyclic" else "")))

@@ -27,7 +27,7 @@ _BOUNDS = {
     "compute": "compute: a core's own work takes longest",
     "sync": "sync: launch and barriers take longest",
 }
-_FATES = {
+_NODE_COUNTS = {
     "layers": "run as layers",
     "fused": "fused into those",
     "folded": "folded on the host",
@@ -37,7 +37,7 @@ _FATES = {
 
 
 def preview(array: NDArray[Any], name: str = "Result") -> Text:
-    edge = min(max(5 - array.ndim, 1), 3)  # the more axes there are, the fewer elements of each fit
+    edge = min(max(5 - array.ndim, 1), 3)  # with more axes, fewer elements of each are shown
     values = np.array2string(array, threshold=60, edgeitems=edge, precision=6) if array.ndim <= 6 else "[...]"
     return Text.assemble(
         (f"{printable(name)}: shape {array.shape}, {dtypes.name_of(array.dtype)}", "bold"), f"\n{values}\n"
@@ -66,7 +66,11 @@ def summary(report: Report) -> Group:
 def _facts(report: Report) -> Table:
     facts: dict[str, Any] = {}
     if model := report.model:
-        counts = (f"{model[key]:,} {fate}" for key, fate in _FATES.items() if model[key] or key in ("layers", "folded"))
+        counts = (
+            f"{model[key]:,} {words}"
+            for key, words in _NODE_COUNTS.items()
+            if model[key] or key in ("layers", "folded")
+        )
         facts["Model"] = f"{counted(model['nodes'], 'node')}: {', '.join(counts)}"
     if tiling := report.tiling:
         facts["Tiling"] = tiling_words(tiling, f"tiles up to {format_bytes(tiling['tile_bytes'])}")
@@ -92,7 +96,8 @@ def _facts(report: Report) -> Table:
     if has_stages(report):
         peaks = (f"{format_bytes(nbytes)} of {region.upper()}" for region, nbytes in report.peak_bytes.items())
         facts["Memory"] = f"{' and '.join(peaks)} at the peak"
-        facts["Memory"] += f", with {format_bytes(model['weight_bytes'])} of weights" if model else ""
+        if model:
+            facts["Memory"] += f", with {format_bytes(model['weight_bytes'])} of weights"
     if report.cycles_as_written != report.cycles_tuned:
         facts["Loops"] = f"{report.cycles_as_written:,} cycles as written, {report.cycles_tuned:,} if tuned"
     rates = [(report.gflops, report.peak_gflops, "GFLOPS"), (report.gops, report.peak_gops, "integer GOPS")]
@@ -132,16 +137,12 @@ class _Cores:
     """A row for each core. A narrow terminal gets the times and the bytes as two tables, not broken numbers."""
 
     def __init__(self, report: Report) -> None:
-        self._rows = [
-            (
-                *(
-                    f"{n:,}"
-                    for n in (c.core, c.tiles, c.compute_cycles, c.dma_wait_cycles, c.barrier_cycles, c.idle_cycles)
-                ),
-                *map(format_bytes, (c.ddr_read_bytes, c.ddr_write_bytes, c.l2_peak_bytes)),
-            )
-            for c in report.cores
-        ]
+        self._rows = []
+        for core in report.cores:
+            cycles = core.compute_cycles, core.dma_wait_cycles, core.barrier_cycles, core.idle_cycles
+            counts = [f"{count:,}" for count in (core.core, core.tiles, *cycles)]
+            sizes = [format_bytes(nbytes) for nbytes in (core.ddr_read_bytes, core.ddr_write_bytes, core.l2_peak_bytes)]
+            self._rows.append(counts + sizes)
 
     def _table(self, columns: Sequence[int]) -> Table:
         table = new_table(*(f">{_CORE_HEADINGS[column]}" for column in columns))

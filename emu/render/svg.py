@@ -19,7 +19,7 @@ from emu.render.glyphs import BARS, UNICODE
 from emu.render.text import printable
 
 _WIDTH, _HEIGHT, _MARGIN = 8, 17, 20
-"""Of a cell, and around the picture, in pixels."""
+"""The size of a character cell, and the margin around the picture, in pixels."""
 _PAPER, _INK, _DIM_INK = "#14181f", "#e6eaf0", "#8d96a5"
 _FONTS = "ui-monospace,Menlo,Consolas,'DejaVu Sans Mono','Liberation Mono',monospace"
 
@@ -61,7 +61,9 @@ def to_svg(renderable: RenderableType, columns: int, title: str) -> str:
 
 
 def _segment(text: str, style: Style, x: int, y: int) -> Iterator[str]:
-    ink = style.color.get_truecolor().hex if style.color else _DIM_INK if style.dim else _INK
+    ink = _DIM_INK if style.dim else _INK
+    if style.color:
+        ink = style.color.get_truecolor().hex
     if style.bgcolor:
         yield _strip(x, y, cell_len(text) * _WIDTH, _HEIGHT, style.bgcolor.get_truecolor().hex)
     for mark, group in groupby(text, lambda c: c if c in _STRIPS or c in _SHAPES else None):
@@ -75,7 +77,8 @@ def _segment(text: str, style: Style, x: int, y: int) -> Iterator[str]:
         else:
             # Each phrase is placed by itself, so that an axis keeps its scale in a viewer that ignores textLength.
             for phrase in re.finditer(r"[^ ]+( [^ ]+)*", run):
-                left, weight = x + cell_len(run[: phrase.start()]) * _WIDTH, ' font-weight="bold"' * bool(style.bold)
+                left = x + cell_len(run[: phrase.start()]) * _WIDTH
+                weight = ' font-weight="bold"' if style.bold else ""
                 position = f'x="{left}" y="{y + 13}" textLength="{cell_len(phrase[0]) * _WIDTH}"'
                 yield f'<text {position} fill="{ink}"{weight}>{escape(phrase[0], quote=False)}</text>'
         x += width

@@ -11,16 +11,17 @@ from emu.values.display import printable as printable
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def has_stages(report: Any) -> bool:
-    """An operator that ran by itself is its report's one stage, which would only repeat the report."""
-    return len(report.stages) > (report.parameters is not None)
+    """True if the stages are worth showing. The one stage of a single operator would only repeat the report."""
+    is_one_operator = report.parameters is not None
+    return len(report.stages) > (1 if is_one_operator else 0)
 
 
 def tiling_words(tiling: dict[str, Any], tile: str) -> str:
-    """`tile` words the tile's size."""
+    """Describes a tiling. `tile` is the text for the size of its tiles."""
     return ", ".join(
         filter(None, (tiling["algorithm"], tile, tiling["schedule"], counted(tiling["buffers"], "buffer")))
     )

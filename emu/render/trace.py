@@ -107,8 +107,10 @@ class Trace(Printable):
         for run, label in zip(self._runs, self._labels, strict=True):
             report = run.report
             subject = " ".join(filter(None, (report.op, report.dtype))) or "A job"
-            form = ", private" * (report.memory == "private")
-            yield f"{label}{': ' * bool(label)}{subject} on {report.chip}, mask {report.core_mask:#x}{form}"
+            title = f"{subject} on {report.chip}, mask {report.core_mask:#x}"
+            if report.memory == "private":
+                title += ", private"
+            yield f"{label}: {title}" if label else title
 
     def _heading(self, run: Activity, title: str, glyphs: Glyphs) -> Iterator[Text]:
         report, first = run.report, self._runs[0].report

@@ -36,8 +36,8 @@ def verdict(tuning: Tuning) -> Group:
         add_row(grid, "Fewest cores", f"{within} mask {fewest.core_mask:#x} and\n{_described(fewest.tiling)}")
     else:
         add_row(grid, "Fewest cores", f"{len(best.cores)}: no fewer come within 5%")
-    add_row(grid, "Best figures", _fate(tuning.low))
-    add_row(grid, "Worst figures", _fate(tuning.high))
+    add_row(grid, "Best figures", _outcome(tuning.low))
+    add_row(grid, "Worst figures", _outcome(tuning.high))
     title = Text.assemble((f"{best.op} {best.dtype} on {best.chip}", "bold"), f", mask {best.core_mask:#x}")
     return Group(
         title + Text(f", {best.memory} memory: {len(tuning.tried)} tried"),
@@ -53,7 +53,7 @@ def _described(tiling: dict[str, Any] | None) -> str:
     return tiling_words(tiling, f"tile {size_flag(tiling['tile_bytes'])}")
 
 
-def _fate(end: End) -> str:
+def _outcome(end: End) -> str:
     if end.cycles == end.winner_cycles:
         return f"still wins, at {end.cycles:,} cycles"
     behind = f"{end.cycles / max(end.winner_cycles, 1) - 1:.1%}"

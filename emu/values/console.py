@@ -25,7 +25,7 @@ class PlainConsole(Console):
 
 
 class Escaped:
-    """The same for a user's own console."""
+    """Wraps a renderable so that its control characters are escaped on a user's own console too."""
 
     def __init__(self, renderable: RenderableType) -> None:
         self._renderable = renderable

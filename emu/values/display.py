@@ -19,11 +19,11 @@ RENDERERS = {
     "Tuning": "emu.render.tuning:verdict",
     "Validation": "emu.render.validation:validation_summary",
 }
-"""By the name of what they draw. Renderers import results, and so results find them by name."""
+"""The renderer of each kind of result. Renderers import the results, so the results can refer to them only by name."""
 
 
 def printable(name: str, ascii_only: bool = False) -> str:
-    """For a name that must take one line, and columns that can be counted."""
+    """Escapes whatever would break a name over lines, or make its width in columns unknown."""
     return "".join(c if c.isprintable() and (c.isascii() or not ascii_only) else ascii(c)[1:-1] for c in name)
 
 
@@ -43,7 +43,7 @@ class Printable:
         return console
 
     def __str__(self) -> str:
-        """As wide as the terminal, and in marks that standard output can encode."""
+        """Renders at the terminal's width, in characters that standard output can encode."""
         width, encoding = shutil.get_terminal_size((_WIDTH, 0)).columns, getattr(sys.stdout, "encoding", None)
         return self._recorded(width, encoding or "utf-8").export_text().rstrip("\n")
 

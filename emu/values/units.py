@@ -56,7 +56,7 @@ def format_bytes(nbytes: int) -> str:
 
 
 def exact_bytes(nbytes: int) -> str:
-    """For refusals, in which two sizes that round alike must still differ."""
+    """Formats a size for an error message, in which two sizes that round alike must still look different."""
     return f"{nbytes:,} bytes" + (f" ({format_bytes(nbytes)})" if 1024 <= nbytes < 2**70 else "")
 
 
@@ -72,7 +72,7 @@ def format_shape(shape: tuple[int, ...]) -> str:
 
 
 def as_axis(axis: Any, rank: int) -> int:
-    """From 0. A negative one counts from the last."""
+    """Returns the axis counted from 0. A negative `axis` counts from the last."""
     if not -rank <= (axis := whole(axis, "axis")) < rank:
         raise EmuError(
             f"axis is {axis}. For rank {rank}, " + (f"use {-rank} to {rank - 1}." if rank else "there is none.")
@@ -81,9 +81,10 @@ def as_axis(axis: Any, rank: int) -> int:
 
 
 def as_axes(axes: Any, rank: int) -> tuple[int, ...]:
-    """One, several, or all for None."""
-    is_several = isinstance(axes, Sequence) or getattr(axes, "ndim", 0) > 0
-    given = range(rank) if axes is None else axes if is_several else [axes]
+    """Returns the axes counted from 0. `axes` is one axis, several, or None for all."""
+    if axes is None:
+        return tuple(range(rank))
+    given = axes if isinstance(axes, Sequence) or getattr(axes, "ndim", 0) > 0 else [axes]
     if len(set(found := tuple(as_axis(axis, rank) for axis in given))) < len(found):
         raise EmuError(f"The axes {tuple(given)} name one twice. Give each once.")
     return found
