@@ -10,6 +10,7 @@ from types import ModuleType
 MOVED = {
     "emu.cases.hooks": "emu.operators.hooks",
     "emu.cases.known": "emu.cases.model",
+    "emu.cases.operator_names": "emu.cases.model",
     "emu.cases.trial": "emu.cases.judging",
     "emu.core.lent": "emu.core.plugin_primitives",
     "emu.core.state": "emu.machine.state",
