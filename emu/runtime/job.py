@@ -14,6 +14,7 @@ from emu.chips import Chip, masks
 from emu.compiler.pointers import host_address
 from emu.errors import EmuError
 from emu.log.events import Log, Placement
+from emu.machine import pages
 from emu.machine.checker import POISON
 from emu.machine.machine import Machine
 from emu.machine.memory import DeviceMemory
@@ -204,7 +205,7 @@ class Job:
         return array
 
     def _new_array(self, shape: tuple[int, ...], dtype: np.dtype[Any], is_output: bool) -> NDArray[Any]:
-        array = np.empty(shape, dtype)
+        array = pages.TENSORS.empty(shape, dtype)
         if self.check or self._device.poison:
             array.reshape(-1).view(np.uint8).fill(POISON)
         return array
