@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from emu.compiler.decorators import INTERNAL, Misuse, inlined, routine
 from emu.compiler.marks import touches
-from emu.compiler.microkernel import HAS_QUADS, PANEL_BYTES, QUAD, ROWS, tile_product
-from emu.compiler.pointers import address_of, end_of, flat, view
+from emu.compiler.microkernel import HAS_QUADS, PANEL_BYTES, QUAD, ROWS, VECTOR_BYTES, tile_product
+from emu.compiler.pointers import address_of, flat, view
 from emu.compiler.vector import LINE_BYTES
 from emu.core.byte_product import add_offset, pack_quads, remove_offset
 from emu.core.counting import add_tally, count, dtype_code, record
@@ -47,7 +47,7 @@ _HOST_TYPES = {
 }
 _DEPTH = 256
 """Of a panel, which then stays in the host's nearest caches. So many int8 products also add up exactly in fp32."""
-_PANEL_AND_TILE_BYTES = (_DEPTH + ROWS) * PANEL_BYTES
+_PACKED_BYTES = _DEPTH * PANEL_BYTES
 _WORTH_PACKING_ROWS = 96
 _TILE_ROWS, _TILE_VECTORS = 4, 2
 """The sums that the DSP's code keeps in registers, as in TI's BLAS for the C66x."""
@@ -137,21 +137,19 @@ def _compiled_on_host(core: Any, out: Any, a: Any, b: Any, transposed: Any, accu
         (m, k), n = a.shape, b.shape[1]
         scratch, at_a, at_b, spare = _lay_out(core, a, b, transposed, 4 * m * k if is_widened else 0)
         panel = view(scratch, (_DEPTH, columns), working)
-        tile = view(end_of(panel), (ROWS, columns), working)
         left = view(spare if is_widened else at_a, (m, parts * k), working)
         if is_widened:
             _widen(view(spare, m * k, working), view(at_a, m * k, factor_part))
         sums, right = view(address_of(out), (m, parts * n), sum_part), view(at_b, (k, parts * n), factor_part)
-        _multiply(sums, left, right, panel, tile, parts, accumulate)
+        _multiply(sums, left, right, panel, parts, accumulate)
 
     def by_quads(core: State, out: Buffer, a: Buffer, b: Buffer, transposed: Pair, accumulate: bool) -> None:
         (m, k), n, quads = a.shape, b.shape[1], (a.shape[1] + 3) // 4
         scratch, at_a, at_b, spare = _lay_out(core, a, b, transposed, 4 * (m * quads + n))
         panel = view(scratch, (_DEPTH, columns), QUAD)
-        tile = view(end_of(panel), (ROWS, columns), np.int32)
         sums, right = view(address_of(out), (m, n), np.int32), view(at_b, (k, n), np.int8)
         add_offset(view(spare, (m, 4 * quads), np.uint8), view(at_a, (m, k), np.int8))
-        _multiply(sums, view(spare, (m, quads), QUAD), right, panel, tile, 1, accumulate)
+        _multiply(sums, view(spare, (m, quads), QUAD), right, panel, 1, accumulate)
         remove_offset(sums, right, view(spare + 4 * m * quads, n, np.int32))
 
     return by_quads if working == QUAD else by_numbers
@@ -160,10 +158,10 @@ def _compiled_on_host(core: Any, out: Any, a: Any, b: Any, transposed: Any, accu
 @unchecked
 @routine
 def _lay_out(core: State, a: Buffer, b: Buffer, transposed: Pair, spare_bytes: int) -> tuple[int, int, int, int]:
-    """The host addresses of room for a panel and a tile, of each factor in row-major order, and of the spare bytes."""
+    """The host addresses of room for a panel, of each factor in row-major order, and of the spare bytes."""
     a_bytes, b_bytes = _in_lines(a.size * a.itemsize * transposed[0]), _in_lines(b.size * b.itemsize * transposed[1])
-    scratch = _in_lines(host_scratch(core, LINE_BYTES + _PANEL_AND_TILE_BYTES + a_bytes + b_bytes + spare_bytes))
-    copies, at_a, at_b = scratch + _PANEL_AND_TILE_BYTES, address_of(a), address_of(b)
+    scratch = _in_lines(host_scratch(core, LINE_BYTES + _PACKED_BYTES + a_bytes + b_bytes + spare_bytes))
+    copies, at_a, at_b = scratch + _PACKED_BYTES, address_of(a), address_of(b)
     if transposed[0]:
         at_a = _transpose(view(copies, a.shape, a.dtype), view(at_a, a.shape[::-1], a.dtype))
     if transposed[1]:
@@ -194,26 +192,20 @@ def _widen(target: Buffer, source: Buffer) -> None:
 
 @unchecked
 @routine
-def _multiply(sums: Buffer, a: Buffer, b: Buffer, panel: Buffer, tile: Buffer, parts: int, accumulate: bool) -> None:
+def _multiply(sums: Buffer, a: Buffer, b: Buffer, panel: Buffer, parts: int, accumulate: bool) -> None:
     """The tile loop. `a` is in the working dtype, and `b` is brought into it a panel at a time."""
     is_ready = parts == 1 and b.itemsize == panel.itemsize and len(sums) < _WORTH_PACKING_ROWS
-    full_width = PANEL_BYTES // tile.itemsize
     for first in range(0, max(a.shape[1], 1), _DEPTH):
         used, adds = panel[: a.shape[1] - first], accumulate or first > 0
-        for column in range(0, sums.shape[1], full_width):
-            width = min(full_width, sums.shape[1] - column)
-            if is_ready and width == full_width:
-                factor, start = view(address_of(b), b.shape, a.dtype)[first : first + _DEPTH], column
+        for column in range(0, sums.shape[1], panel.shape[1]):
+            width = min(panel.shape[1], sums.shape[1] - column)
+            if is_ready and width * panel.itemsize % VECTOR_BYTES == 0:
+                factor = view(address_of(b), b.shape, a.dtype)[first : first + _DEPTH, column:]
             else:
                 _pack(used, b, first, column, width, parts)
-                factor, start = used, 0
+                factor = used
             for row in range(0, len(sums), ROWS):
-                tile_product(tile, a, row, first, factor, start)
-                rows = min(ROWS, len(sums) - row)
-                if width == full_width:  # a constant width makes whole vectors
-                    _deliver(sums, row, column, tile, rows, full_width, adds)
-                else:
-                    _deliver(sums, row, column, tile, rows, width, adds)
+                tile_product(sums[row:, column:], a[row:, first:], factor, width, adds)
 
 
 def _pack(panel: Buffer, b: Buffer, first: int, column: int, width: int, parts: int) -> None:
@@ -232,12 +224,3 @@ def _pack(panel: Buffer, b: Buffer, first: int, column: int, width: int, parts: 
 @overload(_pack, strict=False, jit_options={**INTERNAL, "_nrt": False, "forceinline": True})
 def _compiled_pack(panel: Any, b: Any, first: Any, column: Any, width: Any, parts: Any) -> Any:
     return pack_quads if panel.dtype == types.uint32 else _pack
-
-
-@inlined
-def _deliver(sums: Buffer, row: int, column: int, tile: Buffer, rows: int, width: int, adds: bool) -> None:
-    for i in range(rows):
-        target, kind = sums[unsigned(row + i)], sums.dtype.type
-        for j in range(width):
-            at = unsigned(column + j)
-            target[at] = kind(tile[i, j]) + (target[at] if adds else kind(0))
