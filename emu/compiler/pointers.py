@@ -22,7 +22,14 @@ HALF = numpy_support.from_dtype(np.dtype([("fp16_bits", np.uint16)], align=True)
 wide: Callable[[Any], int] = np.int64  # type: ignore[assignment]
 """Numba's `int` keeps a narrow or unsigned type as it is."""
 
-_SCATTERED = "A buffer given to a DMA or a vector primitive must be contiguous."
+BUFFER_TAG = "emu_buffer"
+"""The metadata on the load of each address in `views`. It holds the array's index."""
+HAS_GAPS = (
+    "is a view with gaps, such as a column, and a DMA or a vector primitive needs a contiguous buffer. "
+    "Pass whole rows, or copy it into a buffer of its own."
+)
+"""The words of that fault, which follow the operand's name. `flat` knows no name."""
+_UNNAMED_HAS_GAPS = f"an operand {HAS_GAPS}"
 
 _realloc = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)(("PyMem_RawRealloc", ctypes.pythonapi))
 _free = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(("PyMem_RawFree", ctypes.pythonapi))
@@ -98,7 +105,10 @@ def view(typingctx: Any, address: Any, shape: Any, dtype: Any) -> Any:
 
 
 def plain_views(holder: Any, address: int) -> tuple[NDArray[Any], ...]:
-    """Arrays of the kinds in `holder.views`. From `address` on lie each one's address and extents."""
+    """Arrays of the kinds in `holder.views`, which must not overlap.
+
+    From `address` on lie each one's address and extents.
+    """
     words = iter(plain_view(address, sum(1 + rank for _, rank in holder.views), np.int64).tolist())
     return tuple(plain_view(next(words), [next(words) for _ in range(rank)], dtype) for dtype, rank in holder.views)
 
@@ -108,10 +118,11 @@ def views(typingctx: Any, holder: Any, address: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         table = builder.inttoptr(args[1], cgutils.intp_t.as_pointer())
         words = (builder.load(cgutils.gep(builder, table, index)) for index in itertools.count())
-        arrays = [
-            _build_array(context, builder, kind, next(words), [next(words) for _ in range(kind.ndim)])
-            for kind in holder.views
-        ]
+        arrays = []
+        for index, kind in enumerate(holder.views):
+            data = next(words)
+            data.set_metadata(BUFFER_TAG, builder.module.add_metadata([cgutils.int32_t(index)]))
+            arrays.append(_build_array(context, builder, kind, data, [next(words) for _ in range(kind.ndim)]))
         return context.make_tuple(builder, signature.return_type, arrays)
 
     return types.Tuple(holder.views)(holder, types.int64), lower
@@ -179,14 +190,13 @@ def plain_flat(operand: Any) -> Any:
     """A contiguous array as one dimension; a scalar as it is."""
     if not isinstance(operand, np.ndarray):
         return operand
-    if not operand.flags.c_contiguous:
-        raise ValueError(_SCATTERED)
+    _require_contiguous(operand)
     return operand.reshape(-1)
 
 
 def _require_contiguous(array: Any) -> None:
     if not array.flags.c_contiguous:
-        raise ValueError(_SCATTERED)
+        raise ValueError(_UNNAMED_HAS_GAPS)
 
 
 @twin_of(plain_flat)

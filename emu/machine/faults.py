@@ -9,6 +9,7 @@ from __future__ import annotations
 from types import ModuleType
 from typing import Any, NamedTuple
 
+from emu.compiler.pointers import HAS_GAPS
 from emu.limits import MAX_CHARGED_CYCLES, MAX_EVENTS
 
 NUMBERS, ELEMENTS, BYTES, CLASH, CACHED = range(5)
@@ -103,11 +104,7 @@ FAULTS = {
         OUT_OF_BOUNDS, "the sums of a product overlap one of its factors. Give them a buffer of their own."
     ),
     **{
-        f"strided_{name}": Fault(
-            "exception",
-            f"the operand `{name}` is a view with gaps, such as a column, and a DMA or a vector primitive needs a "
-            "contiguous buffer. Pass whole rows, or copy it into a buffer of its own.",
-        )
+        f"strided_{name}": Fault("exception", f"the operand `{name}` {HAS_GAPS}")
         for name in ("out", "a", "b", "mask", "source", "buffer", "offsets")
     },
     "negative": Fault(OUT_OF_BOUNDS, "{a:,} is too small for a size or a number of cycles."),

@@ -143,10 +143,11 @@ def _entry_pipeline(checked: bool) -> type:
     def finish(module: Any, entry: str) -> Any:
         from emu.check.endless import stop_endless_loops
         from emu.check.instrument import check  # a run from the cache needs none of this
+        from emu.compiler.host_hints import add_host_hints
         from emu.compiler.program import rewritten
         from emu.counter.instrument import AddCounters
 
-        return rewritten(module, entry, CORE, [AddCounters(), stop_endless_loops, *[check] * checked])
+        return rewritten(module, entry, CORE, [AddCounters(), stop_endless_loops, check if checked else add_host_hints])
 
     return type("Entry", (Wide,), {"finish": staticmethod(finish)})
 

@@ -129,7 +129,7 @@ def test_unequal_sizes_and_negative_charges_fault(dev, other, cycles, cause):
 
 @emu.kernel
 def there_and_back(core, indices, extents, rows, room):
-    """The primitives that one_hot and where lend the core."""
+    """Calls the primitives that one_hot and where define as methods of the core."""
     lines, shape, found = core.alloc(3, np.int32), core.alloc(2, np.uint32), core.alloc((3, 2), np.int64)
     hot, marks = core.alloc(12, np.int8), core.alloc((1, 2), np.uint32)
     core.load(lines, indices, 0)
@@ -164,3 +164,16 @@ def test_a_view_with_gaps_is_named_with_its_line(dev):
     with pytest.raises(emu.KernelFault, match=r"(?s)operand `b` is a view with gaps.*x\[:, 0\]"):
         dev.launch(on_a_view, 0)
     assert dev.launch(on_a_view, 1).report.cycles
+
+
+@emu.kernel
+def wrapping_a_view(core, which):
+    x = core.alloc((4, 4), np.int32)
+    core.fill(x, 1)
+    core.wrap(x[:, :2] if which == 0 else x[:2, :], 4)
+
+
+def test_an_operators_primitive_refuses_a_view_with_gaps_in_the_same_words(dev):
+    with pytest.raises(emu.KernelFault, match=r"operand is a view with gaps.*Pass whole rows"):
+        dev.launch(wrapping_a_view, 0)
+    assert dev.launch(wrapping_a_view, 1).report.cycles
