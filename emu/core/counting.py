@@ -114,9 +114,12 @@ def flush(core: State, table: int, size: int, counters: int, piece: int, origin:
     priced = origin != CHARGED_WORK
     if priced and not (is_open(core) and last_event(core)["primitive"] == PRIMITIVE.code):
         open_event(core, PRIMITIVE.code)
-        last_event(core)["site"] = site
+        last_event(core)["site"], core._pieces_logged = site, 0
     first = last_event(core)["offset"] if priced else core._phase_tallied
-    if core._tallied - first > _FEW_TALLIES:  # a recursion flushes at each call, and must not fill the host's memory
+    may_repeat = core._pieces_logged >> piece % 63 & 1
+    core._pieces_logged |= 1 << piece % 63
+    # A recursion flushes at each call, and must not fill the host's memory.
+    if may_repeat and core._tallied - first > _FEW_TALLIES:
         logged = view(core._tallies, core._tallied, TALLY)
         for last in range(core._tallied - 1, first - 1, -1):
             if logged[last]["piece"] == piece:

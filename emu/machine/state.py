@@ -41,6 +41,7 @@ class State(Struct):
     _tallied: int
     _tally_capacity: int
     _phase_tallied: int  # at the start of this phase
+    _pieces_logged: int  # a bit for each piece of plain code, modulo 63, that its last compute event may hold
     _heap_bytes: int  # of the arrays that the kernel has made outside `alloc`, and still holds
     _heap_peak: int  # the most L2 in use as such an array was made, in this phase
     _heap_site: int
