@@ -43,8 +43,8 @@ def nonzero_bits(typingctx: Any, buffer: Any, start: Any, count: Any) -> Any:
         # A float is zero when all but its sign bit are: no float compare, so no trouble with NaN or subnormals.
         values = builder.and_(values, lanes([_magnitude_mask(buffer.dtype, lane_bits)] * lanes.count))
         if lanes.count > GROUP:
-            places = ir.VectorType(ir.IntType(32), GROUP)
-            parts = [builder.shuffle_vector(values, values, places(list(range(p, 2 * GROUP, 2)))) for p in (0, 1)]
+            indices = ir.VectorType(ir.IntType(32), GROUP)
+            parts = [builder.shuffle_vector(values, values, indices(list(range(p, 2 * GROUP, 2)))) for p in (0, 1)]
             values = builder.or_(*parts)
         bits = builder.bitcast(builder.icmp_unsigned("!=", values, values.type(None)), ir.IntType(GROUP))
         return builder.zext(bits, ir.IntType(64))
@@ -86,6 +86,22 @@ def fence(typingctx: Any) -> Any:
     return types.none(), lower
 
 
+@twin_of(lambda address, nbytes: None)
+def prefetch(typingctx: Any, address: Any, nbytes: Any) -> Any:
+    """Starts to bring those bytes into the host's caches. They need not exist."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        word, hint = args[0].type, cgutils.int32_t
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, hint, hint, hint])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        with cgutils.for_range_slice(builder, word(0), args[1], word(LINE_BYTES)) as (offset, _):
+            line = builder.inttoptr(builder.add(args[0], offset), cgutils.voidptr_t)
+            builder.call(function, [line, hint(0), hint(3), hint(1)])  # to read, to keep, and as data
+        return context.get_dummy_value()
+
+    return types.none(types.int64, types.int64), lower
+
+
 def plain_count_ones(bits: int) -> int:
     return int(bits).bit_count()
 
@@ -96,7 +112,7 @@ def count_ones(typingctx: Any, bits: Any) -> Any:
 
 
 def plain_lowest_one(bits: int) -> int:
-    """The place of the lowest set bit, of which there must be one."""
+    """The index of the lowest set bit, of which there must be one."""
     return (int(bits) & -int(bits)).bit_length() - 1
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from emu.compiler import pages
 from emu.compiler.decorators import inlined, routine
 from emu.compiler.pointers import copy_bytes, view
-from emu.compiler.vector import LINE_BYTES, fence, stream_bytes
+from emu.compiler.vector import LINE_BYTES, fence, prefetch, stream_bytes
 from emu.core.tensor import Tensor, extents_address, host_run
 from emu.limits import MAX_RANK
 from emu.log.events import LOAD, STORE
@@ -19,6 +19,10 @@ from emu.machine.state import FAULT, State, fail, unchecked
 MOST_AXES = MAX_RANK
 _UNCACHED_BYTES = 2**25
 """A tensor this large will not stay in the host's caches."""
+_DISTANT_BYTES = 2**21
+"""A tensor this large is in the host's last cache at best."""
+_PREFETCHED_BYTES = 2048
+"""How far a strided load looks ahead. The host's own prefetcher loses its way at each new row."""
 
 
 @unchecked
@@ -56,8 +60,12 @@ def transfer(
 
     is_large = kind == STORE and tensor.size * itemsize >= _UNCACHED_BYTES and not (tensor._strided or core._shadow)
     streaming = is_large and _is_scattered(core, tensor, start, rows, row) and row_bytes >= 4 * LINE_BYTES
+    is_distant = kind == LOAD and rows > 1 and tensor.size * itemsize >= _DISTANT_BYTES
+    ahead = 1 + _PREFETCHED_BYTES // row_bytes if is_distant else rows
     for i in range(rows):
         near, far = l2 + i * l2_step, tensor._host + (start + i * stride) * itemsize
+        if i + ahead < rows:
+            prefetch(far + ahead * stride * itemsize, min(row_bytes, _PREFETCHED_BYTES))
         if tensor._strided:
             _move_strided(core, kind, near, tensor, start + i * stride, row)
         elif streaming:
