@@ -24,30 +24,42 @@ def _unfold(
 ) -> None:
     core.record(columns.size * columns.itemsize, columns.size * columns.itemsize)
     start, (height, width, tap_rows, tap_columns) = step.start, step.size[:4]
-    if vertical.before + vertical.after + horizontal.before + horizontal.after:
-        for i in range(columns.size):
-            put(flat(columns), i, pad_value)
     is_shift = vertical.stride == horizontal.stride == 1 and image.shape[2] == width
     for r in range(tap_rows):
         y0, y1, dy = outputs_inside(vertical, start[0], height, start[2], r)
         for s in range(tap_columns):
             x0, x1, dx = outputs_inside(horizontal, start[1], width, start[3], s)
-            if y0 == y1 or x0 == x1:
-                continue
+            # The outputs from `first` up to `stop` read the image, but for those at either side of each row.
+            first, stop = (y0 * width + x0, (y1 - 1) * width + x1) if y0 < y1 and x0 < x1 else (0, 0)
             for channel in range(len(image)):
                 target, source = columns[(channel * tap_rows + r) * tap_columns + s], flat(image[channel])
                 if is_shift:  # one long copy, which wraps round into the padding
-                    first, shift = y0 * width + x0, dy * width + dx
-                    for i in range((y1 - y0 - 1) * width + x1 - x0):
-                        target[np.uint64(first + i)] = source[np.uint64(first + shift + i)]
-                    for x in range(x1, width + x0):
-                        for y in range(y0, y1 - 1):
-                            put(target, y * width + x, pad_value)
+                    _take(target[first:stop], source, first + dy * width + dx, 1)
                 else:
                     for y in range(y0, y1):
-                        first = (y * vertical.stride + dy) * image.shape[2] + dx
-                        for x in range(x0, x1):
-                            target[np.uint64(y * width + x)] = source[np.uint64(first + x * horizontal.stride)]
+                        corner = (y * vertical.stride + dy) * image.shape[2] + dx + x0 * horizontal.stride
+                        _take(target[y * width + x0 : y * width + x1], source, corner, horizontal.stride)
+                for i in range(first):
+                    put(target, i, pad_value)
+                for x in range(x1, width + x0):
+                    for y in range(y0, y1 - 1):
+                        put(target, np.uint64(y * width + x), pad_value)
+                for i in range(stop, target.size):
+                    put(target, np.uint64(i), pad_value)
+
+
+@emu.kernel
+def _take(target: Array, source: Array, first: int, step: int) -> None:
+    """Fills `target` with every `step`-th element from `first` on. The host's vectors need a constant step."""
+    if step == 1:
+        for i in range(target.size):
+            target[i] = source[np.uint64(first + i)]
+    elif step == 2:
+        for i in range(target.size):
+            target[i] = source[np.uint64(first + 2 * i)]
+    else:
+        for i in range(target.size):
+            target[i] = source[np.uint64(first + step * i)]
 
 
 @functools.cache
