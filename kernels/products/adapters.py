@@ -14,15 +14,20 @@ from kernels.geometry import onnx_padding
 from kernels.products.epilogue import ACTIVATIONS, BOUNDS, Array
 
 
+def require_images(x: Array, weights: Array, kernel_shape: Any, operator: str) -> None:
+    """Refuses a convolution's node unless it slides along one or two axes, and its window is that of its weights."""
+    if x.ndim not in (3, 4):
+        raise emu.EmuError(f"It slides along {x.ndim - 2} axes, and {operator} along one or two.")
+    if tuple(kernel_shape or weights.shape[2:]) != weights.shape[2:]:
+        raise emu.EmuError(f"kernel_shape is {kernel_shape}, but the weights are {weights.shape}. Make them agree.")
+
+
 def as_conv2d(
     convolve: Callable[..., Array], x: Array, weights: Array, auto_pad: str, pads: Any, strides: Any, dilations: Any,
     kernel_shape: Any,
 ) -> Array:  # fmt: skip
     """Calls `convolve(x, weights, stride=, padding=, dilation=)` for a node, which may slide along only one axis."""
-    if x.ndim not in (3, 4):
-        raise emu.EmuError(f"It slides along {x.ndim - 2} axes, and conv2d along one or two.")
-    if tuple(kernel_shape or weights.shape[2:]) != weights.shape[2:]:
-        raise emu.EmuError(f"kernel_shape is {kernel_shape}, but the weights are {weights.shape}. Make them agree.")
+    require_images(x, weights, kernel_shape, "conv2d")
     steps = {"stride": strides or 1, "dilation": dilations or 1}
     padding = onnx_padding(x.shape[2:], weights.shape[2:], steps["stride"], steps["dilation"], auto_pad, pads)
     if x.ndim == 4:

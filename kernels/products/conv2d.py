@@ -89,29 +89,37 @@ def _output(
 ) -> Any:  # fmt: skip
     vertical, horizontal = windows(x, weights, stride, padding, dilation, groups)
     shape = len(x), len(weights), vertical.outputs, horizontal.outputs
-    if bias is not None and bias.shape != (len(weights),):
-        raise emu.EmuError(f"bias has the shape {bias.shape}. Give one value for each filter: ({len(weights)},).")
+    require_bias(bias, len(weights))
     if residual is not None and residual.shape != shape:
         raise emu.EmuError(f"residual has the shape {residual.shape}. Give it the result's: {shape}.")
     return shape, result_dtype(x, weights, activation, bias=bias, residual=residual)
+
+
+def require_bias(bias: Array | None, filters: int) -> None:
+    if bias is not None and bias.shape != (filters,):
+        raise emu.EmuError(f"bias has the shape {bias.shape}. Give one value for each filter: ({filters},).")
 
 
 def by_filter(bias: Array | None) -> Array | None:
     return None if bias is None else bias[:, None, None]
 
 
+def expected_sums(x: Array, weights: Array, groups: int, pad_value: float = 0, **geometry: Any) -> Array:
+    """For a reference: the convolution before its epilogue. `geometry` is the stride, the padding and the dilation."""
+    vertical, horizontal = both = windows(x, weights, groups=groups, **geometry)
+    filters = weights.reshape(groups, len(weights) // groups, *weights.shape[1:])
+    grouped = len(x), groups, weights.shape[1], vertical.outputs * horizontal.outputs
+    taps = taps_of(x, both, pad_value)
+    sums: Any = sum(exact_product(filters[..., r, s].copy(), read.reshape(grouped)) for (r, s), read in taps)
+    return sums.reshape(len(x), len(weights), vertical.outputs, horizontal.outputs)
+
+
 def _expected(
     x: Array, weights: Array, bias: Array | None, residual: Array | None, stride: Any, padding: Any, dilation: Any,
     groups: int, activation: str | None,
 ) -> Array:  # fmt: skip
-    vertical, horizontal = geometry = windows(x, weights, stride, padding, dilation, groups)
-    filters = weights.reshape(groups, len(weights) // groups, *weights.shape[1:])
-    grouped = len(x), groups, weights.shape[1], vertical.outputs * horizontal.outputs
-    total: Any = sum(
-        exact_product(filters[..., r, s].copy(), read.reshape(grouped)) for (r, s), read in taps_of(x, geometry, 0)
-    )
-    total = total.reshape(len(x), len(weights), vertical.outputs, horizontal.outputs)
-    return expected_result(total, by_filter(bias), residual, activation=activation)
+    sums = expected_sums(x, weights, groups, stride=stride, padding=padding, dilation=dilation)
+    return expected_result(sums, by_filter(bias), residual, activation=activation)
 
 
 def _tolerance(

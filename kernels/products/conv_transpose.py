@@ -15,7 +15,8 @@ import numpy as np
 import emu
 from emu.library import Estimator, even_cuts, in_high_precision, quickest_blocks, whole, widened
 from kernels.geometry import pads_of, per_axis
-from kernels.products.conv2d import by_filter
+from kernels.products.adapters import require_images
+from kernels.products.conv2d import by_filter, require_bias
 from kernels.products.epilogue import (
     Array,
     expected_result,
@@ -108,8 +109,7 @@ def _spreads(
 def _output(x: Array, weights: Array, bias: Array | None, activation: str | None, **settings: Any) -> Any:
     vertical, horizontal = _spreads(x, weights, **settings)
     filters = weights.shape[1] * settings["groups"]
-    if bias is not None and bias.shape != (filters,):
-        raise emu.EmuError(f"bias has the shape {bias.shape}. Give one value for each filter: ({filters},).")
+    require_bias(bias, filters)
     return (len(x), filters, vertical.outputs, horizontal.outputs), result_dtype(x, weights, activation, bias=bias)
 
 
@@ -145,10 +145,8 @@ def _node(
     job: emu.Job, x: Any, weights: Any, bias: Any = None, *, auto_pad: str, group: int, pads: Any = None,
     strides: Any = 1, dilations: Any = 1, output_padding: Any = 0, output_shape: Any = None, kernel_shape: Any = None,
 ) -> Any:  # fmt: skip
-    if (rank := x.ndim - 2) not in (1, 2):
-        raise emu.EmuError(f"It slides along {rank} axes, and conv_transpose along one or two.")
-    if tuple(kernel_shape or weights.shape[2:]) != weights.shape[2:]:
-        raise emu.EmuError(f"kernel_shape is {kernel_shape}, but the weights are {weights.shape}. Make them agree.")
+    require_images(x, weights, kernel_shape, "conv_transpose")
+    rank = x.ndim - 2
     steps, gaps = np.array(per_axis(strides, rank, "strides", 1)), np.array(per_axis(dilations, rank, "dilations", 1))
     more = np.array(per_axis(output_padding, rank, "output_padding", 0))
     before, after = np.array(pads_of(pads if pads and auto_pad == "NOTSET" else 0, rank)).T
@@ -202,11 +200,10 @@ def conv_transpose(
         "(g c) (o r s)",
     ]
     spec = f"{', '.join(inputs)} -> (n g o) {strides}, (o r s y+u x+v), (o {strides})"
-    operands = (
-        *(None, x.reshape(len(x), groups, channels, *x.shape[2:]), *epilogue.operands),
-        *(weights.reshape(groups, channels, *weights.shape[1:]), out.reshape(len(x), groups, filters, *out.shape[2:])),
-        *(sums, sums),
-    )
+    images = x.reshape(len(x), groups, channels, *x.shape[2:])
+    taps = weights.reshape(groups, channels, *weights.shape[1:])
+    results = out.reshape(len(x), groups, filters, *out.shape[2:])
+    operands = None, images, *epilogue.operands, taps, results, sums, sums
     uncut = {"p": vertical.stride, "u": len(vertical.reach), "r": vertical.taps}
     uncut |= {"q": horizontal.stride, "v": len(horizontal.reach), "s": horizontal.taps}
     height, width = (-(-each.outputs // each.stride) for each in spreads)

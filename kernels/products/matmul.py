@@ -104,20 +104,26 @@ def _output(
         raise emu.EmuError(
             f"The shapes {a.shape} and {b.shape} have no product. a needs as many columns as b has rows."
         )
-    added = [each for each in (bias, residual) if each is not None]
-    try:
-        columns = b.shape[-1:] if b.ndim > 1 else ()
-        shape = (*np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), *a.shape[-2:-1], *columns)
-        for each in added:
-            np.broadcast_to(each, shape)
-    except ValueError:
-        shapes = " and ".join(str(each.shape) for each in (a, b, *added))
-        raise emu.EmuError(
-            f"The shapes {shapes} do not broadcast. Batch axes, and those of what is added, must be equal or 1."
-        ) from None
+    shape = product_shape(a, b, bias, residual)
     dtype = result_dtype(a, b, activation, bias=bias, residual=residual)
     dtypes.scalar(alpha, sum_dtype(dtype), "alpha")
     return shape, dtype
+
+
+def product_shape(a: Array, b: Array, *others: Array | None) -> tuple[int, ...]:
+    """The shape of `a @ b`. It refuses batch axes that do not broadcast, and others that do not broadcast to it."""
+    given = [each for each in others if each is not None]
+    try:
+        columns = b.shape[-1:] if b.ndim > 1 else ()
+        shape = (*np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), *a.shape[-2:-1], *columns)
+        for each in given:
+            np.broadcast_to(each, shape)
+    except ValueError:
+        shapes = " and ".join(str(each.shape) for each in (a, b, *given))
+        raise emu.EmuError(
+            f"The shapes {shapes} do not broadcast. Batch axes, and those of the other inputs, must be equal or 1."
+        ) from None
+    return shape
 
 
 def _expected(

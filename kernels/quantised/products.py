@@ -17,10 +17,9 @@ import emu
 from emu.library import dtypes, rounding, whole
 from emu.library.primitives import scalar_kernel
 from emu.math import maximum, minimum
-from kernels.geometry import taps_of
-from kernels.products.conv2d import by_filter, conv2d, convolve_into, windows
+from kernels.products.conv2d import by_filter, conv2d, convolve_into, expected_sums, windows
 from kernels.products.epilogue import Array, Epilogue, plain_epilogue
-from kernels.products.matmul import exact_product, matmul, multiply_into
+from kernels.products.matmul import exact_product, matmul, multiply_into, product_shape
 from kernels.quantised.adapters import CONVOLUTIONS, MATRIX_PRODUCTS
 from kernels.reductions import reduce_sum
 
@@ -97,14 +96,7 @@ def _result_dtype(x: Array, weights: Array, scale: Any, bias: Any, weights_zero:
 def _matmul_output(a: Array, b: Array, *others: Array | None, zero: int | None, bounds: Any) -> Any:
     if min(a.ndim, b.ndim) < 2 or a.shape[-1] != b.shape[-2]:
         raise emu.EmuError(f"The shapes {a.shape} and {b.shape} have no product. Give matrices, or batches of them.")
-    given = [each for each in others if each is not None]
-    try:
-        shape = (*np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1])
-        for each in given:
-            np.broadcast_to(each, shape)
-    except ValueError:
-        shapes = " and ".join(str(each.shape) for each in (a, b, *given))
-        raise emu.EmuError(f"The shapes {shapes} do not broadcast. Their extents must be equal or 1.") from None
+    shape = product_shape(a, b, *others)
     scale, bias, b_zero = others
     if b_zero is not None and math.prod(b_zero.shape[-2:-1]) > 1:
         raise emu.EmuError(f"b_zero has the shape {b_zero.shape}. Give one value, or one for each column.")
@@ -180,12 +172,7 @@ def _by_filter(vector: Array | None) -> Any:
 
 
 def _expected_sums(x: Array, weights: Array, groups: int, pad_value: int, **geometry: Any) -> Array:
-    vertical, horizontal = both = windows(x, weights, groups=groups, **geometry)
-    filters = weights.astype(np.int64).reshape(groups, len(weights) // groups, *weights.shape[1:])
-    grouped = len(x), groups, weights.shape[1], vertical.outputs * horizontal.outputs
-    taps: Any = taps_of(x.astype(np.int64), both, pad_value)
-    sums: Any = sum(exact_product(filters[..., r, s].copy(), read.reshape(grouped)) for (r, s), read in taps)
-    return sums.reshape(len(x), len(weights), vertical.outputs, horizontal.outputs).astype(np.int32)
+    return expected_sums(x.astype(np.int64), weights.astype(np.int64), groups, pad_value, **geometry).astype(np.int32)
 
 
 def _expected_conv(
