@@ -1,4 +1,4 @@
-"""fir: a block of samples, with its halo, meets a block of taps."""
+"""fir, the finite impulse response filter. A step applies a block of taps to a block of samples and its halo."""
 
 from __future__ import annotations
 
@@ -13,14 +13,15 @@ from emu.library import in_high_precision, summing, widened, working_dtype
 from emu.math import get
 from kernels.reductions import sum_dtype
 
-_WHOLE_BYTES = 16 * 1024
+_MOST_TAP_BYTES = 16 * 1024
+"""A filter that is no longer than this stays in L2 whole."""
 _STRIP = 1024
-"""Outputs that meet all of a block's taps before the next do."""
+"""This many outputs are finished with all of a block's taps before the next are begun."""
 
 
 @emu.kernel
 def filter_blocks(core: emu.Core, blocks: Any, rounds: bool) -> None:
-    """The sums are the output's own block, or for fp16 one more."""
+    """The sums are the output's own block. For fp16 they are a block of fp32, which it `rounds` at the end."""
     for found in core.blocks(blocks):
         (step, x, taps, out), sums = found[:4], found[-1]
         if step.first:
@@ -31,17 +32,13 @@ def filter_blocks(core: emu.Core, blocks: Any, rounds: bool) -> None:
                 line = sums[row, first : first + _STRIP]
                 for t in range(0, last - 2, 4):  # four taps for each load and store of a sum
                     samples = x[row, first + t :]
-                    a, b, c, d = (
-                        get(taps, last - t),
-                        get(taps, last - t - 1),
-                        get(taps, last - t - 2),
-                        get(taps, last - t - 3),
-                    )
+                    a, b = get(taps, last - t), get(taps, last - t - 1)
+                    c, d = get(taps, last - t - 2), get(taps, last - t - 3)
                     for i in range(line.size):
-                        line[i] += (a * get(samples, i) + b * get(samples, i + 1)) + (
-                            c * get(samples, i + 2) + d * get(samples, i + 3)
-                        )
-                for t in range(taps.size & -4, taps.size):
+                        first_pair = a * get(samples, i) + b * get(samples, i + 1)
+                        second_pair = c * get(samples, i + 2) + d * get(samples, i + 3)
+                        line[i] += first_pair + second_pair
+                for t in range(taps.size // 4 * 4, taps.size):
                     samples, a = x[row, first + t :], get(taps, last - t)
                     for i in range(line.size):
                         line[i] += a * get(samples, i)
@@ -74,19 +71,20 @@ def _tolerance(expected: NDArray[Any], x: NDArray[Any], taps: NDArray[Any]) -> A
     output=_output,
     tolerance=_tolerance,
     kinds="ifc",
-    example=lambda shape=(1 << 18,): {"x": shape, "taps": (min(32, *shape[-1:], 32),)},
+    example=lambda shape=(1 << 18,): {"x": shape, "taps": (min((32, *shape[-1:])),)},
 )
 def fir(job: emu.Job, x: NDArray[Any], taps: NDArray[Any]) -> NDArray[Any]:
     """np.convolve(x, taps, "valid") along the last axis. Integers give int32."""
     out = job.output()
-    x, taps = (taps, x) if taps.size > x.shape[-1] else (x, taps)
-    rows, wider = math.prod(x.shape[:-1]), [working_dtype(out.dtype)] * (out.dtype == np.float16)
-    most = min(job.requested.tile_bytes or _WHOLE_BYTES, _WHOLE_BYTES) // taps.itemsize
-    blocks = job.blocks(
-        f"b i+t, {taps.size - 1}-t -> b i{', b i' * len(wider)}",
-        *(x.reshape(rows, x.shape[-1]), taps, out.reshape(rows, out.shape[-1]), *wider),
-        sizes={"t": taps.size if taps.size <= most else max(most // 2, 1)},
-        extents={"t": taps.size},
-    )
-    job.phase(filter_blocks, blocks, bool(wider))
+    if taps.size > x.shape[-1]:  # as in NumPy, the shorter of the two is the filter
+        x, taps = taps, x
+    rows, rounds = math.prod(x.shape[:-1]), out.dtype == np.float16
+    spec = f"b i+t, {taps.size - 1}-t -> b i"
+    operands: list[Any] = [x.reshape(rows, x.shape[-1]), taps, out.reshape(rows, out.shape[-1])]
+    if rounds:
+        spec += ", b i"
+        operands.append(working_dtype(out.dtype))
+    most_taps = min(job.requested.tile_bytes or _MOST_TAP_BYTES, _MOST_TAP_BYTES) // taps.itemsize
+    block_taps = taps.size if taps.size <= most_taps else max(most_taps // 2, 1)
+    job.phase(filter_blocks, job.blocks(spec, *operands, sizes={"t": block_taps}, extents={"t": taps.size}), rounds)
     return out

@@ -1,4 +1,4 @@
-"""A window that windows_of along an axis: what convolution and pooling share."""
+"""A window that slides along an axis, which convolution and pooling share."""
 
 from __future__ import annotations
 
@@ -105,8 +105,9 @@ def onnx_padding(
 
 @emu.kernel
 def outputs_inside(window: Window, first_output: int, outputs: int, first_tap: int, tap: int) -> tuple[int, int, int]:
-    """For a tap: the first and one past the last output that reads no padding, and where in the
-    block output 0 would read. A block holds no padding.
+    """The range of a block's outputs that read no padding at a tap, and the index at which output 0 would read.
+
+    That index is in the input's block, which holds no padding.
     """
     corner = first_output * window.stride + first_tap * window.dilation - window.before
     index = corner + tap * window.dilation

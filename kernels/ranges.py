@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,50 +13,63 @@ from emu.library import CFunction, VendorCall, dtypes, rounding, whole, working_
 from emu.math import put
 
 
+class _Range(NamedTuple):
+    start: Any
+    step: Any
+    length: int
+    dtype: np.dtype[Any]
+
+
 @emu.kernel
-def count_up(core: emu.Core, blocks: Any, start: Any, step: Any, pinned: int, end: Any) -> None:
-    """The element at `pinned` is `end` exactly."""
+def count_up(core: emu.Core, blocks: Any, start: Any, step: Any, end_index: int, end: Any) -> None:
+    """The element at `end_index`, unless that is -1, is `end` exactly."""
     for block, out in core.blocks(blocks):
         first = block.start[0]
         for i in range(out.size):
             put(out, i, start + type(step)(first + i) * step)
-        if first <= pinned < first + out.size:
-            put(out, pinned - first, end)
+        if first <= end_index < first + out.size:
+            put(out, end_index - first, end)
 
 
-def _fill(job: emu.Job, start: Any, step: Any, pinned: int, end: Any) -> NDArray[Any]:
+def _fill(job: emu.Job, start: Any, step: Any, end: Any = None) -> NDArray[Any]:
+    """Makes the job's output. If `end` is given, it is the last element, whatever the steps round to."""
     out = job.output()
     kind = np.int64 if out.dtype.kind in "iu" else working_dtype(out.dtype).type
-    job.phase(count_up, job.blocks("-> i", out), kind(start), kind(step), pinned, kind(end))
+    end_index, end = (-1, 0) if end is None else (out.size - 1, end)
+    job.phase(count_up, job.blocks("-> i", out), kind(start), kind(step), end_index, kind(end))
     return out
 
 
-def _bounds(start: Any, stop: Any, step: Any, dtype: Any) -> tuple[Any, Any, int, np.dtype[Any]]:
-    """The first, the step, how many, and their dtype."""
-    start, stop = (0, start) if stop is None else (start, stop)
-    numbers = [
-        dtypes.scalar(value, np.dtype(np.float64), name)
-        for name, value in (("start", start), ("stop", stop), ("step", step))
-    ]
-    if not step or not np.isfinite(numbers).all():
+def _range_of(start: Any, stop: Any, step: Any, dtype: Any) -> _Range:
+    """Checks the arguments of arange, and works out what they ask for."""
+    if stop is None:
+        start, stop = 0, start
+    first = dtypes.scalar(start, np.dtype(np.float64), "start")
+    limit = dtypes.scalar(stop, np.dtype(np.float64), "stop")
+    delta = dtypes.scalar(step, np.dtype(np.float64), "step")
+    if not step or not np.isfinite([first, limit, delta]).all():
         raise emu.EmuError(
             f"It cannot count from {start} to {stop} by {step}. Use finite numbers, and a step that is not 0."
         )
     are_whole = all(isinstance(value, int | np.integer) for value in (start, stop, step))
-    dtype, count = (
-        dtypes.parse(dtype or ("int32" if are_whole else "fp32")),
-        max(math.ceil((numbers[1] - numbers[0]) / numbers[2]), 0),
-    )
+    dtype = dtypes.parse(dtype or ("int32" if are_whole else "fp32"))
+    length = max(math.ceil((limit - first) / delta), 0)
     if dtype.kind not in "if":
         raise emu.EmuError(f"{dtypes.name_of(dtype)} has no order to count in. Use an integer or a float dtype.")
-    for name, value in (("start", start), ("the last value", numbers[0] + max(count - 1, 0) * numbers[2])):
-        dtypes.scalar(value, dtype, name)
-    return numbers[0], whole(step, "step") if dtype.kind == "i" and step % 1 else numbers[2], count, dtype
+    dtypes.scalar(start, dtype, "start")
+    dtypes.scalar(first + max(length - 1, 0) * delta, dtype, "the last value")
+    if dtype.kind == "i" and step % 1:
+        whole(step, "step")  # which refuses it
+    return _Range(first, delta, length, dtype)
 
 
-def _expected_arange(start: Any, stop: Any, step: Any, dtype: Any) -> NDArray[Any]:
-    first, step, count, dtype = _bounds(start, stop, step, dtype)
-    return (first + np.arange(count) * step).astype(dtype)
+def _expected_range(start: Any, step: Any, length: int, dtype: Any) -> NDArray[Any]:
+    return (start + np.arange(length) * step).astype(dtype)
+
+
+def _arange_output(**arguments: Any) -> Any:
+    asked = _range_of(**arguments)
+    return asked.length, asked.dtype
 
 
 def _tolerance(expected: NDArray[Any]) -> Any:
@@ -65,11 +78,11 @@ def _tolerance(expected: NDArray[Any]) -> Any:
 
 @emu.operator(
     inputs=[],
-    reference=lambda start, delta, length, dtype: (start + np.arange(length) * delta).astype(dtype),
+    reference=lambda start, delta, length, dtype: _expected_range(start, delta, length, dtype),
     output=lambda length, dtype: (length, dtype),
 )
 def _counted_range(job: emu.Job, start: Any, delta: Any, length: int, dtype: Any) -> NDArray[Any]:
-    return _fill(job, start, delta, -1, 0)
+    return _fill(job, start, delta)
 
 
 def _range_node(job: emu.Job, start: Any, limit: Any, delta: Any) -> Any:
@@ -84,8 +97,8 @@ def _c_range(call: VendorCall, out: Any, start: Any, delta: Any, length: int) ->
 
 @emu.operator(
     inputs=[],
-    reference=_expected_arange,
-    output=lambda **bounds: _bounds(**bounds)[2:],
+    reference=lambda start, stop, step, dtype: _expected_range(*_range_of(start, stop, step, dtype)),
+    output=_arange_output,
     tolerance=_tolerance,
     kinds="if",
     example_parameters={"start": 100},
@@ -94,7 +107,8 @@ def _c_range(call: VendorCall, out: Any, start: Any, delta: Any, length: int) ->
 )
 def arange(job: emu.Job, start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> NDArray[Any]:
     """From `start` up to `stop`, by `step`; or from 0 up to `start`. Whole numbers give int32, and others fp32."""
-    return _fill(job, *_bounds(start, stop, step, dtype)[:2], -1, 0)
+    asked = _range_of(start, stop, step, dtype)
+    return _fill(job, asked.start, asked.step)
 
 
 def _linspace_output(start: Any, stop: Any, num: int, dtype: Any) -> Any:
@@ -103,8 +117,14 @@ def _linspace_output(start: Any, stop: Any, num: int, dtype: Any) -> Any:
         raise emu.EmuError(
             f"num is {num} and dtype {dtypes.name_of(dtype)}. Use 0 or more, and a float or complex dtype."
         )
-    dtypes.scalar(start, dtype, "start"), dtypes.scalar(stop, dtype, "stop")
+    dtypes.scalar(start, dtype, "start")
+    dtypes.scalar(stop, dtype, "stop")
     return num, dtype
+
+
+def _expected_linspace(start: Any, stop: Any, num: int, endpoint: bool, dtype: Any) -> NDArray[Any]:
+    start, stop = np.array(start).item(), np.array(stop).item()
+    return np.linspace(1.0 * start, stop, num, endpoint).astype(dtypes.parse(dtype))
 
 
 def _c_linspace(call: VendorCall, out: Any, start: float, end: float, length: int) -> emu.Run:
@@ -115,9 +135,7 @@ def _c_linspace(call: VendorCall, out: Any, start: float, end: float, length: in
 
 @emu.operator(
     inputs=[],
-    reference=lambda start, stop, num, endpoint, dtype: np.linspace(
-        1.0 * np.array(start).item(), np.array(stop).item(), num, endpoint
-    ).astype(dtypes.parse(dtype)),
+    reference=_expected_linspace,
     output=_linspace_output,
     tolerance=_tolerance,
     kinds="fc",
@@ -129,6 +147,6 @@ def linspace(
 ) -> NDArray[Any]:
     """`num` evenly spaced numbers from `start` to `stop`, which is the last unless `endpoint` is false."""
     start, stop = np.array(start).item(), np.array(stop).item()
-    return _fill(
-        job, start, (stop - start) / max(num - bool(endpoint), 1), num - 1 if endpoint and num > 1 else -1, stop
-    )
+    if endpoint and num > 1:
+        return _fill(job, start, (stop - start) / (num - 1), end=stop)
+    return _fill(job, start, (stop - start) / max(num, 1))

@@ -1,4 +1,4 @@
-"""Buffer sizes that one_hot and where work out in the same way."""
+"""Buffer sizes that several operators work out in the same way."""
 
 from collections.abc import Callable, Iterator
 from typing import TypeVar

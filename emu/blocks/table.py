@@ -48,7 +48,8 @@ def table_of(plan: Plan, buffers: int, cyclic: bool) -> tuple[NDArray[np.int64],
         view += 1 + operand.rank
         stride = 1
         for each in reversed(operand.dimensions):
-            axes, factors = zip(*each.terms, *[(0, 0)] * (MOST_TERMS - len(each.terms)), strict=True)
+            unused_terms = [(0, 0)] * (MOST_TERMS - len(each.terms))
+            axes, factors = zip(*each.terms, *unused_terms, strict=True)
             row = each.extent, stride, each.constant, each.buffer_axis, each.broadcast, 0, axes, factors, 0, -1
             dimensions.insert(record["first"], row)
             stride *= 1 if each.extent == UNBOUNDED else each.extent

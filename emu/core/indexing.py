@@ -35,7 +35,7 @@ class Indexing(State):
 
 @inlined
 def _inside(index: int, extent: int) -> bool:
-    return unsigned(wide(index)) < unsigned(extent)  # a negative place becomes a huge one
+    return unsigned(wide(index)) < unsigned(extent)  # a negative index becomes a huge one
 
 
 @routine

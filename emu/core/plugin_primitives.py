@@ -30,7 +30,7 @@ class PluginPrimitives(State):
         return primitive("ravel")(self, offsets, indices, block, first)
 
     def select_equal(self, out: Any, indices: Any, block: Any, first: int, on: Any, off: Any) -> None:
-        """Writes `on` where an element's place, from `first` on, is its line's index, and else `off`."""
+        """Writes `on` where an element's position, from `first` on, is its line's index, and else `off`."""
         primitive("select_equal")(self, out, indices, block, first, on, off)
 
     def mark_nonzero(self, marks: Any, buffer: Any, position: int) -> tuple[int, int]:

@@ -42,7 +42,8 @@ class Problem(NamedTuple):
         staging_bytes = min(_STAGING_BYTES, self.l2_spare_bytes // 8)
         staged_rows = min(max(staging_bytes // max(self.rank * self.index_bytes, 1), GROUP), self.size)
         batch = min(turns, _BATCH_TILES, max(self.l2_spare_bytes // 1024, 8))
-        return Sizes(tile, tile_marks, batch, 0, turns * tile_marks * (tiling.algorithm == "one_pass"), staged_rows)
+        spill_marks = turns * tile_marks if tiling.algorithm == "one_pass" else 0
+        return Sizes(tile, tile_marks, batch, 0, spill_marks, staged_rows)
 
     @lru_cache(maxsize=256)  # noqa: B019
     def sizes(self, tiling: emu.Tiling) -> Sizes:

@@ -98,16 +98,19 @@ class Problem(NamedTuple):
         def piece_bytes(pieces: int) -> int:
             # Boxes are whole rows if those are short, and else span the whole depth if they can.
             size = ceil_div(slab_bytes, pieces)
-            grain = row_bytes if row_bytes < 2 * ROW_BYTES else 64 * depth if size >= depth * ROW_BYTES else ROW_BYTES
+            if row_bytes < 2 * ROW_BYTES:
+                grain = row_bytes
+            elif size >= depth * ROW_BYTES:
+                grain = 64 * depth
+            else:
+                grain = ROW_BYTES
             return min(ceil_div(size, grain) * grain, slab_bytes)
 
         pieces, step = max(round(slab_bytes / tile_bytes), 1), self.cores // math.gcd(outer, self.cores)
         least = piece_bytes(pieces) if slab_bytes > tile_bytes else ceil_div(tile_bytes, slab_bytes) * slab_bytes
-        return (
-            [least]
-            if pieces % step == 0 or tile_bytes > 8 * slab_bytes
-            else [least, piece_bytes(ceil_div(pieces, step) * step)]
-        )
+        if pieces % step == 0 or tile_bytes > 8 * slab_bytes:
+            return [least]
+        return [least, piece_bytes(ceil_div(pieces, step) * step)]
 
     def _channel_cycles(self, chip: Chip, tile_bytes: int) -> float:
         """Of the core that gets the most tiles."""

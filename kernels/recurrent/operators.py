@@ -12,7 +12,7 @@ import emu
 from emu.library import CaseHooks, dtypes, seeded, summing, widened
 from emu.math import exp, tanh
 from kernels.movement import Array, transpose
-from kernels.recurrent.stepping import Stage, run_steps
+from kernels.recurrent.stepping import Inputs, Stage, run_steps
 
 _BACKWARDS = {"forward": (False,), "reverse": (True,), "bidirectional": (False, True)}
 
@@ -52,7 +52,7 @@ def _gru_update(from_input: Any, from_state: Any, peepholes: Any, hidden: Any, u
 
 
 def _outputs(gates: int, x: Array, weights: Array, recurrent: Array, direction: str, **optional: Any) -> Any:
-    """y, and a final value for each initial one."""
+    """Checks the inputs. Returns the shape and the dtype of y, and of a final state for each initial one."""
     if direction not in tuple(_BACKWARDS):
         raise emu.EmuError(f"direction is {direction!r}. Use one of {', '.join(_BACKWARDS)}.")
     if x.ndim != 3 or recurrent.ndim != 3:
@@ -71,11 +71,12 @@ def _outputs(gates: int, x: Array, weights: Array, recurrent: Array, direction: 
         "peepholes": (count, 3 * hidden),
     }
     for name, array in ({"weights": weights, "recurrent": recurrent} | optional).items():
-        if array is not None and array.shape != shapes[name]:
+        if array is None:
+            continue
+        if array.shape != shapes[name]:
             raise emu.EmuError(f"{name} has the shape {array.shape}. With x of {x.shape}, give it {shapes[name]}.")
-        if array is not None and not (
-            array.dtype.kind in "iu" if name == "lengths" else array.dtype.name == x.dtype.name
-        ):
+        suits = array.dtype.kind in "iu" if name == "lengths" else array.dtype.name == x.dtype.name
+        if not suits:
             raise emu.EmuError(f"{name} is {array.dtype}. Give lengths an integer dtype, and the rest x's.")
     return [((time, *state), x.dtype), *((state, x.dtype) for name in optional if name.startswith("initial"))]
 
@@ -88,11 +89,6 @@ def _lstm_outputs(
 
 def _gru_outputs(x: Any, w: Any, r: Any, bias: Any, lengths: Any, h: Any, direction: str) -> Any:
     return _outputs(3, x, w, r, direction, bias=bias, lengths=lengths, initial_h=h)
-
-
-def _require_lengths(lengths: Array | None, time: int) -> None:
-    if lengths is not None and lengths.size and not 0 <= lengths.min() <= lengths.max() <= time:
-        raise emu.EmuError(f"lengths holds {lengths.min()} to {lengths.max()}. Use from 0 to the {time} steps of x.")
 
 
 def _logistic(x: Array) -> Array:
@@ -219,11 +215,8 @@ def lstm(
     direction: str = "forward",
 ) -> tuple[Array, ...]:
     """ONNX's LSTM of x, which is (time, batch, features): every hidden state, the last one, and the last cell."""
-    _require_lengths(lengths, len(x))
-    outputs = tuple(job.output(name=name) for name in ("y", "y_h", "y_c"))
-    stages, initial = [Stage(_lstm_cell, range(4))], (initial_h, initial_c)
-    run_steps(job, stages, _BACKWARDS[direction], x, (weights, recurrent), (bias, peepholes), lengths, initial, outputs)
-    return outputs
+    inputs = Inputs(x, weights, recurrent, bias, peepholes, lengths, (initial_h, initial_c))
+    return run_steps(job, [Stage(_lstm_cell, range(4))], _BACKWARDS[direction], inputs)
 
 
 @emu.operator(
@@ -246,11 +239,9 @@ def gru(
     linear_before_reset: bool = False,
 ) -> tuple[Array, ...]:
     """ONNX's GRU of x, which is (time, batch, features): every hidden state, and the last one."""
-    _require_lengths(lengths, len(x))
-    outputs = tuple(job.output(name=name) for name in ("y", "y_h"))
     if linear_before_reset:
         stages = [Stage(_gru_cell, range(3))]
     else:
         stages = [Stage(_gru_reset, range(2)), Stage(_gru_update, range(2, 3))]
-    run_steps(job, stages, _BACKWARDS[direction], x, (weights, recurrent), (bias, None), lengths, [initial_h], outputs)
-    return outputs
+    inputs = Inputs(x, weights, recurrent, bias, None, lengths, (initial_h,))
+    return run_steps(job, stages, _BACKWARDS[direction], inputs)

@@ -34,6 +34,19 @@ class Stage(NamedTuple):
     gates: range
 
 
+class Inputs(NamedTuple):
+    """An operator's inputs, in ONNX's layouts."""
+
+    x: Array
+    weights: Array
+    recurrent: Array
+    bias: Array | None
+    peepholes: Array | None
+    lengths: Array | None
+    initial: tuple[Array | None, ...]
+    """The hidden state, and for an LSTM also the cell."""
+
+
 class Layer(NamedTuple):
     """The tensors that the steps use. Each is in the working dtype, but `y` and the lengths."""
 
@@ -153,30 +166,20 @@ def _sums_of(inputs: Array, sums: Array, constants: Array, first: int, stop: int
     return from_input, from_state, (constants[2, a, unit], constants[2, b, unit], constants[2, c, unit])
 
 
-def run_steps(
-    job: emu.Job,
-    stages: Sequence[Stage],
-    backwards: Sequence[bool],
-    x: Array,
-    weights: tuple[Array, Array],
-    constants: tuple[Array | None, Array | None],
-    lengths: Array | None,
-    initial: Sequence[Array | None],
-    outputs: Sequence[Array],
-) -> None:
-    """`weights` are the input's and the state's, and `constants` the biases and the peepholes, all as ONNX has them.
-
-    `outputs` are y, and then a final value for each initial one.
-    """
+def run_steps(job: emu.Job, stages: Sequence[Stage], backwards: Sequence[bool], inputs: Inputs) -> tuple[Array, ...]:
+    """Runs a whole layer. Returns y, and then a final state for each initial one."""
+    x, weights, recurrent, bias, peepholes, lengths, initial = inputs
+    (time, batch, features), (directions, rows, hidden) = x.shape, recurrent.shape
+    if lengths is not None and lengths.size and not 0 <= lengths.min() <= lengths.max() <= time:
+        raise emu.EmuError(f"lengths holds {lengths.min()} to {lengths.max()}. Use from 0 to the {time} steps of x.")
+    outputs = tuple(job.output(name=name) for name in ("y", "y_h", "y_c")[: 1 + len(initial)])
     if not outputs[1].size:
-        return
-    (time, batch, features), (directions, rows, hidden) = x.shape, weights[1].shape
+        return outputs
     dtype, gates = working_dtype(x.dtype), stages[-1].gates.stop
     projected = job.scratch((time * batch, directions * rows), dtype, "projected")
-    factors = x.reshape(time * batch, features), weights[0].reshape(directions * rows, features)
+    factors = x.reshape(time * batch, features), weights.reshape(directions * rows, features)
     multiply_into(job, *factors, projected, plain_epilogue(), transpose_b=True)
 
-    recurrent = weights[1]
     if recurrent.dtype != dtype:
         recurrent = map_elements(job, same, [recurrent], job.scratch(recurrent.shape, dtype, "weights"))
     layer = Layer(
@@ -188,7 +191,7 @@ def run_steps(
         _cleared(job, (2, directions, batch, hidden), dtype, "state"),
         outputs[0],
     )
-    for given, start in zip(constants, (0, 2 * rows), strict=True):
+    for given, start in ((bias, 0), (peepholes, 2 * rows)):
         if given is not None:
             job.phase(
                 copy_blocks, job.blocks(f"(d i) -> (d i+{start})", given, layer.constants.reshape(directions, -1))
@@ -209,6 +212,7 @@ def run_steps(
             half = 1 - half
     for final, target in zip(layer.own, outputs[1:], strict=False):
         map_elements(job, same, [final], target)
+    return outputs
 
 
 def _cleared(job: emu.Job, shape: tuple[int, ...], dtype: np.dtype[Any], name: str) -> Array:

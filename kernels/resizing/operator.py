@@ -18,7 +18,7 @@ from kernels.resizing.sampling import COORDINATES, CROP, MODES, ROUNDINGS, Axis,
 
 @emu.kernel
 def _blend(core: emu.Core, blocks: Any, rounds: bool) -> None:
-    """The sums are the output's own block, or for fp16 one more. They start from `fills`."""
+    """The sums start from `fills`. They are the output's own block, or for fp16 a block of fp32 that it `rounds`."""
     for found in core.blocks(blocks):
         (step, x, indices, weights, fills, out), sums = found[:6], found[-1]
         first, (slabs, outputs, width) = step.start[1], out.shape
@@ -160,7 +160,9 @@ def _node(
     def for_all_axes(numbers: Any, others: Any) -> Any:
         return numbers and [dict(zip(chosen, numbers, strict=True)).get(axis, others[axis]) for axis in range(x.ndim)]
 
-    if roi := coordinates == CROP and roi:
+    if coordinates != CROP:
+        roi = None
+    elif roi:
         roi = for_all_axes(roi[: len(chosen)], [0] * x.ndim) + for_all_axes(roi[len(chosen) :], [1] * x.ndim)
     return resize(
         job, x, for_all_axes(sizes, x.shape), for_all_axes(scales, [1] * x.ndim), mode, coordinates, nearest_mode,

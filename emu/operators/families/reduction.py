@@ -7,7 +7,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -100,6 +100,16 @@ def _total(total: Any, count: Any) -> Any:
     return total
 
 
+class _Pass(NamedTuple):
+    """One phase of a reduction, which reduces each part of the middle axis to one element."""
+
+    shape: tuple[int, int, int]
+    """Its input, as (outer, reduced, inner)."""
+    part_length: int
+    is_first: bool = False
+    is_last: bool = False
+
+
 @dataclass(frozen=True)
 class _Reduction:
     combine: Callable[..., Any]
@@ -119,39 +129,40 @@ class _Reduction:
         axes, out = as_axes(axis, x.ndim), job.output()
         dtype = common.working_dtype(np.dtype((self.accumulates or self.returns)(x.dtype)))
         passes = list(_passes(job, x.shape, axes, x.itemsize))
+        passes[0] = passes[0]._replace(is_first=True)
+        passes[-1] = passes[-1]._replace(is_last=True)
         terms = math.prod(x.shape[each] for each in axes)
-        for number, (shape, length) in enumerate(passes, 1):
-            is_first, is_last = number == 1, number == len(passes)
-            results = shape[0], _parts(shape[1], length), shape[2]
-            target = out.reshape(results) if is_last else job.scratch(results, dtype, "partial")
-            functions = self.term if is_first else _same, self.finish if is_last else _total
-            self._phase(job, x.reshape(shape), target, dtype, length, terms, functions, is_first)
+        for each in passes:
+            outer, reduced, inner = each.shape
+            results = outer, _parts(reduced, each.part_length), inner
+            target = out.reshape(results) if each.is_last else job.scratch(results, dtype, "partial")
+            self._phase(job, each, x.reshape(each.shape), target, dtype, terms)
             x = target
         return out
 
     def _phase(
-        self, job: Job, x: NDArray[Any], out: NDArray[Any], dtype: np.dtype[Any], length: int, terms: int,
-        functions: tuple[Callable[..., Any], Callable[..., Any]], is_first: bool,
-    ) -> None:  # fmt: skip
-        """Reduces each part of that length along the middle axis of `x`. The whole reduction has `terms` terms."""
+        self, job: Job, this: _Pass, x: NDArray[Any], out: NDArray[Any], dtype: np.dtype[Any], terms: int
+    ) -> None:
+        """Runs one pass, which accumulates in `dtype`. Each result of the whole reduction has `terms` terms."""
         is_float, narrow = dtype.kind in "fc", common.is_narrow(dtype)
         rounds = is_float and not math.isinf(self.initial)
         combine = common.scalar_kernel(self.combine, narrow, reordered=not rounds)
-        term, finish = (common.scalar_kernel(each, narrow) for each in functions)
-        levels = levels_for(length) if rounds else 1
+        term = common.scalar_kernel(self.term if this.is_first else _same, narrow)
+        finish = common.scalar_kernel(self.finish if this.is_last else _total, narrow)
+        levels = levels_for(this.part_length) if rounds else 1
         if x.shape[2] == 1:
             kernel = _along_rows(combine, (tree_kernel if levels > 1 else chain_kernel)(combine, term), finish)
         else:
             kernel = _across_rows(combine, term, finish)
         blocks = job.blocks(
-            f"o {length}*p+r i -> (o p) i, level (o p i), r",
+            f"o {this.part_length}*p+r i -> (o p) i, level (o p i), r",
             *(x, out, dtype, dtype if x.shape[2] == 1 and levels > 1 else None),
             sizes={"p": 1, "level": levels},
-            extents={"r": length, "level": levels},
+            extents={"r": this.part_length, "level": levels},
         )
         initial = dtype.type(self.initial if is_float else np.clip(self.initial, *_bounds(dtype)))
         count = np.finfo(dtype).dtype.type(terms) if is_float else terms
-        job.phase(kernel, blocks, initial, count, name="reduce" if is_first else "combine")
+        job.phase(kernel, blocks, initial, count, name="reduce" if this.is_first else "combine")
 
 
 def _bounds(dtype: np.dtype[Any]) -> tuple[int, int]:
@@ -162,19 +173,20 @@ def _parts(extent: int, length: int) -> int:
     return -(-extent // length) if extent else 1
 
 
-def _passes(job: Job, shape: tuple[int, ...], axes: tuple[int, ...], itemsize: int) -> Iterator[tuple[Any, int]]:
-    """Each as an (outer, reduced, inner) shape, with the length of the middle's parts. The longest goes first."""
+def _passes(job: Job, shape: tuple[int, ...], axes: tuple[int, ...], itemsize: int) -> Iterator[_Pass]:
+    """Each run of reduced axes takes one pass, or two if cores share it. The longest run goes first."""
     dimensions = ((axis in axes, extent) for axis, extent in enumerate(shape) if extent != 1)
     runs = [(key, math.prod(n for _, n in run)) for key, run in itertools.groupby(dimensions, lambda each: each[0])]
     extents = [extent for _, extent in runs]
     reduced = [axis for axis, (is_reduced, _) in enumerate(runs) if is_reduced]
     if not reduced:
-        yield (1, 1, math.prod(shape)), 1
+        yield _Pass((1, 1, math.prod(shape)), 1)
     for axis in sorted(reduced, key=lambda axis: -extents[axis]):
         folded = math.prod(extents[:axis]), extents[axis], math.prod(extents[axis + 1 :])
-        yield folded, (length := part_length(job, folded, itemsize))
+        length = part_length(job, folded, itemsize)
+        yield _Pass(folded, length)
         if (parts := _parts(folded[1], length)) > 1:
-            yield (folded[0], parts, folded[2]), parts
+            yield _Pass((folded[0], parts, folded[2]), parts)
         extents[axis] = 1
 
 

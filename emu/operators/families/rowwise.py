@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -250,7 +251,7 @@ def rowwise(
     def rule(x: NDArray[Any], *given: Any, axis: Any) -> tuple[tuple[int, ...], Any]:
         row = x.shape[row_axes(x, axis)]
         for name, other in zip(optional, given, strict=True):
-            extents = zip(getattr(other, "shape", ())[::-1], (*row[::-1], *[1] * 32), strict=False)
+            extents = itertools.zip_longest(reversed(getattr(other, "shape", ())), reversed(row), fillvalue=1)
             if any(own not in (1, wanted) for own, wanted in extents):
                 raise EmuError(f"{name} has the shape {other.shape}, which does not broadcast to a row's, {row}.")
         return x.shape, x.dtype if x.dtype.kind in "fc" else np.float32
