@@ -89,7 +89,9 @@ def seeded_inputs(graph: Graph, shapes: Mapping[str | None, Shape], seed: int, d
         dtype, shape = np.dtype(graph.inputs[name].dtype), shape_of(graph, name, shapes)
         unset = f"It has a dynamic dimension that is not set: it is {_described(graph, name)}."
         if shape is None:
-            found[name] = EmuError(f"{unset} Give --shape {name}=SHAPE, or the input itself.")
+            named = next(filter(None, graph.dimensions[name]), "")
+            by_dimension = f"--shape {named}=N for that dimension, " if named.isidentifier() else ""
+            found[name] = EmuError(f"{unset} Give {by_dimension}--shape {name}=SHAPE, or the input itself.")
         else:
             found[name] = seeded(rng, shape, dtype if dtype.kind in "fc" else bool, density).astype(dtype)  # type: ignore[assignment]
     return found

@@ -129,8 +129,10 @@ class _Collector(planning.Recorder):
             is_in_smc, is_paddable = in_smc(value), id(owner_of(value)) in self._paddable
             forms.append((value.shape, value.dtype, is_in_smc, is_paddable))
             array = value if id(owner_of(value)) in self._constants else value.copy()
-            call.in_smc += [array] if is_in_smc else []
-            call.weights += [array] if is_paddable else []
+            if is_in_smc:
+                call.in_smc.append(array)
+            if is_paddable:
+                call.weights.append(array)
             return array
 
         call.args, call.keywords = kept(args), {name: kept(value) for name, value in keywords.items()}
@@ -168,12 +170,8 @@ class _Tuner:
                 planning.following(earlier, self._deployment)
                 for layer, old in zip(self._plan.layers, earlier.layers, strict=True):
                     if old.tuned:
-                        layer.tiling, layer.knobs, layer.core_mask, layer.tuned = (
-                            old.tiling,
-                            old.knobs,
-                            old.core_mask,
-                            True,
-                        )
+                        layer.tiling, layer.knobs, layer.core_mask = old.tiling, old.knobs, old.core_mask
+                        layer.tuned = True
 
     def search(self, executor: Executor, progress: Progress) -> None:
         request = self._deployment.request

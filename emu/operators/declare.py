@@ -174,7 +174,8 @@ class Operator:
             subject.shapes = shapes_of(call.inputs, results)
             subject.useful_bytes = sum(array.nbytes for array in (*call.inputs, *results))
             named = kwargs.get("dtype") or parameters.get("dtype")
-            typical = call.inputs[len(call.inputs) > 1 and self.inputs[0] in (self.indices or ()) :]
+            starts_with_indices = len(call.inputs) > 1 and self.inputs[0] in (self.indices or ())
+            typical = call.inputs[1:] if starts_with_indices else call.inputs
             subject.dtype = dtypes.name_of(dtypes.parse(named) if named else (*typical, *results)[0].dtype)
             if "dtype" in parameters:
                 subject.parameters["dtype"] = subject.dtype
@@ -297,10 +298,13 @@ class Operator:
     def words(self, parameter: str, value: Any) -> list[str]:
         """How a parameter is typed on the command line."""
         flag = self.flag(parameter)
-        if value is None or isinstance(value, bool):
-            return [flag if value else f"--no-{flag[2:]}"] * (value is not None)
-        text = ",".join(map(str, value)) + "," * (len(value) < 2) if isinstance(value, list | tuple) else str(value)
-        return [flag, text]
+        if value is None:
+            return []
+        if isinstance(value, bool):
+            return [flag if value else f"--no-{flag[2:]}"]
+        if isinstance(value, list | tuple):
+            return [flag, ",".join(map(str, value)) + ("," if len(value) < 2 else "")]
+        return [flag, str(value)]
 
     def checked_tiling(self, tiling: Tiling) -> Tiling:
         if not isinstance(tiling, Tiling):

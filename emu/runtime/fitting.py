@@ -31,7 +31,8 @@ class Capacity(NamedTuple):
 
 
 def fit(asked: Tiling, default: Tiling, needs: Needs, capacity: Capacity) -> Tiling:
-    tiling, (l2_bytes, events, element_bytes), free = asked.over(default).over(FALLBACK), needs, capacity.l2_free_bytes
+    tiling, free = asked.over(default).over(FALLBACK), capacity.l2_free_bytes
+    l2_bytes, events, element_bytes = needs
     assert tiling.tile_bytes is not None
     if tiling.tile_bytes < element_bytes:
         raise EmuError(
@@ -40,8 +41,8 @@ def fit(asked: Tiling, default: Tiling, needs: Needs, capacity: Capacity) -> Til
     if l2_bytes and (needed := l2_bytes(tiling)) > free:
         smaller = _largest_fitting(tiling, l2_bytes, free, element_bytes)
         if smaller is None or asked.tile_bytes is not None:
-            single = tiling.buffers == 2 and l2_bytes(replace(tiling, buffers=1)) <= free
-            raise too_large(capacity, needed, smaller, single)
+            one_buffer_fits = tiling.buffers == 2 and l2_bytes(replace(tiling, buffers=1)) <= free
+            raise too_large(capacity, needed, smaller, one_buffer_fits)
         tiling = smaller
     if events and events(tiling) > MAX_EVENTS:
         raise _too_fine(tiling, events, lambda larger: not l2_bytes or l2_bytes(larger) <= free)
@@ -56,12 +57,16 @@ def _largest_fitting(tiling: Tiling, l2_bytes: Need, free: int, element_bytes: i
     return next((candidate for candidate in smaller if l2_bytes(candidate) <= free), None)
 
 
-def too_large(capacity: Capacity, needed: int, smaller: Tiling | None, single: bool) -> Unsupported:
+def too_large(capacity: Capacity, needed: int, smaller: Tiling | None, one_buffer_fits: bool) -> Unsupported:
     ways = [f"--tile-bytes {size_flag(smaller.tile_bytes or 0)}"] if smaller else []
-    ways += ["--buffers 1"] * single + ["--memory shared"] * (capacity.memory == "private")
+    if one_buffer_fits:
+        ways.append("--buffers 1")
+    if capacity.memory == "private":
+        ways.append("--memory shared")
     operands = capacity.chip.l2_free_bytes - capacity.l2_free_bytes
+    included = ", operands included" if operands else ""
     return Unsupported(
-        f"This tiling needs {exact_bytes(needed + operands)} of L2{', operands included' * bool(operands)}; "
+        f"This tiling needs {exact_bytes(needed + operands)} of L2{included}; "
         f"a core of {capacity.chip.name} has {exact_bytes(capacity.chip.l2_free_bytes)} free. "
         f"Use {' or '.join(ways) or 'smaller blocks, or a chip with more L2'}."
     )

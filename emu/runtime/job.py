@@ -253,12 +253,13 @@ class Job:
         left for the kernel's own `alloc`, and `algorithm` goes into the report's tiling.
         """
         cut, call = cut_of(spec, operands, sizes or {}, extents or {}, inner, pad is not None), self._call
+        element_bytes = 1
+        if cut.is_open and not call.tiling:
+            element_bytes = max(each.itemsize for each in operands if isinstance(each, np.ndarray))
         needs = Needs(
             lambda tiling: plan_for(cut, tiling.tile_bytes or 0).l2_bytes(tiling.buffers or 1) + spare_bytes,
             lambda tiling: plan_for(cut, tiling.tile_bytes or 0).events(),
-            1
-            if call.tiling or not cut.is_open
-            else max(each.itemsize for each in operands if isinstance(each, np.ndarray)),
+            element_bytes,
         )
         if call.tiling:  # a later phase follows the first, so that the report's tiling gives the run again
             tiling = self._fit(Tiling(), call.tiling, needs)
@@ -266,7 +267,9 @@ class Job:
             default = default_tiling(cut, self.chip, len(self.cores), self.l2_free_bytes - spare_bytes, algorithm)
             tiling = call.tiling = self._fit(call.request.tiling, default, needs)
             call.block_bytes = plan_for(cut, tiling.tile_bytes or 0).tile_bytes
-        call.heeded |= {"buffers", "schedule", *["tile_bytes"] * cut.is_open}
+        call.heeded |= {"buffers", "schedule"}
+        if cut.is_open:
+            call.heeded.add("tile_bytes")
         return Blocks(plan_for(cut, tiling.tile_bytes or 0), tiling, operands, pad)
 
     def settle(self, **knobs: Any) -> None:
@@ -300,7 +303,8 @@ class Job:
         active = [index for index, core in enumerate(machine.cores) if self.core_mask >> core & 1]
         launch = Launch(self.chip, machine, self._operands, arguments, active, name)
         outcome = kernel.run(launch) if isinstance(kernel, ForeignKernel) else run_kernel(kernel, launch)
-        self._phases += [name, *(f"{name} {number}" for number in range(2, machine.phases - len(self._phases) + 1))]
+        barriers = machine.phases - len(self._phases) - 1  # each one inside the kernel starts another phase
+        self._phases += [name, *(f"{name} {number}" for number in range(2, barriers + 2))]
         self.subject.warnings += outcome.warnings
         self.subject.returned = outcome.returned
         self.subject.regions = outcome.regions or self.subject.regions
@@ -330,11 +334,8 @@ class Job:
             if mask & ~self.core_mask:
                 raise EmuError(f"{op} is given the mask {mask:#x}, but its job has only {self.core_mask:#x}.")
             self.subject.warnings += warnings
-        outer, self._call, first_phase = (
-            self._call,
-            OperatorCall(op, request, mask, parameters, declared),
-            len(self._phases),
-        )
+        outer, first_phase = self._call, len(self._phases)
+        self._call = OperatorCall(op, request, mask, parameters, declared)
         try:
             yield self._call
             if len(self._phases) > first_phase:
@@ -348,7 +349,7 @@ class Job:
         subject.settle(len(self._phases), self._call.tiling)
         subject.warnings += self._unwritten.of_outputs() if self._unwritten else ()
         subject.tiles = machine.states["_tiles"].tolist()
-        least = operands.home.peak_bytes * (self.memory == "private")
+        least = operands.home.peak_bytes if self.memory == "private" else 0
         subject.l2_peak_bytes = [max(peak, least) for peak in machine.states["_l2_peak"].tolist()]
         subject.peak_bytes = {region: each.peak_bytes for region, each in operands.allocators.items()}
         if subject.useful_bytes is None:

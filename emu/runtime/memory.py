@@ -65,23 +65,27 @@ class Allocator:
 
     def free(self, address: int, nbytes: int) -> None:
         self.used_bytes -= nbytes
-        self._mark(address, address + nbytes + -nbytes % ALIGN_BYTES * (address in self._padded), True)
+        padding = -nbytes % ALIGN_BYTES if address in self._padded else 0
+        self._mark(address, address + nbytes + padding, True)
 
     def fits(self, nbytes: int) -> bool:
         return self.used_bytes + nbytes <= self.capacity_bytes and self._find(nbytes) is not None
 
     def _find(self, nbytes: int) -> int | None:
         downwards = self.region == "l2"  # kernels' buffers grow from the bottom of L2
-        for index in range(0, len(self._edges), 2)[:: -1 if downwards else 1]:
+        gaps = range(0, len(self._edges), 2)
+        for index in reversed(gaps) if downwards else gaps:
             start, stop = self._edges[index : index + 2]
-            if start <= (address := stop - nbytes if downwards else start + -start % ALIGN_BYTES) <= stop - nbytes:
+            address = stop - nbytes if downwards else start + -start % ALIGN_BYTES
+            if start <= address <= stop - nbytes:
                 return address
         return None if nbytes else self._chip[f"{self.region}.address"]
 
     def _mark(self, start: int, stop: int, free: bool) -> None:
         if start < stop:
             first, last = bisect.bisect_left(self._edges, start), bisect.bisect_right(self._edges, stop)
-            self._edges[first:last] = [start] * (first % 2 != free) + [stop] * (last % 2 != free)
+            # An odd index lies inside a gap. An edge is needed only where the state differs from the neighbour's.
+            self._edges[first:last] = [edge for edge, index in ((start, first), (stop, last)) if index % 2 != free]
 
 
 def tensor_bytes(shape: tuple[int, ...], dtype: np.dtype[Any], name: str) -> int:

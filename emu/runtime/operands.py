@@ -91,22 +91,13 @@ class Operands:
     def allocation_at(self, start: int, stop: int) -> Allocation | None:
         """The one that holds these host addresses."""
         index = bisect.bisect_right(self._starts, start) - 1
-        return (
-            self._allocations[index]
-            if index >= 0 and stop <= self._starts[index] + self._allocations[index].nbytes
-            else None
-        )
+        if index >= 0 and stop <= self._starts[index] + self._allocations[index].nbytes:
+            return self._allocations[index]
+        return None
 
     def overlapping(self, start: int, stop: int) -> Allocation | None:
         self._sweep()
-        return next(
-            (
-                allocation
-                for allocation in self._allocations
-                if allocation.host < stop and start < allocation.host + allocation.nbytes
-            ),
-            None,
-        )
+        return next((each for each in self._allocations if each.host < stop and start < each.host + each.nbytes), None)
 
     def _new_allocation(self, array: NDArray[Any], name: str, region: str | None, made: bool) -> Allocation:
         host, nbytes, packed = host_address(array), array.nbytes, array.flags.c_contiguous
@@ -139,7 +130,8 @@ class Operands:
             self.allocators[allocation.region].free(allocation.address, allocation.nbytes)
             for key in allocation.keys:
                 del self._known[key]
-            if self._allocations[(index := bisect.bisect_left(self._starts, allocation.host)) :][:1] == [allocation]:
+            index = bisect.bisect_left(self._starts, allocation.host)
+            if index < len(self._allocations) and self._allocations[index] is allocation:
                 del self._starts[index], self._allocations[index]
 
     def close(self) -> None:

@@ -59,11 +59,12 @@ class Subject:
             if names := [stage.op or stage.name for stage in self.stages]:
                 self.op = " + ".join(names) if len(names) <= 3 else f"{len(names)} stages"
             return
-        edges = [0, *(edge for stage in self.stages for edge in (stage.first_phase, stage.stop_phase)), phases]
-        own = [span for span in zip(edges[::2], edges[1::2], strict=True) if span[0] < span[1] or not self.stages]
+        firsts = [0, *(stage.stop_phase for stage in self.stages)]
+        stops = [*(stage.first_phase for stage in self.stages), phases]
         self.stages += [
-            Stage(str(self.op), self.op, a, self.core_mask, b, self.tiling, self.parameters, facts=self.shapes)
-            for a, b in own
+            Stage(str(self.op), self.op, first, self.core_mask, stop, self.tiling, self.parameters, facts=self.shapes)
+            for first, stop in zip(firsts, stops, strict=True)
+            if first < stop or not self.stages
         ]
         self.stages.sort(key=lambda stage: stage.first_phase)
 

@@ -107,12 +107,8 @@ def _follow(
         for rank in range(len(peers)):
             if peers[rank]["at"] < stops[rank]:
                 conflict = conflicts[peers[rank]["at"]]
-                conflict["peers"], conflict["in_step"], conflict["pages"], conflict["streams"] = (
-                    count,
-                    in_step,
-                    pages,
-                    streams,
-                )
+                conflict["peers"], conflict["in_step"] = count, in_step
+                conflict["pages"], conflict["streams"] = pages, streams
 
 
 @inlined

@@ -94,10 +94,8 @@ class CacheUse:
         if pitch > line_bytes:
             words = f"its rows, {pitch:,} bytes apart, conflict in a few sets: padding that pitch by {line_bytes} bytes"
         else:
-            words, own = (
-                f"its arrays conflict in the same sets: moving them {line_bytes} bytes further apart",
-                conflicts,
-            )
+            words = f"its arrays conflict in the same sets: moving them {line_bytes} bytes further apart"
+            own = conflicts
         return Remedy(f"{where} misses a cache that is not full, since {words}", self._cycles[own].sum())
 
     def _swapping(self, across: NDArray[np.bool_]) -> Remedy:

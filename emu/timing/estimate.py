@@ -68,7 +68,8 @@ class Estimate:
 
         batch = _batch(chip, self._suspects[:1], whole_report=True)
         timed = self._timings(batch.rates, batch.modes)
-        self.cycles, contiguous, alone = timed.cycles[0], min(timed.cycles[:2]), timed.cycles[-1]
+        self.cycles, contiguous, *_, alone = timed.cycles
+        contiguous = min(contiguous, self.cycles)
         self.low_and_high, *spans = self._enclosing(timed, batch)
         self._spans.update(zip(self._suspects, spans, strict=False))
         self.losses = self.cycles - contiguous, max(contiguous - alone, 0)
