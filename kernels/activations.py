@@ -95,7 +95,7 @@ def _gelu_output(x: NDArray[Any], approximate: str) -> Any:
     tolerance=rounding,
     kinds="f",
     onnx="Gelu",
-    host_reads=(),
+    host_checks=(),
 )
 def gelu(job: emu.Job, x: NDArray[Any], approximate: str = "none") -> NDArray[Any]:
     """x times the normal distribution's share below x. `approximate` may be tanh."""

@@ -187,7 +187,7 @@ def _cast_node(job: emu.Job, x: Any, like: Any = None, *, to: Any = None, satura
     tolerance=lambda expected, x: 0,
     kinds="bifc",
     indices=["x"],
-    host_reads=(),
+    host_checks=(),
 )
 def cast(job: emu.Job, x: NDArray[Any], dtype: Any = "fp32") -> NDArray[Any]:
     """x in `dtype`. As an integer, a float is truncated and saturates, and an integer wraps."""

@@ -127,7 +127,7 @@ def _example(rng: np.random.Generator, axis: int, shape: tuple[int, ...] = (4096
     example=_example,
     algorithms=["table", "direct"],
     onnx="Gather",
-    host_reads=["indices"],
+    host_checks=["indices"],
 )
 def gather(job: emu.Job, x: Array, indices: Array, axis: int = 0) -> Array:
     """The slices of x at `indices` along an axis. A negative index counts from the end."""

@@ -96,7 +96,7 @@ def _pad_node(job: emu.Job, x: Any, pads: Any, value: Any = None, axes: Any = No
     example=lambda shape=(512, 512): {"x": shape},
     example_parameters={"pads": 1},
     onnx={"Pad": _pad_node},
-    host_reads=(),
+    host_checks=(),
 )
 def pad(job: emu.Job, x: Array, pads: Any, mode: str = "constant", value: Any = 0) -> Array:
     """x with `pads` more before each axis, and after each. `mode` may be edge, reflect or wrap. Negative pads crop."""
@@ -149,7 +149,7 @@ def _trilu_output(x: Array, k: int) -> Any:
     kinds="bifc",
     example=lambda shape=(512, 512): {"x": shape},
     onnx={"Trilu": _trilu_node},
-    host_reads=(),
+    host_checks=(),
 )
 def trilu(job: emu.Job, x: Array, k: int = 0, upper: bool = True) -> Array:
     """Each matrix from its `k`-th diagonal upwards, or downwards, with zeros elsewhere."""

@@ -134,7 +134,7 @@ def _matrix(shape: tuple[int, ...] = (512, 512)) -> dict[str, Any]:
     kinds="bifc",
     example=_matrix,
     onnx={"Transpose": _transpose_node},
-    host_reads=(),
+    host_checks=(),
 )
 def transpose(job: emu.Job, x: Array, axes: Any = None) -> Array:
     """x with its axes in another order, by default reversed."""
@@ -182,7 +182,7 @@ def _split_node(job: emu.Job, x: Any, split: Any = None, *, axis: int, outputs: 
     kinds="bifc",
     example=_matrix,
     onnx={"Slice": _slice_node, "Split": _split_node},
-    host_reads=(),
+    host_checks=(),
 )
 def slice(job: emu.Job, x: Array, starts: Any = None, ends: Any = None, axes: Any = None, steps: Any = None) -> Array:
     """x[start:end:step] along each of `axes`, by default the first ones."""
@@ -216,7 +216,7 @@ def _concat_output(arrays: list[Array], axis: int) -> Any:
     kinds="bifc",
     example=lambda shape=(512, 512): {"arrays": [shape, shape]},
     onnx="Concat",
-    host_reads=(),
+    host_checks=(),
 )
 def concat(job: emu.Job, arrays: list[Array], axis: int = 0) -> Array:
     """The arrays joined along an axis, one in each phase."""
@@ -255,7 +255,7 @@ def _expand_output(x: Array, to: Any) -> Any:
     example=lambda shape=(512,): {"x": shape},
     example_parameters={"to": (8, 1)},
     onnx={"Expand": _expand_node, "ConstantOfShape": _constant_node},
-    host_reads=(),
+    host_checks=(),
 )
 def expand(job: emu.Job, x: Array, to: Any) -> Array:
     """x broadcast with the shape `to`, and written out."""
@@ -302,7 +302,7 @@ def _tile_output(x: Array, repeats: Any) -> Any:
     example=lambda shape=(256, 256): {"x": shape},
     example_parameters={"repeats": (2, 2)},
     onnx={"Tile": _tile_node},
-    host_reads=(),
+    host_checks=(),
 )
 def tile(job: emu.Job, x: Array, repeats: Any) -> Array:
     """x repeated that many times along each axis."""

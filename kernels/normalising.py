@@ -96,7 +96,7 @@ def _effect(x: Any, *vectors: Any) -> Effect | None:
     kinds="f",
     example=_example,
     onnx={"BatchNormalization": Adapter(_node, _prepare, _effect)},
-    host_reads=(),
+    host_checks=(),
 )
 def batch_norm(
     job: emu.Job,
@@ -184,7 +184,7 @@ _BY_GROUPS: dict[str, Any] = {
 }
 
 
-@emu.operator(onnx={"GroupNormalization": _group_node}, **_BY_GROUPS, host_reads=())
+@emu.operator(onnx={"GroupNormalization": _group_node}, **_BY_GROUPS, host_checks=())
 def group_norm(
     job: emu.Job,
     x: Array,
@@ -197,7 +197,7 @@ def group_norm(
     return _normalise_groups(job, x, scale, bias, groups, epsilon)
 
 
-@emu.operator(onnx="InstanceNormalization", **_BY_GROUPS, host_reads=())
+@emu.operator(onnx="InstanceNormalization", **_BY_GROUPS, host_checks=())
 def instance_norm(
     job: emu.Job, x: Array, scale: Array | None = None, bias: Array | None = None, epsilon: float = 1e-5
 ) -> Array:
@@ -246,7 +246,7 @@ def _expected_lrn(x: Array, size: int, alpha: float, beta: float, bias: float) -
     kinds="f",
     example=_images,
     onnx="LRN",
-    host_reads=(),
+    host_checks=(),
 )
 def lrn(job: emu.Job, x: Array, size: int = 5, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0) -> Array:
     """x / (bias + alpha * s) ** beta, where s is the mean square over `size` neighbouring channels."""

@@ -204,7 +204,7 @@ _SHARED: dict[str, Any] = {"inputs": ["x"], "output": _output, "example": _examp
     tolerance=lambda expected, x: 0,
     kinds="if",
     onnx={"MaxPool": _node},
-    host_reads=(),
+    host_checks=(),
     **_SHARED,
 )
 def max_pool(
@@ -225,7 +225,7 @@ def max_pool(
     tolerance=_mean_tolerance,
     kinds="ifc",
     onnx={"AveragePool": _node},
-    host_reads=(),
+    host_checks=(),
     **_SHARED,
 )
 def average_pool(

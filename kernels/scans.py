@@ -83,7 +83,7 @@ def _node(job: emu.Job, x: Any, axis: Any, *, exclusive: int, reverse: int) -> A
     kinds="bifc",
     example=lambda shape=(512, 512): {"x": shape},
     onnx={"CumSum": _node},
-    host_reads=(),
+    host_checks=(),
 )
 def cumsum(job: emu.Job, x: Array, axis: int = -1, exclusive: bool = False, reverse: bool = False) -> Array:
     """The running sum along the axis. An `exclusive` one leaves out the element itself. Integers give int32."""

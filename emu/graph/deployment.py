@@ -9,7 +9,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from emu.compiler.pointers import host_address
-from emu.errors import EmuError, KernelFault
+from emu.errors import EmuError
 from emu.graph import passes
 from emu.graph.execution import Execution, Observer, Progress, Schedule, held_input, outputs_of
 from emu.graph.handlers import users_operators
@@ -167,7 +167,7 @@ class Deployment:
             judge = ReplayJudge(self.model, job)
             execution = Execution(self.model, job, self.inputs, self.request.schedule(), observer=judge)
             outputs = execution.run(self._progress)
-            recorded = RecordedModel(job.recording(), execution.inputs, execution.values)
+            recorded = RecordedModel(job.recording(), execution.inputs, execution.values, judge.checks)
             self._describe(job.subject, outputs, execution.storage)
         return job.run, recorded if judge.is_repeatable else None
 
@@ -180,13 +180,16 @@ class Deployment:
                 return None
             target[...] = held
         try:
+            for operator, args, keywords in recorded.checks:
+                with DryRun(self.request.device, recorded.recording.options) as dry_run:
+                    operator(dry_run, *args, **keywords)
             with Replay(self.request.device, recorded.recording) as job:
                 for done, phase in enumerate(phases):
                     self._progress("Running", done, len(phases))
                     job.repeat(phase)
                 self._progress("Running", len(phases), len(phases))
                 self._describe(job.subject, outputs_of(model, recorded.inputs, recorded.values), storage)
-        except KernelFault:
+        except EmuError:
             return None
         return job.run
 

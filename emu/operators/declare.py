@@ -81,10 +81,11 @@ class Operator:
     """The ONNX operators that it serves. With no adapter, a node's attributes are its parameters."""
     c: Sequence[Any] = ()
     """The vendor's C functions that call it, each an `emu.library.CFunction`."""
-    host_reads: Sequence[str] | None = None
-    """The inputs whose values its function reads on the host, often none. To state them is to promise that the
-    function reads no result of its phases, and writes only tables, into scratch that its kernels leave alone.
-    A model can then repeat its phases without calling it.
+    host_checks: Sequence[str] | None = None
+    """The inputs whose values its function looks at, and that only to refuse them. Mostly there are none.
+
+    To state them is to promise that the function reads no other values, and writes only to scratch that its kernels
+    leave alone. A model can then repeat its phases without setting them up again.
     """
 
     def __post_init__(self) -> None:

@@ -160,7 +160,7 @@ def _tolerance(expected: Array, q: Array, k: Array, v: Array, mask: Any, scale: 
     example=lambda shape=(4, 256, 64): dict.fromkeys("qkv", shape),
     knobs={"queries": (16, 32, 64, 128, 256), "keys": (64, 128, 256, 512, 1024)},
     onnx="emu.Attention",
-    host_reads=(),
+    host_checks=(),
 )
 def attention(
     job: emu.Job,

@@ -146,7 +146,7 @@ def _example(groups: int, shape: tuple[int, ...] = (1, 32, 56, 56)) -> dict[str,
     algorithms=list(_ALGORITHMS),
     knobs={"filters": (16, 32, 64, 128, 256), "rows": (1, 2, 4, 7, 14, 28), "channels": (8, 16, 32, 64, 128)},
     onnx=CONV,
-    host_reads=(),
+    host_checks=(),
 )
 def conv2d(
     job: emu.Job,

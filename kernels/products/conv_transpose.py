@@ -173,7 +173,7 @@ def _node(
     kinds="ifc",
     example=_example,
     onnx={"ConvTranspose": _node},
-    host_reads=(),
+    host_checks=(),
 )
 def conv_transpose(
     job: emu.Job,

@@ -197,7 +197,7 @@ _C_FUSED = [
     knobs={"rows": (16, 32, 64, 128, 256), "columns": (32, 64, 128, 256, 512), "depth": (32, 64, 128, 256, 512)},
     c=_C_FUSED,
     onnx=PRODUCTS,
-    host_reads=(),
+    host_checks=(),
 )
 def matmul(
     job: emu.Job,

@@ -87,7 +87,7 @@ def _example(shape: tuple[int, ...] = (1 << 18,)) -> dict[str, Any]:
     indices=["scale", "zero"],
     example=_example,
     onnx={"QuantizeLinear": _quantise_node, "DynamicQuantizeLinear": _dynamic_node},
-    host_reads=(),
+    host_checks=(),
 )
 def quantise(job: emu.Job, x: Array, scale: Array, zero: Array, bits: int = 8, multiplies: bool = False) -> Array:
     """x / scale, or x * scale if it `multiplies`, rounded and plus `zero`, saturated to `bits`. It has zero's dtype."""
@@ -118,7 +118,7 @@ def _expected_real(x: Array, scale: Array, zero: Array) -> Array:
     indices=["scale", "zero"],
     example=lambda rng, shape=(1 << 18,): _example() | {"x": rng.integers(-128, 128, shape, np.int16)},
     onnx={"DequantizeLinear": _dequantise_node},
-    host_reads=(),
+    host_checks=(),
 )
 def dequantise(job: emu.Job, x: Array, scale: Array, zero: Array) -> Array:
     """(x - zero) * scale, in the dtype of `scale`."""

@@ -124,7 +124,7 @@ def _bytes(rng: np.random.Generator, **shapes: tuple[int, ...]) -> dict[str, Arr
     example=lambda rng, shape=(256, 256): _bytes(rng, a=shape, b=shape[-1:] * 2),
     knobs=matmul.knobs,
     onnx=MATRIX_PRODUCTS,
-    host_reads=(),
+    host_checks=(),
 )
 def quantised_matmul(
     job: emu.Job,
@@ -210,7 +210,7 @@ def _conv_example(rng: np.random.Generator, groups: int, shape: tuple[int, ...] 
     algorithms=conv2d.algorithms,
     knobs=conv2d.knobs,
     onnx=CONVOLUTIONS,
-    host_reads=(),
+    host_checks=(),
 )
 def quantised_conv2d(
     job: emu.Job,

@@ -179,7 +179,7 @@ def _node(
     example=lambda shape=(1, 32, 56, 56): {"x": shape},
     example_parameters={"scales": (2,)},
     onnx={"Resize": _node, "Upsample": _node},
-    host_reads=(),
+    host_checks=(),
 )
 def resize(
     job: emu.Job,

@@ -65,9 +65,15 @@ def test_padded_weights_stay_padded(dev, set_ups, model_of, floats):
 
 def test_indices_that_vary_are_checked_in_every_run(dev, set_ups, model_of, floats):
     model = model_of("(int32[4] i) => (y) { y = Gather(table, i) }", table=floats(5, 3))
-    assert not later_run(dev, set_ups, model, {"i": np.int32([0, 1, 2, 3])}, {"i": np.int32([4, 4, 0, 1])})
+    assert later_run(dev, set_ups, model, {"i": np.int32([0, 1, 2, 3])}, {"i": np.int32([4, 4, 0, 1])})
     with pytest.raises(emu.EmuError, match="out of range"):
         emu.run_model(emu.Device("FT78NE"), model, {"i": np.int32([0, 1, 2, 5])})
+
+
+@pytest.mark.slow
+def test_computed_indices_are_checked_in_every_run(dev, set_ups, model_of, floats):
+    model = model_of("(int32[4] i) => (y) { j = Add(i, i) y = Gather(table, j) }", table=floats(5, 3))
+    assert not later_run(dev, set_ups, model, {"i": np.int32([0, 1, 2, 0])}, {"i": np.int32([2, 2, 0, 1])})
 
 
 def test_a_bound_that_varies_is_read_in_every_run(dev, set_ups, model_of, floats):

@@ -241,7 +241,7 @@ def _operator(name: str, function: Kernel, dtype: np.dtype[Any]) -> Operator:
         return out
 
     run.__name__ = name
-    return Operator(run, ["arrays"], _no_reference, lists=["arrays"], host_reads=())
+    return Operator(run, ["arrays"], _no_reference, lists=["arrays"], host_checks=())
 
 
 def _no_reference(arrays: list[NDArray[Any]]) -> NDArray[Any]:

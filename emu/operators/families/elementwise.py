@@ -123,6 +123,6 @@ def elementwise(
         common.in_high_precision(reference or itself, rule),
         output=rule,
         kinds=kinds,
-        host_reads=(),
+        host_checks=(),
         **defaults | declarations,
     )

@@ -232,7 +232,7 @@ def reduction(
             common.in_high_precision(expected, rule),
             output=rule,
             kinds=kinds,
-            host_reads=(),
+            host_checks=(),
             **defaults | declarations,
         )
 

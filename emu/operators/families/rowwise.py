@@ -280,7 +280,7 @@ def rowwise(
             common.in_high_precision(reference, rule),
             output=rule,
             kinds=kinds,
-            host_reads=(),
+            host_checks=(),
             **defaults | declarations,
         )
         operator.rows = rows  # type: ignore[attr-defined]
