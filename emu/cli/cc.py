@@ -114,7 +114,7 @@ def cc(
     first_source = next((each for each in sources if each.suffix.lower() != ".cmd"), sources[0])
     arguments = [first_source.stem, *context.meta["program_arguments"]]
     if on_cores:
-        from emu.ckernels.library import Main, compile_c
+        from emu.ckernels.library import Main, NoSuchFunction, compile_c
         from emu.runtime.device import Device
         from emu.values.units import parse_size
 
@@ -123,7 +123,12 @@ def cc(
         library = compile_c(
             sources, include=includes or (), define=defines or (), libraries=folders or (), board=board, files=files
         )
-        main = Main(library, arguments)
+        try:
+            main = Main(library, arguments)
+        except NoSuchFunction as error:
+            raise EmuError(
+                f"{error}\nAdd a main, or call a function from Python with emu.compile_c (docs/c.md)."
+            ) from None
         with _collecting(report) as reports:
             run = device.launch(main, core_mask=core_mask, check=check)
             sys.stdout.flush()

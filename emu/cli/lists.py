@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Annotated
 
 from emu.cli.options import option
-from emu.cli.terminal import console
+from emu.cli.terminal import console, showing_progress
 from emu.errors import EmuError
 
 if TYPE_CHECKING:
@@ -61,4 +61,8 @@ def progress_bar(label: str) -> Iterator[Callable[..., None]]:
         return
     with Progress(*columns, console=screen, transient=True) as bar:
         task = bar.add_task(label, total=None)
-        yield lambda done, planned, now=label: bar.update(task, completed=done, total=planned, description=now)
+        token = showing_progress.set(True)
+        try:
+            yield lambda done, planned, now=label: bar.update(task, completed=done, total=planned, description=now)
+        finally:
+            showing_progress.reset(token)

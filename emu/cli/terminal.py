@@ -16,6 +16,7 @@ import threading
 import time
 import traceback
 from collections.abc import Iterable, Iterator
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from emu.errors import EmuError, KernelFault, escaped
@@ -27,6 +28,10 @@ FAILED, REFUSED, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
 SIGNALLED = 128
 """A shell adds the signal's number to this for a process that a signal ended."""
 _PATIENCE_SECONDS = 3
+_ERASE_LINE = "\r\x1b[K"
+
+showing_progress = ContextVar("showing_progress", default=False)
+"""Whether a progress bar is on the last line of standard error."""
 
 
 def prepare_streams() -> None:
@@ -93,6 +98,9 @@ def console(stderr: bool = False) -> Console:
 
 
 def notify(message: str) -> None:
+    # rich prints above its bar, but a forked worker writes to the terminal directly.
+    if showing_progress.get() and not hasattr(sys.stderr, "rich_proxied_file"):
+        sys.stderr.write(_ERASE_LINE)
     print(escaped(message), file=sys.stderr, flush=True)
 
 

@@ -35,6 +35,7 @@ def validate(
         from emu.render.validation import validation_summary
 
         console().print(validation_summary(validation, all_rows))
+        console().print("\n`emu calibrate TABLE --output board.toml` fits a chip file to these timings.", style="dim")
 
 
 command = as_command("validate", validate, "emu validate timings.csv --chip board.toml")

@@ -20,7 +20,9 @@ def verdict(tuning: Tuning) -> Group:
     if tuning.knobs:
         add_row(grid, "Knobs", Text(", ".join(f"{name} {value}" for name, value in tuning.knobs.items()), "bold"))
     add_row(grid, "Cycles", f"{best.cycles:,} = {format_seconds(best.seconds)}, {best.bound}-bound")
-    if default:
+    if default and (default.tiling, default.parameters) == (best.tiling, best.parameters):
+        add_row(grid, "Gain", "None: this is the default.")
+    elif default:
         over = f"over the default's {default.cycles:,} cycles, with\n{_described(default.tiling)}"
         add_row(grid, "Gain", f"{tuning.gain:.3f}x {over}")
     else:
@@ -42,7 +44,8 @@ def verdict(tuning: Tuning) -> Group:
     return Group(
         title + Text(f", {best.memory} memory: {len(tuning.tried)} tried"),
         grid,
-        Text("\nThe best tiling's output matches the reference. Cycles are estimates.", "dim"),
+        Text("\nThe last two rows put all the chip's uncertain figures at one end of their ranges.", "dim"),
+        Text("The best tiling's output matches the reference. Cycles are estimates.", "dim"),
         *warning_lines(best.warnings),
     )
 

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from emu.calibration.validate import Validation
 
 _PATTERN = ("line", "readers", "writers", "rows", "row_bytes", "stride_bytes")
+_MOST_NAMES = 20
 
 
 def validation_summary(validation: Validation, all_rows: bool = False) -> Group:
@@ -78,4 +79,8 @@ def _errors(calibration: Calibration) -> Table:
 def _undetermined(calibration: Calibration) -> Iterable[Text]:
     for reason in dict.fromkeys(calibration.undetermined.values()):
         names = [name for name, why in calibration.undetermined.items() if why == reason]
-        yield Text.assemble((f"{reason[0].upper()}{reason[1:]}: ", "dim"), ", ".join(names))
+        listed = ", ".join(names)
+        if len(names) > _MOST_NAMES:
+            tables = ", ".join(dict.fromkeys(name.partition(".")[0] for name in names))
+            listed = f"{len(names)} figures of {tables}. --json lists them."
+        yield Text.assemble((f"{reason[0].upper()}{reason[1:]}: ", "dim"), listed)

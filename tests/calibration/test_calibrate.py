@@ -46,6 +46,14 @@ def test_changed_figures_are_recovered(board, seed, values):
     assert result.held_out.rows != result.after.rows
 
 
+def test_the_summary_counts_the_figures_that_no_transfer_shows(board):
+    result = emu.calibrate(board(ONE_CORE, {}))
+    unrelated = [name for name, why in result.undetermined.items() if why == "no DDR transfer depends on it"]
+    assert f"{len(unrelated)} figures of core, " in str(result)
+    assert "fp64.exp_cycles" in unrelated
+    assert "fp64.exp_cycles" not in str(result)
+
+
 def test_a_dram_timing_is_fitted_when_the_rows_reject_it(board):
     result = emu.calibrate(board(ONE_CORE + ALL_CORES + STRIDED, {"ddr.t_faw_ns": 60}))
     assert set(result.fitted) == {*MAIN, "ddr.t_faw_ns"}

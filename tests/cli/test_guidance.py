@@ -1,13 +1,17 @@
 """The help, and each error on the command line, lead to the next step."""
 
+import io
 import re
 import shlex
+import sys
 from pathlib import Path
 
 import pytest
 
 import emu
 from emu.cli import COMMANDS
+from emu.cli.lists import progress_bar
+from emu.cli.terminal import notify
 
 ROOT = Path(emu.__file__).parents[1]
 HELPS = ["", *COMMANDS, "run conv2d", "sweep matmul", "tune where", "compare add", "cases init", "cases run"]
@@ -87,6 +91,27 @@ def test_a_host_program_that_never_reaches_the_chip_says_so(shell, tmp_path):
     (tmp_path / "main.c").write_text("int main(void) { return 0; }\n")
     assert "add --mask 0x1" in shell("-m", "emu", "cc", "main.c").stderr
     assert shell("-m", "emu", "cc", "main.c", "--quiet").stderr == ""
+
+
+def test_c_without_a_main_is_told_how_else_to_run(cli, tmp_path):
+    pytest.importorskip("ziglang")
+    (tmp_path / "twice.c").write_text("int twice(int x) { return 2 * x; }\n")
+    assert "with emu.compile_c" in cli("cc", tmp_path / "twice.c", "--mask", 1).stderr
+
+
+def test_tune_says_so_if_it_keeps_the_default(cli):
+    assert "None: this is the default" in cli("tune", "one_hot", "--input", "0,1", "--depth", 2, "--mask", 1).stdout
+
+
+def test_a_workers_notice_erases_the_progress_bar(monkeypatch):
+    monkeypatch.setenv("FORCE_COLOR", "1")  # which makes rich take any stream for a terminal
+    monkeypatch.setattr(sys, "stderr", terminal := io.StringIO())
+    with progress_bar("Sweeping"):
+        sys.stderr = terminal  # as in a forked worker
+        notify("during")
+    notify("after")
+    assert "\r\x1b[Kduring\n" in terminal.getvalue()
+    assert "\r\x1b[Kafter" not in terminal.getvalue()
 
 
 def test_ops_says_what_each_operator_does_and_takes(cli):
