@@ -5,11 +5,11 @@ from __future__ import annotations
 import functools
 import itertools
 import os
-import re
 import statistics
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from types import FunctionType
 from typing import Any
@@ -22,7 +22,32 @@ from benchmarks.harness import host, race, seconds
 from emu.counter.instrument import AddCounters
 from kernels import one_hot, where
 
-_TUTORIAL = Path(__file__).parents[1] / "docs" / "write-an-operator.md"
+_EXAMPLES = Path(__file__).parents[1] / "docs" / "examples"
+_AXPY = """
+import emu
+
+@emu.kernel
+def scale_and_add(core, blocks, alpha):
+    for _, x, y, out in core.blocks(blocks):
+        for i in range(out.size):
+            out[i] = alpha * x[i] + y[i] + EDIT
+
+@emu.operator(inputs=["x", "y"])
+def axpy(job, x, y, alpha: float = 2.0):
+    out = job.output(x.shape, x.dtype)
+    job.phase(scale_and_add, job.blocks("..., ... -> ...", x, y, out), alpha)
+    return out
+"""
+_SCALE = """
+#include <78NE/utils.h>
+int main(void) {
+    float *x = (float *)0xA0000000 + 4096 * DNUM, *tile = (float *)(L2GADDBASE + DNUM * L2GADDOFFSET);
+    dma_trans(x, tile, 4 * 4096);
+    for (int i = 0; i < 4096; i++) tile[i] = 2 * tile[i] + EDIT;
+    dma_trans(tile, x, 4 * 4096);
+    return 0;
+}
+"""
 _TINY = {
     "one_hot": ["--input", "[[0,1,2],[3,0,1],[2,3,0]]", "--depth", "4"],
     "where": ["--input", "[[0,1,0],[1,0,1],[0,0,1]]"],
@@ -44,9 +69,15 @@ def say(what: str, measured: str) -> None:
 
 
 def _python(*args: str, **env: str) -> str:
-    return subprocess.run(
-        [sys.executable, *args], env=os.environ | env, check=True, capture_output=True, text=True
-    ).stdout
+    """Python keeps its bytecode, as it does in an installed package. Without it, every run would be slower."""
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""} | env
+    return subprocess.run([sys.executable, *args], env=environment, check=True, capture_output=True, text=True).stdout
+
+
+def _childrens_seconds() -> float:
+    """The processor time of the commands that have ended. Other programs disturb it less than they do the clock."""
+    times = os.times()
+    return times.children_user + times.children_system
 
 
 def tiny_calls() -> None:
@@ -68,21 +99,34 @@ def start_up() -> None:
 
 
 def edit_loop() -> None:
-    """`emu run` on the first kernel of the guide to operators, after an edit to one line and without one."""
-    source = re.search(r"```python\n(.*?)```", _TUTORIAL.read_text(), re.DOTALL)[1]
+    """Whole commands, after an edit to one line of a kernel and without one."""
+    histogram = (_EXAMPLES / "histogram" / "main.c").read_text().replace("% 200", "% (200 + EDIT)")
     with tempfile.TemporaryDirectory() as folder:
-        path, edits = Path(folder, "axpy.py"), itertools.count(1)
+        python, c, board = (Path(folder, name) for name in ("axpy.py", "scale.c", "main.c"))
+        on_cores = "cc", "--mask", "0x0f"
+        programs = {
+            "a Python kernel": (python, _AXPY, ("run", f"{python}:axpy")),
+            "a C kernel": (c, _SCALE, (*on_cores, str(c))),
+            "a board's C program": (board, histogram, (*on_cores, str(board), str(_EXAMPLES / "histogram/link.cmd"))),
+        }
+        for title, (path, source, command) in programs.items():
+            for flags in ((), ("--check",)):
+                run = functools.partial(_python, "-m", "emu", *command, *flags, EMU_CACHE_DIR=folder)
+                _time_edits(" ".join([title, *flags]), path, source, run)
 
-        def run(edited: bool, *flags: str) -> None:
-            if edited:
-                path.write_text(source.replace("range(out.size)", f"range(min(out.size, 2**30 + {next(edits)}))"))
-            _python("-m", "emu", "run", f"{path}:axpy", *flags, EMU_CACHE_DIR=folder)
 
-        say("the first run of the guide's kernel", f"{seconds(functools.partial(run, True)):.1f} s")
-        for flags in ((), ("--check",)):
-            times = race({name: functools.partial(run, name == "edited", *flags) for name in ("edited", "warm")}, 3)
-            ratio = times["edited"] / times["warm"]
-            say(" ".join(["an edited run over a warm one", *flags]), f"{ratio:.1f} ({times['edited']:.2f} s)")
+def _time_edits(title: str, path: Path, source: str, run: Callable[[], str]) -> None:
+    """Each edit puts a new number in the place of the word EDIT."""
+
+    def edit_and_run() -> None:
+        path.write_text(source.replace("EDIT", str(next(edits))))
+        run()
+
+    edits = itertools.count(1)
+    say(f"the first run of {title}", f"{seconds(edit_and_run, _childrens_seconds):.1f} s")
+    times = race({"edited": edit_and_run, "warm": run}, 3, _childrens_seconds)
+    ratio = times["edited"] / times["warm"]
+    say("  an edited run over a warm one", f"{ratio:.2f} ({times['edited']:.2f} s over {times['warm']:.2f} s)")
 
 
 def _product(core: emu.Core, x: emu.Tensor) -> None:
