@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from emu.compiler.pointers import as_stored
+from emu.compiler.pointers import as_stored, host_address
 from emu.core import METHODS, Core
 from emu.core.blocks import Steps
 from emu.machine.buffers import touch
@@ -21,10 +21,14 @@ _running = threading.local()
 """Its `core` is the one that runs on this thread."""
 
 
-def _touch(addresses: Any, itemsize: int, how: int) -> None:
-    places = np.ravel(addresses)
-    for run in np.split(places, np.flatnonzero(np.diff(places) != itemsize) + 1) if places.size else ():
-        touch(_running.core, int(run[0]), run.size * itemsize, how, 0)
+def _touch(addresses: int | NDArray[np.int64], itemsize: int, how: int) -> None:
+    """Tells the checker of an access to one element, or to each run of neighbouring elements."""
+    if isinstance(addresses, int):
+        touch(_running.core, addresses, itemsize, how, 0)
+    elif addresses.size:
+        addresses = np.ravel(addresses)
+        for run in np.split(addresses, np.flatnonzero(np.diff(addresses) != itemsize) + 1):
+            touch(_running.core, int(run[0]), run.size * itemsize, how, 0)
 
 
 def _addresses(array: NDArray[Any]) -> NDArray[np.int64]:
@@ -96,7 +100,7 @@ class _Flat:
 
 
 def _require_inside(index: Any, extent: int) -> None:
-    for each in np.ravel(index).tolist():
+    for each in [index] if isinstance(index, int) else np.ravel(index).tolist():
         if not -extent <= each < extent:
             fail(_running.core, FAULT.outside_buffer, each, extent, 0)
 
@@ -104,8 +108,11 @@ def _require_inside(index: Any, extent: int) -> None:
 class WatchedBuffer(np.ndarray[Any, Any]):
     def _chosen(self, index: Any) -> Any:
         """The addresses of the elements that an index names."""
+        given = index if isinstance(index, tuple) else (index,)
+        if len(given) == self.ndim and all(type(part) is int or isinstance(part, np.integer) for part in given):
+            return self._address_of_element(given)
         _touch_all(index, _READ)
-        parts = [part for part in (index if isinstance(index, tuple) else (index,)) if part is not None]
+        parts = [part for part in given if part is not None]
         axis = 0
         for part in map(_plain, parts):
             kind = np.asarray(part).dtype.kind
@@ -114,8 +121,14 @@ class WatchedBuffer(np.ndarray[Any, Any]):
             axis += self.ndim - len(parts) + 1 if part is ... else np.ndim(part) if kind == "b" else 1
         if any(isinstance(part, np.ndarray | list) for part in parts):
             return _addresses(_plain(self))[_plain(index)]
-        view = index if isinstance(index, tuple) else (index,)
-        return _addresses(_plain(self)[view if ... in view else (*view, ...)])
+        return _addresses(_plain(self)[given if ... in given else (*given, ...)])
+
+    def _address_of_element(self, indices: tuple[int, ...]) -> int:
+        address = host_address(self)
+        for index, extent, stride in zip(map(int, indices), self.shape, self.strides, strict=True):
+            _require_inside(index, extent)
+            address += index % extent * stride
+        return address
 
     def __getitem__(self, index: Any) -> Any:
         chosen, result = self._chosen(index), _plain(self)[_plain(index)]

@@ -31,6 +31,9 @@ HAS_GAPS = (
 """The words of that fault, which follow the operand's name. `flat` knows no name."""
 _UNNAMED_HAS_GAPS = f"an operand {HAS_GAPS}"
 
+_ADDRESS_SPACE = (ctypes.c_char * 2**62).from_address(1)
+"""All of the host's memory as one buffer. It starts at 1, since NumPy takes a buffer at 0 for none."""
+
 _realloc = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)(("PyMem_RawRealloc", ctypes.pythonapi))
 _free = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(("PyMem_RawFree", ctypes.pythonapi))
 
@@ -90,8 +93,7 @@ def as_stored(array: NDArray[Any]) -> NDArray[Any]:
 
 
 def plain_view(address: int, shape: Any, dtype: Any) -> NDArray[Any]:
-    nbytes = math.prod(map(int, np.atleast_1d(shape))) * np.dtype(dtype).itemsize
-    return as_stored(np.ndarray(shape, dtype, (ctypes.c_char * nbytes).from_address(int(address))))
+    return as_stored(np.ndarray(shape, dtype, _ADDRESS_SPACE, max(int(address) - 1, 0)))
 
 
 @twin_of(plain_view)
