@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import signal
 import sys
 from importlib import import_module
@@ -29,6 +31,7 @@ To start:
 The exit status is 0 on success, 1 if a check or a case failed, and 2 on an error."""
 _SUPERVISED = ("run", "compare", "tune", "model")
 """A crash in a kernel ends these commands. Sweeps and case suites isolate each run, and go on after a crash."""
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 _CAN_FORK = sys.platform == "linux"
 
 
@@ -80,6 +83,9 @@ def _options(
 
 
 def main() -> None:
+    # Numba's import makes many objects that live on. Collecting among them, then and at exit, takes a fifth of a run.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     prepare_streams()
     with guarded():
         isolating_runs.set(_CAN_FORK)
