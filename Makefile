@@ -1,5 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Neighbouring tests share kernels, so each worker takes a run of them and few are compiled twice.
+PYTEST := $(BIN)/pytest -q -n auto --dist worksteal
+
+# Many tests start Python, which would compile all of emu's sources each time.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test test-slow test-all lint
 
@@ -8,13 +13,13 @@ run: .venv/plain
 	$(BIN)/emu run where --chip MT7004 --shape 1024,1024 --density 0.05 --trace
 
 test: .venv/dev
-	$(BIN)/pytest -q -n auto
+	$(PYTEST)
 
 test-slow: .venv/dev
-	$(BIN)/pytest -q -n auto -m 'slow and not exhaustive'
+	$(PYTEST) -m 'slow and not exhaustive'
 
 test-all: .venv/dev
-	$(BIN)/pytest -q -n auto -m ''
+	$(PYTEST) -m ''
 
 lint: .venv/dev
 	$(BIN)/ruff check .
