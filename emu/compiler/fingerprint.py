@@ -95,6 +95,7 @@ class Fingerprint:
         if id(function) in self._seen or (_is_library(function.__module__) and not file.startswith("<")):
             return
         self._seen.add(id(function))
+        self._note(file)  # compiled code holds the path, for its source lines
         cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
         names = sorted(_names(function.__code__))
         self.attributes.update(names)
@@ -109,7 +110,7 @@ class Fingerprint:
             self._follow(partial(function.__globals__.get, name, _MISSING), names)
 
     def _follow(self, read: Callable[[], Any], names: list[str], modules: tuple[ModuleType, ...] = ()) -> None:
-        """Of a module, it follows each attribute that the function names anywhere."""
+        """Adds a value and watches it. For a module, it follows each attribute that the function names anywhere."""
         self._watched.append((read, value := read()))
         self._note(value is _MISSING)
         if value is not _MISSING:

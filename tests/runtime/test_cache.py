@@ -1,5 +1,6 @@
 """Compiled code on disk: reused, never stale, and never needed."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -44,7 +45,8 @@ def project(tmp_path, shell, dev):
     def run(**env):
         done = shell("main.py", env={"EMU_CACHE_DIR": str(cache), "PYTHONDONTWRITEBYTECODE": "1"} | env)
         assert done.returncode == 0, done.stderr
-        return int(done.stdout), "compiling answer" in done.stderr
+        run.compiled = set(re.findall(r"compiling (\w+)", done.stderr))
+        return int(done.stdout), "answer" in run.compiled
 
     return run
 
@@ -56,6 +58,7 @@ def test_code_is_reused_until_a_helper_or_a_constant_in_another_file_changes(pro
     assert project() == (12, True)
     (tmp_path / "constants.py").write_text("BASE = 20")
     assert project() == (22, True)
+    assert project.compiled == {"answer", "entry"}  # neither the helper nor any of emu's own routines
 
 
 def test_a_kernel_that_asks_for_its_thread_is_reused(project, tmp_path):
