@@ -31,12 +31,8 @@ def stop_endless_loops(
 
 
 def _never_ends(flow: Flow, loop: Loop, may_end: Callable[[Instruction], bool]) -> Instruction | None:
-    """If each trip tries each way out, on conditions that no trip but the first changes: the branch to blame."""
-    exits = [
-        block.instructions[-1]
-        for block in flow.order
-        if block in loop.blocks and any(_is_way_out(each, loop) for each in block.successors)
-    ]
+    """Gives the branch to blame if each trip tries each exit, on conditions that only the first trip changes."""
+    exits = [block.instructions[-1] for block in flow.order if block in loop.blocks and loop.leaves_at(block)]
     body = flow.instructions_of(loop)
     memory_changes = any(map(_may_write, body))
     seen, pending = set(exits), list(exits)
@@ -55,11 +51,6 @@ def _never_ends(flow: Flow, loop: Loop, may_end: Callable[[Instruction], bool]) 
     if any(not flow.dominates(each.block, latch) for each in exits for latch in loop.latches):
         return None
     return None if any(each.opcode == "call" and may_end(each) for each in body) else (exits or body[-1:])[0]
-
-
-def _is_way_out(block: Block, loop: Loop) -> bool:
-    """A division by zero is none that the author meant."""
-    return block not in loop.blocks and block.first.callee != "llvm.ubsantrap"
 
 
 def _may_write(instruction: Instruction) -> bool:

@@ -44,20 +44,22 @@ def _checks(program: Program, instruction: Instruction, site: int) -> Iterator[s
 
 
 def _accesses(instruction: Instruction) -> Iterator[tuple[str, list[str], bool]]:
-    """Each as its pointer, the factors of its bytes, and whether it writes."""
+    """Yields each access of an instruction as its pointer, the factors of its bytes, and whether it writes."""
     if instruction.opcode in ("load", "store") and instruction.type != "ptr":
         write, nbytes = instruction.opcode == "store", instruction.block.function.module.size_of(instruction.type)
-        yield instruction.args[write].value, [str(nbytes)], write
+        yield instruction.pointer, [str(nbytes)], write
     elif moved := calls.block_move(instruction):
-        for index in range(moved[0], -1, -1):
-            yield instruction.args[index].value, [moved[1]], index == 0
+        target, source = instruction.args[:2]
+        if moved.reads:
+            yield source.value, [moved.length], False
+        yield target.value, [moved.length], True
     elif product := calls.product(instruction):
         for index, (pointer, extents) in enumerate(product.operands, 1):
             yield pointer, [str(product.itemsize), *extents], index == len(product.operands)
 
 
 def _may_be_l2(function: Function, pointer: str) -> bool:
-    """Not the stack, nor a field of what was passed by pointer, such as the core."""
+    """It is false for the stack, and for a field of something that was passed by pointer, such as the core."""
     indexed = False
     while (found := function.defs.get(pointer)) and found.opcode == "getelementptr":
         pointer, indexed = found.args[0].value, True

@@ -12,7 +12,7 @@ SYNC = "emu.sync"
 INTO_THE_CORE = (DMA, WAIT, HOST, SYNC)
 
 PACKED = 2**40
-"""As a pitch: each line follows the last."""
+"""This pitch means that each line follows the last."""
 
 
 class Service(IntEnum):
@@ -23,7 +23,7 @@ class Service(IntEnum):
     EXIT = auto()
     CLOCK = auto()
     NOTHING = auto()
-    """But the work so far is logged, as at every call."""
+    """It asks for nothing, but the work so far is logged, as at every call."""
     CACHE_RANGE = auto()
     CACHE_ALL = auto()
     CACHE_SET = auto()

@@ -44,7 +44,7 @@ _INT_TO_POINTER = re.compile(r"(%[\w.]+) = sext( i32 \S+ to i64)(?=.*\n.* = intt
 
 
 class CompileError(EmuError):
-    """With Clang's own message."""
+    """A source does not compile. The error holds Clang's own message."""
 
 
 @cache

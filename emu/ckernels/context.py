@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from emu.compiler.decorators import inlined
 from emu.compiler.pointers import view
 from emu.machine.port import PORT
 from emu.machine.shadow import CHANNELS
-from emu.machine.state import State, words
+from emu.machine.state import Record, State, words
 
 HANDLES = CHANNELS
-"""Of EdmaMgr, on each core. The first is the blocking DMA's."""
+"""The number of EdmaMgr's handles on each core. The first belongs to the blocking DMA."""
 HANDLE = np.dtype(words("open", "ticket", "site"))
 CONTEXT = np.dtype(
     [
@@ -28,5 +26,5 @@ lowest so far. `host_stack` is as far as the host's own stack may grow, and `l2_
 
 
 @inlined
-def context_of(core: State) -> Any:
+def context_of(core: State) -> Record:
     return view(core._port, 1, CONTEXT)[0]

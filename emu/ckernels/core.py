@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-from typing import Any
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from emu.machine.access import ACCESS_HOOK
 from emu.machine.faults import FAULT, Faulted, Finding
 from emu.machine.machine import Machine
 from emu.machine.port import ARGUMENT, BLOCK, FREED, GENERATION, READ_ONLY, VARIABLE
+from emu.machine.state import Record
 from emu.machine.windows import Windows
 
 _LONGEST_STRING = 2**20
@@ -58,10 +58,10 @@ class CCore:
         self.state["_port"] = host_address(loader.contexts[index:])
 
     def warn(self, fault: int, *numbers: int) -> None:
-        """On the line of the call that is being served."""
+        """Warns on the line of the call that is being served."""
         self.machine.warn(self.index, Finding(fault, int(self.state["_site"]), *numbers))
 
-    def _window_at(self, address: int) -> Any:
+    def _window_at(self, address: int) -> Record:
         window = self._windows[max(int(np.searchsorted(self._windows["start"], address, "right")) - 1, 0)]
         if not window["start"] <= address < window["stop"]:
             raise Faulted(FAULT.wild, address, 1)
@@ -79,11 +79,11 @@ class CCore:
         return host
 
     def read(self, address: int, nbytes: int) -> bytes:
-        """At no cost in cycles, and with no check but against the ends of memories and arguments."""
+        """Reads at no cost in cycles. The only check is against the ends of memories and arguments."""
         return ctypes.string_at(self._host(address, nbytes, False), nbytes) if nbytes else b""
 
     def write(self, address: int, data: bytes) -> None:
-        """As `read`, but a checked run also holds it to the variable or the block in which it starts."""
+        """Writes as `read` reads. A checked run also holds it to the variable or the block in which it starts."""
         if not data:
             return
         host = self._host(address, len(data), True)

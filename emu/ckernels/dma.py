@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from emu.ckernels.calls import PACKED
 from emu.ckernels.context import HANDLES, context_of
@@ -17,7 +17,7 @@ from emu.machine.faults import FAULT
 from emu.machine.objects import require_no_object
 from emu.machine.port import FIXED, NEAR, READ_ONLY, port_of, window_at
 from emu.machine.shadow import forget
-from emu.machine.state import CORE, State, fail
+from emu.machine.state import CORE, Record, State, fail
 
 _MOST_PITCH, _MOST_COUNT = 2**15 - 1, 2**16 - 1
 _MOST_FLAG_BYTES = 64
@@ -32,7 +32,7 @@ class _End(NamedTuple):
 
 
 @inlined
-def _handle(core: State, number: int) -> Any:
+def _handle(core: State, number: int) -> Record:
     if not (0 <= number < HANDLES and context_of(core)["handles"][number]["open"]):
         fail(core, FAULT.no_handle, HANDLES - 1, 0, 0)
     return context_of(core)["handles"][number]

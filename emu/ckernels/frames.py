@@ -10,13 +10,13 @@ from emu.ckernels.lines import Lines, Relocation
 from emu.compiler.ir import Function, Instruction, integer
 
 _GAP_BYTES = 8
-"""After each local, so that the checker can tell its end from the next one's start. A call's return address is one."""
+"""This gap follows each local, so that the checker can tell it from the next. A return address is as large."""
 _MOST_BYTES = 2**30
 _STARTS, _ENDS = "llvm.lifetime.start", "llvm.lifetime.end"
 
 
 class Frame:
-    """All that a function calls has been inlined. Calls that follow each other share their part, as on a board."""
+    """A function's stack frame, with its callees inlined. Calls that follow each other share a part, as on a board."""
 
     def __init__(self, relocate: Relocation, function: Function, checked: bool) -> None:
         self._relocate, self._function, self._checked = relocate, function, checked

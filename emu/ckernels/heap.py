@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 _HEADER_BYTES = 8
-"""Before each block, as on a board. It lets the checker tell one block's end from the next one's start."""
+"""A header comes before each block, as on a board. It lets the checker tell one block from the next."""
 
 
 class Heap:
@@ -12,12 +12,12 @@ class Heap:
     def __init__(self, addresses: range, alignment: int) -> None:
         self.addresses, self._alignment = addresses, alignment
         self.blocks: dict[int, int] = {}
-        """By address, the bytes of each that is in use."""
+        """It maps the address of each block in use to its bytes."""
         self._top = addresses.start
         self.peak_bytes = self._used_bytes = 0
 
     def allocate(self, nbytes: int, alignment: int) -> int:
-        """0 if there is no room."""
+        """Gives the address of a new block, or 0 if there is no room."""
         if nbytes < 0:
             return 0
         alignment, start = max(alignment, self._alignment), self.addresses.start

@@ -42,7 +42,7 @@ class Executable(NamedTuple):
 
     @classmethod
     def at(cls, entry: int, table: int) -> Executable:
-        """From the table that emu.ckernels.rewrite leaves beside the entry."""
+        """Reads the table that emu.ckernels.rewrite leaves beside the entry."""
         polls, count = plain_view(table, 2, np.int64).tolist()
         rows = plain_view(table + 16, (count, 3), np.int64).tolist()
         return cls(

@@ -76,7 +76,7 @@ class NoSuchFunction(EmuError, AttributeError):
 
 
 class CKernel(ForeignKernel):
-    """Each masked core runs it. Arrays arrive as pointers to their device addresses."""
+    """A C function that each masked core runs. Arrays arrive as pointers to their device addresses."""
 
     def __init__(self, library: CLibrary, name: str) -> None:
         self._library, self.name = library, name
@@ -99,7 +99,7 @@ class CKernel(ForeignKernel):
         return self._run(launch)[0]
 
     def _run(self, launch: Launch, argv: list[bytes] | None = None) -> tuple[Outcome, list[int]]:
-        """With each core's status: the integer that it returned, or gave to `exit`."""
+        """Gives the outcome and each core's status, which is the integer that it returned or gave to `exit`."""
         if DISABLED:
             raise EmuError("A C kernel needs Numba's compiler. Unset NUMBA_DISABLE_JIT.")
         unit, of_placement = _unit_for(self._library._project, launch)
@@ -143,7 +143,7 @@ class Main(CKernel):
         super().__init__(library, library["main"].name)
         self._argv = list(map(os.fsencode, argv))
         self.status = 0
-        """After a run, that of the first core which did not end with 0."""
+        """After a run, this is the status of the first core that did not end with 0."""
 
     def bind(self, args: tuple[Any, ...]) -> tuple[tuple[str, ...], tuple[Any, ...]]:
         return super().bind((0,) * len(self.parameters))
@@ -184,7 +184,7 @@ def _default_unit(project: Project) -> Unit:
 
 
 def _unit_for(project: Project, launch: Launch) -> tuple[Unit, list[str]]:
-    """With warnings about where it lies."""
+    """Gives the project as it is laid out for this launch, and warnings about that layout."""
     unit = _unit(project, Map.of(launch.chip))
     if not (placement := unit.placement):
         return unit, []

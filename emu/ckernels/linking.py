@@ -28,7 +28,7 @@ _SPARE_STACK_BYTES = 8192
 class Linked(NamedTuple):
     text: str
     placement: Placement | None
-    """Only for a board."""
+    """It is None unless the project is a board's."""
     warnings: list[str]
 
 
@@ -62,7 +62,7 @@ def link(project: Project, addresses: Map) -> Linked:
 
 
 def with_types(project: Project, addresses: Map) -> list[str]:
-    """Each source's IR, with full debug information."""
+    """Gives each source's IR, with full debug information."""
     sources = map(ti.for_clang, project.texts) if project.board else project.texts
     return [clang.with_types(source, addresses.macros() | dict(project.macros), project.board) for source in sources]
 
@@ -80,7 +80,7 @@ def _member(source: bytes, addresses: Map, board: bool) -> str:
 
 
 def _over_buffers(project: Project, placement: Placement, addresses: Map) -> Iterator[str]:
-    """With no command file to say otherwise, a kernel may take all of the free L2 for its own."""
+    """Warns of variables in the free L2, all of which a kernel may take if no command file says otherwise."""
     free = range(addresses.l2 + addresses.reserved_bytes, addresses.l2 + addresses.l2_bytes)
     intruders = [name for name, each in placement.ranges.items() if overlap(each, free)]
     code = (line for text in project.texts for _, line in users_code(text))

@@ -78,7 +78,7 @@ class Image:
         self._is_fresh = True
 
     def host(self, core: int, addresses: range) -> int:
-        """Where the host keeps the start of that range, as that core sees it."""
+        """Gives the host address of the start of that range, as that core sees it."""
         if addresses.start in self._layout.private:
             return self.private[core].start + addresses.start - self._layout.private.start
         memory = self._machine.memory
@@ -108,9 +108,9 @@ class Loader:
         self.objects = Objects(2**24)
         self.streams = Streams()
         self.images: dict[str, Image] = {}
-        """By the unit's digest."""
+        """It holds each loaded program, by its unit's digest."""
         self.memories: dict[str, int] = {}
-        """By name, the index among the job's tensors of each memory that a DMA has reached outside any argument."""
+        """It maps each memory that a DMA has reached outside any argument to its index among the job's tensors."""
         self._addresses: dict[Allocation, tuple[int, int]] = {}
 
     def size_l2(self, core: int) -> None:

@@ -16,7 +16,7 @@ _DERIVED = re.compile(r"tag: DW_TAG_(\w+).* baseType: (!\d+)")
 class ElementType(NamedTuple):
     name: str
     dtype: np.dtype[Any]
-    """Of a complex number, that of one part."""
+    """For a complex number, this is the dtype of one part."""
 
     def takes(self, given: np.dtype[Any]) -> bool:
         """Bytes may stand for anything, and 16-bit integers for fp16."""
@@ -28,7 +28,7 @@ class ElementType(NamedTuple):
 
 
 def pointees(text: str) -> dict[str, list[ElementType | None]]:
-    """By function and parameter. None stands for all but a pointer to numbers."""
+    """Gives what each function's parameters point to. None stands for anything but a pointer to numbers."""
     nodes = dict(_NODE.findall(text))
 
     def pointee(node: str) -> ElementType | None:

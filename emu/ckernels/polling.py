@@ -11,14 +11,14 @@ from typing import NamedTuple
 from emu.ckernels import calls
 from emu.ckernels.lines import Lines, Relocation
 from emu.compiler import ir
-from emu.compiler.flow import Flow, Loop
+from emu.compiler.flow import Flow, Loop, reachable
 from emu.compiler.ir import Function, Instruction
 from emu.compiler.program import Program
 from emu.counter.calls import block_move
 from emu.machine import services
 
 _FEW_ROUNDS, _MANY_ROUNDS = 4, 2**16
-"""Before a loop is stuck. One that writes may be working towards its own end, through a pointer that hides it."""
+"""A loop is stuck after so many rounds. One that writes gets many, as it may be working towards its own end."""
 
 
 class _Poll(NamedTuple):
@@ -42,7 +42,7 @@ class Polls:
         """The readings of the clock in loops that only wait."""
         self._polls = [poll for flow in self._flows.values() for loop in flow.loops if (poll := self._poll(flow, loop))]
         self.loops = {poll.loop.header for poll in self._polls}
-        """Their headers."""
+        """The headers of the loops that poll."""
         everything = [each for flow in self._flows.values() for block in flow.order for each in block.instructions]
         lines = {(each.site, each.type) for each in self.flags}
         # The optimiser puts a copy of a loop's test before it.
@@ -97,7 +97,7 @@ class Polls:
         return call.callee in self._functions or (call.callee or "").startswith("%")
 
     def _flags_read_by(self, call: Instruction) -> list[Instruction]:
-        """Of a function that is not inlined."""
+        """Gives the reads of shared memory in a function that is called and not inlined."""
         return list(filter(_is_shared_read, self._functions.get(call.callee or "", ())))
 
     def _may_set(self, store: Instruction, polled: Iterable[Instruction]) -> bool:
@@ -124,12 +124,12 @@ class Polls:
         return loop
 
     def _sync_point(self, access: Instruction) -> Instruction:
-        """Before the loop, where a call would keep that from being pipelined."""
+        """Gives where to synchronise for an access: before its loop, if a call there would prevent pipelining."""
         loop = self._plain_loop(access)
         return self._flows[access.block.function].preheader(loop).instructions[-1] if loop else access
 
     def insert(self, relocate: Relocation) -> None:
-        """Comes after the counter."""
+        """Adds the calls that watch each loop. It must run after the counter."""
         kind = f"[{services.SPIN.itemsize // 8} x i64]"
         for flow, loop, reads, counters, patience in self._polls:
             function, memory, spin = loop.header.function, relocate.program.fresh(), relocate.program.fresh()
@@ -158,19 +158,15 @@ class _Needs:
         self._writers = list(filter(_writes, body))
 
     def stores_to(self, load: Instruction) -> list[Instruction]:
-        """Only where that is plain. Any other change shows in the value that is loaded."""
+        """Gives the stores that plainly go to a load's address. Any other change shows in the loaded value."""
         stores = (each for each in self._writers if each.opcode == "store")
         if _is_local(load):
             return [each for each in stores if _root(each) == _root(load)]
         return [each for each in stores if each.pointer == load.pointer]
 
     def of(self, starts: Iterable[Instruction], by_value_only: bool = False) -> set[Instruction]:
-        found, pending = set[Instruction](), list(starts)
-        while pending:
-            if (instruction := pending.pop()) not in found and instruction.block in self._loop.blocks:
-                found.add(instruction)
-                pending += self._directly(instruction, by_value_only)
-        return found
+        blocks = self._loop.blocks
+        return reachable(starts, lambda each: self._directly(each, by_value_only), lambda each: each.block in blocks)
 
     def _directly(self, instruction: Instruction, by_value_only: bool) -> Iterator[Instruction]:
         if instruction.opcode == "load":

@@ -18,7 +18,7 @@ from emu.counter.calls import OUTSIDE_CALL, operations_of
 from emu.counter.hints import ALIGNED, MULTIPLE, NUMBER, POINTER, PREFIX, RESTRICT, TRIP
 
 _ASSERTION, _PRAGMA = f"{PREFIX}nassert", f"{PREFIX}pragma"
-"""As the source calls them. The second takes MUST_ITERATE's three numbers and UNROLL's, with 0 for one not given."""
+"""The source calls these. The second takes MUST_ITERATE's three numbers and UNROLL's, with 0 for one not given."""
 HOLDS, ENTER, LEAVE = f"{PREFIX}holds", f"{PREFIX}enter", f"{PREFIX}leave"
 """The first takes the condition of an `_nassert`. The others stand around a loop, and LEAVE takes its MUST_ITERATE."""
 _PARAMETERS = {
@@ -44,7 +44,7 @@ def _c_call(symbol: str, *values: str) -> str:
 
 
 NASSERT = f"-D_nassert(condition)={_c_call(_ASSERTION, '!!(condition)')}"
-"""A flag for Clang."""
+"""The flag by which Clang defines `_nassert`."""
 
 _LOOP_PRAGMA = re.compile(
     rb"^[ \t]*#[ \t]*pragma[ \t]+(MUST_ITERATE|UNROLL)[ \t]*\(((?:[^\n/]|/(?![/*]))*)\)[ \t;]*"
@@ -165,7 +165,7 @@ def _mark_assertion(call: Instruction, numbers: Iterator[int]) -> None:
 
 
 def _zero_remainders(value: str, is_true: bool, function: Function) -> Iterator[tuple[Instruction, int]]:
-    """Each `x % n` or `x & (n - 1)` that must be zero for a value to be true, or to be false, with its n."""
+    """Yields each `x % n` or `x & (n - 1)` that must be zero for a value to be true, or false, with its n."""
     if not (made := function.defs.get(value)):
         return
     opcode, values = made.opcode, [each.value for each in made.args]

@@ -23,7 +23,7 @@ _ADVICE_BY_NAME = {
     r"u?(char|short|int|long|float|double)\d+|l?vector\w*": "The dialect has no vector types. Write a plain loop.",
     r"\w+_[sp]": "For the vendor's library functions, use `emu cc` without --board or a mask.",
 }
-"""For a name that Clang does not know."""
+"""The advice to give for a name that Clang does not know, by a pattern of the name."""
 _NEEDS_BOARD = "\nIt compiles as the board's toolchain reads it: give --board, or board=True in Python."
 
 
@@ -41,7 +41,7 @@ class Project(NamedTuple):
     texts: tuple[bytes, ...]
     """The C sources, each with its headers."""
     macros: Macros
-    """Those that the texts still need."""
+    """The macros that the texts still need."""
     board: bool
     commands: bytes = b""
     """The linker command files, preprocessed."""
@@ -69,7 +69,7 @@ def read(request: Request, link: Link) -> tuple[Project, tuple[str, ...]]:
 
 
 def _namesakes(headers: set[str], request: Request) -> set[str]:
-    """Where a new file would be found in place of one of those headers."""
+    """Gives the paths at which a new file would be found instead of one of those headers."""
     folders = {*request.include, *map(os.path.dirname, (*request.files, *headers))}
     names = {
         Path(each).relative_to(folder) for each in headers for folder in folders if Path(each).is_relative_to(folder)
@@ -116,7 +116,7 @@ def _commands(path: str, macros: clang.Macros) -> bytes:
 
 
 def _advice(request: Request, link: Link, error: str) -> str:
-    """For sources that do not compile. Without `board`, a file of any name has been tried as C."""
+    """Gives advice for sources that do not compile. Without `board`, a file of any name has been tried as C."""
     if not request.board:
         if lacks := [lack for lack in map(unsupported.of_file, request.files) if lack]:
             return f"\n{unsupported.described(lacks)}"

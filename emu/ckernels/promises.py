@@ -28,7 +28,7 @@ class _Tests:
     def __init__(self, program: Program, function: Function) -> None:
         self._program, self._function = program, function
         self._counters: dict[int, str] = {}
-        """By the site of a pragma."""
+        """It holds the counter of each pragma's trips, by the pragma's site."""
 
     def lines_for(self, hint: Instruction) -> list[str]:
         program, values = self._program, [value for _, value in hint.args]

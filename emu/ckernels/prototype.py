@@ -27,7 +27,7 @@ class Parameter(NamedTuple):
 
 
 class Prototype:
-    """Each argument takes one word of the block. A float lies there as a double."""
+    """A function's parameters. Each argument takes one word of the block, and a float lies there as a double."""
 
     def __init__(self, function: ir.Function) -> None:
         self._name = function.name

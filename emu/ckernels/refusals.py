@@ -42,7 +42,7 @@ class Undefined(EmuError):
     def __init__(self, refusals: dict[str, str]) -> None:
         super().__init__(refusals)
         self.refusals = refusals
-        """By name."""
+        """It maps each undefined name to its refusal."""
 
     def __str__(self) -> str:
         lines = list(self.refusals.values())[:_MOST_NAMES]
@@ -81,7 +81,7 @@ def _lacks(module: ir.Module, instructions: list[ir.Instruction]) -> Iterator[La
 
 
 def _undefined(module: ir.Module, instructions: list[ir.Instruction]) -> Iterator[tuple[str, sites.Site | None]]:
-    """Each with its first use. Of the host's own functions, a kernel may call those of mathematics."""
+    """Yields each undefined name with its first use. A kernel may call the host's functions of mathematics."""
     for name in ir.undefined_in(module.rest):
         if not name.startswith(("llvm.", "emu.")):
             named = re.compile(rf"@{re.escape(name)}(?![-\w$.])")

@@ -52,7 +52,7 @@ def _operate(core: CCore, operation: int, start: int, stop: int) -> int:
 
 
 def _open_handle(core: CCore, *_: int) -> int:
-    """0 if all are taken."""
+    """Gives a free handle, or 0 if all are taken."""
     is_open = core.context["handles"]["open"]
     is_open[handle := int(is_open.argmin())] = 1
     return handle

@@ -46,7 +46,7 @@ class Translator:
             elif instruction.opcode in ("load", "store"):
                 instruction.replacement = self._access(instruction, lines)
             elif moved := block_move(instruction):
-                instruction.replacement = self._move(instruction, lines, reads=moved[0])
+                instruction.replacement = self._move(instruction, lines, moved.reads)
             elif callee == calls.DMA:
                 instruction.replacement = self._dma(instruction, lines)
             elif callee == calls.HOST or callee in self._own or callee.startswith("%"):
@@ -110,7 +110,7 @@ class Translator:
         return f"store {kind} {value}, ptr {lines.let(f'inttoptr i64 {host} to ptr')}, align 1"
 
     def _use_of(self, load: Instruction) -> int:
-        """By Clang's and LLVM's names for the bits beside a bit-field, and for the parts of a struct that is copied."""
+        """Tells loads of a bit-field's neighbours and of a copied struct's parts by Clang's and LLVM's names."""
         name, users = str(load.result), self._function.users[load]
         is_only_stored = all(user.opcode == "store" and user.args[0].value == name for user in users)
         if "bf.load" in name or ("copyload" in name and is_only_stored):

@@ -17,18 +17,18 @@ from emu.compiler.ir import Function, Instruction, integer
 from emu.machine.faults import FAULT
 
 UNSET = "emu.unset."
-"""With a type after it, a pure call that stands for the value of a local before it is set."""
+"""This prefix and a type name a pure call, which stands for the value of a local before it is set."""
 _MOST_MEMBERS = 16
 """A larger local stays in memory, where the shadow knows its state."""
 _SHIFTS = ("shl", "lshr", "ashr")
 _CONVERSIONS = ("llvm.fptosi.sat", "llvm.fptoui.sat")
 _PACKING = (".insert.", "%bf.")
-"""In the name of a step that packs a struct's members into an integer. Some may have no value yet."""
+"""These occur in the name of a step that packs a struct's members into an integer. Some may have no value yet."""
 _RAW = FAULT.unset_variable << support.SITE_BITS
 
 
 def mark_locals(module: ir.Module) -> None:
-    """Before optimisation, in every build, so that a checked run has the cycles of an unchecked one."""
+    """Marks the locals as unset, before optimisation. Every build does, so that checking changes no cycle."""
     numbers = itertools.count()
     for function in module.functions:
         for start in (each for each in function if (each.callee or "").startswith("llvm.lifetime.start")):
@@ -60,7 +60,7 @@ def _is_unset(value: Instruction | None) -> bool:
 
 
 def drop_marks_in_memory(function: Function) -> None:
-    """Before the counter: a local that stayed in memory needs no mark."""
+    """Drops the marks of the locals that stayed in memory, which need none. It must run before the counter."""
     for each in list(function):
         if each.opcode == "store" or (each.callee or "").startswith("llvm.memset"):
             value, pointer = (each.args[0], each.args[1]) if each.opcode == "store" else (each.args[1], each.args[0])
@@ -70,7 +70,7 @@ def drop_marks_in_memory(function: Function) -> None:
 
 
 def lower(relocate: Relocation, function: Function, checked: bool) -> None:
-    """After the counter."""
+    """Replaces the marks with values, and in a checked run with checks. It must run after the counter."""
     if checked:
         _Taints(relocate, function).insert()
     for call in filter(_is_unset, function):
@@ -99,7 +99,7 @@ class _Taints:
     def __init__(self, relocate: Relocation, function: Function) -> None:
         self._relocate, self._function = relocate, function
         self._names: dict[str, str] = {}
-        """By each value that may be unsound, the name of its taint."""
+        """It maps each value that may be unsound to the name of its taint."""
         pending = list(filter(_is_source, function))
         while pending:
             if (name := str((value := pending.pop()).result)) not in self._names:

@@ -31,7 +31,7 @@ def _with_wrappers(text: str) -> str:
 
 
 class Unit:
-    """All its functions agree on where its globals lie, so that one can leave a value for another."""
+    """A linked program. Its functions agree on where its globals lie, so one can leave a value for another."""
 
     def __init__(self, project: Project, addresses: Map, with_own_stacks: bool = False) -> None:
         """`with_own_stacks` gives each core a stack outside the chip's map, wherever the linker would put it."""
@@ -61,7 +61,7 @@ class Unit:
         return {each.site for flow, loop in loops if not loop.has_exit for each in flow.instructions_of(loop)}
 
     def source(self, entry: str) -> str:
-        """With that function added. No global is the optimiser's to drop or to fold, as other functions share it."""
+        """Gives the IR with `entry` added. Other functions share the globals, so the optimiser may not fold them."""
         text = str(self.module)
         for each in self.module.variables:
             alignment = each.alignment if each.section else max(each.alignment, 8)  # as the layout has them

@@ -2,10 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from emu.compiler.ir import Block, Function, Instruction
+
+T = TypeVar("T")
+
+
+def reachable(
+    starts: Iterable[T], following: Callable[[T], Iterable[T]], within: Callable[[T], bool] = lambda node: True
+) -> set[T]:
+    """Gives the nodes of a graph that a walk from `starts` reaches, if it only visits those that are `within`."""
+    found, pending = set[T](), list(starts)
+    while pending:
+        if (node := pending.pop()) not in found and within(node):
+            found.add(node)
+            pending += following(node)
+    return found
 
 
 @dataclass(eq=False, repr=False)
@@ -13,15 +28,17 @@ class Loop:
     header: Block
     latches: list[Block]
     blocks: set[Block]
-    """Those of its inner loops too."""
+    """They include the blocks of its inner loops."""
     parent: Loop | None = None
     children: list[Loop] = field(default_factory=list)
 
     @property
     def has_exit(self) -> bool:
-        """A division by zero is none that the author meant."""
-        outside = (each for block in self.blocks for each in block.successors if each not in self.blocks)
-        return any(each.first.callee != "llvm.ubsantrap" for each in outside)
+        return any(map(self.leaves_at, self.blocks))
+
+    def leaves_at(self, block: Block) -> bool:
+        """Whether one of its blocks can branch out of it. A trap on division by zero is no exit that was meant."""
+        return any(each not in self.blocks and each.first.callee != "llvm.ubsantrap" for each in block.successors)
 
     def outwards(self) -> Iterator[Loop]:
         """Itself, and each loop around it."""
@@ -42,9 +59,9 @@ class Flow:
         self._bits = {block: 1 << index for index, block in enumerate(self.order)}
         self._dominators = self._find_dominators()
         self.loops: list[Loop] = []
-        """Outer ones first."""
+        """An outer loop comes before the loops inside it."""
         self.loop_of: dict[Block, Loop] = {}
-        """The innermost."""
+        """It maps each block to the innermost loop around it."""
         for header in self.order:
             if latches := [block for block in self.predecessors[header] if self.dominates(header, block)]:
                 loop = Loop(header, latches, self._body(header, latches), self.loop_of.get(header))
@@ -77,12 +94,7 @@ class Flow:
         return found
 
     def _body(self, header: Block, latches: list[Block]) -> set[Block]:
-        body, pending = {header}, list(latches)
-        while pending:
-            if (block := pending.pop()) not in body:
-                body.add(block)
-                pending += self.predecessors[block]
-        return body
+        return {header} | reachable(latches, lambda block: self.predecessors[block], lambda block: block is not header)
 
 
 def _reverse_postorder(entry: Block) -> list[Block]:

@@ -24,6 +24,7 @@ _FLAGS = re.compile(
     r"|atomic|fastcc|noundef|noalias|nonnull|zeroext|signext|align \d+|(?:range|nofpclass|deref\w+)\([^)]*\)) )*"
 )
 _TOKEN = re.compile(r'"[^"]*"|[()\[\]{}<>,]')
+_DEPTH_CHANGE = dict.fromkeys("([{<", 1) | dict.fromkeys(")]}>", -1)
 _SIZES = {"half": 2, "float": 4, "double": 8, "x86_fp80": 16, "fp128": 16}
 FLOAT_BITS = {"half": "i16", "float": "i32", "double": "i64"}
 _STRING = r'c"[^"]*"'
@@ -38,13 +39,20 @@ class Argument(NamedTuple):
     value: str
 
 
+class _Parsed(NamedTuple):
+    type: str
+    target: str | None
+    """The function that a call names, with its sigil."""
+    args: list[Argument]
+
+
 class Variable(NamedTuple):
-    """A global."""
+    """A global variable."""
 
     name: str
     constant: bool
     value: str
-    """With its type before it."""
+    """The first value, with its type before it."""
     nbytes: int
     alignment: int
     definition: str
@@ -66,10 +74,10 @@ class Variable(NamedTuple):
 
 
 def split(text: str) -> list[str]:
-    """At the commas outside brackets, up to the first bracket that closes none."""
+    """Splits at the commas outside brackets, and stops at the first bracket that closes none."""
     parts, depth, start, stop = [], 0, 0, len(text)
     for token in _TOKEN.finditer(text):
-        depth += (token[0] in "([{<") - (token[0] in ")]}>")
+        depth += _DEPTH_CHANGE.get(token[0], 0)
         if depth < 0:
             stop = token.start()
             break
@@ -84,14 +92,14 @@ def leading_type(text: str) -> str:
         return match[0] if (match := _LOCAL.match(text)) else text.partition(" ")[0]
     depth = 0
     for token in _TOKEN.finditer(text):
-        depth += (token[0] in "[{<") - (token[0] in "]}>")
+        depth += _DEPTH_CHANGE.get(token[0], 0)
         if not depth:
             return text[: token.end()]
     return text
 
 
 def _argument(text: str) -> Argument:
-    """From a type, any attributes, and a value."""
+    """Parses a type, any attributes, and a value."""
     kind = leading_type(text)
     rest = text[len(kind) :].strip()
     compound = re.search(r"\b(?:getelementptr|inttoptr|ptrtoint|splat|add|sub) [^%]*\)$|[\[{<].*[\]}>]$", rest)
@@ -100,7 +108,7 @@ def _argument(text: str) -> Argument:
 
 
 class Instruction:
-    """Its text is as it was parsed. A rewrite leaves lines `before` and `after` it, and may give a `replacement`."""
+    """A line of IR as it was parsed. A rewrite leaves lines `before` and `after` it, and may give a `replacement`."""
 
     def __init__(self, text: str, block: Block) -> None:
         self._text, self.block = text, block
@@ -120,56 +128,58 @@ class Instruction:
     def text(self) -> str:
         return self._text
 
-    @property
+    @cached_property
     def pointer(self) -> str:
-        """Of a load or a store."""
+        """The address of a load or a store."""
         return split(self._rest)[1].removeprefix("ptr ")
 
     @cached_property
-    def _parsed(self) -> tuple[str, str | None, list[Argument]]:
+    def _parsed(self) -> _Parsed:
         opcode, rest = self.opcode, self._rest
         rest = rest[_FLAGS.match(rest).end() :]  # type: ignore[union-attr]
         if opcode == "call":
             kind = leading_type(rest)
             if not (target := re.search(rf"([%@]{NAME})\(", rest)):  # inline assembly, or a constant address
-                return kind, "", []
-            return kind, target[1], [_argument(part) for part in split(rest[target.end() :])]
+                return _Parsed(kind, "", [])
+            return _Parsed(kind, target[1], [_argument(part) for part in split(rest[target.end() :])])
         if opcode == "phi":
             kind = leading_type(rest)
-            return kind, None, [Argument(*split(pair[1:])[::-1]) for pair in split(rest[len(kind) :])]
+            ways = (split(pair[1:]) for pair in split(rest[len(kind) :]))
+            return _Parsed(kind, None, [Argument(label, value) for value, label in ways])
         if opcode in CASTS:
             source, _, kind = rest.rpartition(" to ")
-            return kind, None, [_argument(source)]
+            return _Parsed(kind, None, [_argument(source)])
         if opcode in ("icmp", "fcmp"):
             rest = rest.partition(" ")[2]
         parts = [part for part in split(rest) if not part.startswith("align ")]
         if opcode in ("load", "getelementptr", "alloca"):
-            return parts[0], None, [_argument(part) for part in parts[1:]]
+            return _Parsed(parts[0], None, [_argument(part) for part in parts[1:]])
         args = [_argument(part) for part in parts]
         if len(args) == 2 and opcode not in ("store", "extractelement", "switch"):
             args[1] = Argument(args[0].type, parts[1])
-        kind = "i1" if opcode in ("icmp", "fcmp") else args[opcode == "select"].type if args else "void"
-        return kind, None, args
+        if opcode in ("icmp", "fcmp"):
+            return _Parsed("i1", None, args)
+        return _Parsed(args[1 if opcode == "select" else 0].type if args else "void", None, args)
 
     @property
     def type(self) -> str:
-        """Of the result. A store has its value's, and an `alloca` or a `getelementptr` its element's."""
-        return self._parsed[0]
+        """The result's type. A store has its value's, and an `alloca` or a `getelementptr` its element's."""
+        return self._parsed.type
 
     @property
     def callee(self) -> str | None:
         """A function's bare name; `%name` or nothing for a call through a pointer; None if this is no call."""
-        target = self._parsed[1] if self.opcode == "call" else None
+        target = self._parsed.target if self.opcode == "call" else None
         return target and target.removeprefix("@").strip('"')
 
     @property
     def args(self) -> list[Argument]:
-        """In a phi, `type` is the label of the block that the value comes from."""
-        return self._parsed[2]
+        """The operands. In a phi, `type` is the label of the block that the value comes from."""
+        return self._parsed.args
 
     @property
     def named_arguments(self) -> int | None:
-        """For a call of a function with `...`, how many arguments come before that."""
+        """The number of arguments before the `...`, if it calls a function that has one."""
         found = re.search(rf" \(([^@]*?)\.\.\.\) [%@]{NAME}\(", self._rest)
         return len(split(found[1])) if found else None
 
@@ -206,7 +216,7 @@ class Instruction:
 
     @property
     def alignment(self) -> int:
-        """Of a load, a store or an `alloca`."""
+        """The alignment in bytes of a load, a store or an `alloca`."""
         return _alignment(self._rest)
 
     @property
@@ -300,7 +310,7 @@ class Function:
         return any("inlinehint" in self.module.attributes[group] for group in re.findall(r" (#\d+)", self.header))
 
     def plain_header(self) -> str:
-        """Without attributes."""
+        """Gives the function's first line without its attributes."""
         found = re.match(rf"define (.*?)(\S+|[\[{{].*[\]}}]) (@{NAME})\((.*)", self.header)
         assert found
         kinds = [leading_type(part) for part in split(found[4]) if part != "..."]
@@ -348,7 +358,7 @@ class Module:
 
     @property
     def variables(self) -> list[Variable]:
-        """Those that the source defines, and the optimiser's tables."""
+        """The variables that the source defines, and the optimiser's tables."""
         found = []
         for line in _VARIABLE.finditer(self.rest):
             name, linkage, kind, rest = line.groups()
@@ -363,7 +373,7 @@ class Module:
 
     @cached_property
     def attributes(self) -> dict[str, str]:
-        """By the number of their group, such as `#0`."""
+        """The groups of attributes, by their numbers, such as `#0`."""
         return dict(re.findall(r"^attributes (#\d+) = (.*)", self.rest, re.MULTILINE))
 
     def update(self, variables: Iterable[Variable]) -> None:
@@ -382,7 +392,7 @@ class Module:
 
     @cached_property
     def alignments(self) -> dict[str, int]:
-        """Of the global arrays and structs."""
+        """The alignment in bytes of each global array and struct."""
         found = re.findall(rf"^(@{NAME}) = [\w ]*(?:global|constant) [\[%<{{](.*)", self.rest, re.MULTILINE)
         return {name: _alignment(rest) for name, rest in found}
 
@@ -406,7 +416,7 @@ class Module:
                 return
 
     def position_of(self, location: str) -> tuple[int, int]:
-        """Its line and its column. The line is 0 where the optimiser made one instruction of several lines'."""
+        """Gives the line and the column. The line is 0 where the optimiser merged several lines' instructions."""
         node = self._nodes[location]
         return int(_field(node, "line") or 0), int(_field(node, "column") or 0)
 
@@ -416,7 +426,7 @@ class Module:
         return (*self.inlined_calls(outer), outer) if outer else ()
 
     def site_of(self, location: str) -> int:
-        """Of inlined code, the innermost line that is not emu's own."""
+        """Gives a location's site. For inlined code, that is the innermost line which is not emu's own."""
         if location not in self._sites:
             node = self._nodes[location]
             line, outer = int(_field(node, "line") or 0), _field(node, "inlinedAt")
@@ -442,12 +452,12 @@ class Module:
         return self._layout(kind)[2][index]
 
     def members(self, kind: str) -> Iterator[tuple[str, int]]:
-        """Of an array or a struct: each one's type and offset."""
+        """Yields the type and the offset of each member of an array or a struct."""
         array = re.match(r"\[(\d+) x ", kind)
         return (self.member(kind, i) for i in range(int(array[1]))) if array else iter(self._layout(kind)[2])
 
     def longest_padding(self) -> int:
-        """In bytes, of all its structs."""
+        """Gives the bytes of the longest padding in any of its structs."""
         gaps = [0]
         for kind in (name for name, body in self._types.items() if body != "opaque"):
             nbytes, _, members = self._layout(kind)
@@ -480,7 +490,7 @@ class Module:
 
 
 def restricted_variables(text: str) -> dict[str, set[str]]:
-    """By function, the `alloca`s of its `restrict` parameters and locals. The IR must have full debug information."""
+    """Gives the `alloca`s of each function's `restrict` variables. The IR must have full debug information."""
     nodes = dict(re.findall(r"^(!\d+) = (?:distinct )?!DI(.*)", text, re.MULTILINE))
 
     def is_restricted(variable: str) -> bool:
@@ -514,7 +524,7 @@ def linked_on_demand(text: str) -> str:
 
 
 def made_internal(text: str) -> str:
-    """Once all is linked, a weak function need not be seen from outside."""
+    """Hides the weak functions, which need not be seen from outside once all is linked."""
     return re.sub(r"^define (?:linkonce|weak) (?:dso_local )?", "define internal ", text, flags=re.MULTILINE)
 
 
@@ -535,7 +545,7 @@ def symbols_in(text: str) -> list[str]:
 
 
 def with_symbols(text: str, constants: Mapping[str, str]) -> str:
-    """With those constants in the place of the symbols that have one."""
+    """Replaces each symbol that has a constant with that constant."""
     return _SYMBOL.sub(lambda symbol: constants.get(symbol[1], symbol[0]), text)
 
 
@@ -567,7 +577,7 @@ def _unquoted(text: str) -> str:
 
 
 def constant_address(value: str) -> tuple[str, int] | None:
-    """Of a constant pointer that is more than a name: the pointer that it counts from, or nothing, and its offset."""
+    """Parses a constant pointer that is more than a name into its base, which may be empty, and its offset."""
     if found := re.fullmatch(r"getelementptr [\w ]*\(i8, ptr (.+), i\d+ (-?\d+)\)", value):
         return found[1], int(found[2])
     if found := re.fullmatch(r"inttoptr \(i\d+ (-?\d+) to ptr\)", value):

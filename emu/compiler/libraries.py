@@ -39,7 +39,7 @@ class Library(codegen.JITCodeLibrary):
     attributes: tuple[str, ...] = ()
     """LLVM's attributes for the functions that it defines."""
     finish: Callable[[llvm.ModuleRef, str], tuple[llvm.ModuleRef, MachineCode]] | None = None
-    """For a kernel's entry: from the linked module and the entry's name, makes the module to optimise."""
+    """A kernel's entry has this. From the linked module and the entry's name, it makes the module to optimise."""
     _routines = NO_CODE
     _final_module: Any
 
@@ -113,7 +113,7 @@ class Routine(Pipeline):
 
 
 class Wide(Pipeline):
-    """Its loops take the host's widest vectors. LLVM avoids those, since they slow down the code around."""
+    """Lets loops take the host's widest vectors. LLVM avoids those, since they slow down the code around them."""
 
     attributes = ('"prefer-vector-width"="512"',)
 

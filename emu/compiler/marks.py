@@ -100,7 +100,7 @@ def operation_of(symbol: str) -> str | None:
 
 
 def body_of(declaration: Any) -> tuple[str, Any] | None:
-    """Of a function that `counted_as` declared: its definition, and the library that this calls."""
+    """Gives the definition of a function that `counted_as` declared, and the library that it calls."""
     if not (found := _STAND_IN.fullmatch(declaration.name)):
         return None
     routine, signature = pkgutil.resolve_name(found[2]).body

@@ -14,7 +14,7 @@ FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else c
 HAS_WIDE_VECTORS = "+avx512f" in FEATURES
 HAS_QUADS = "+avx512vnni" in FEATURES
 QUAD = np.uint32
-"""As the factors' dtype, on a host that has them: four bytes, unsigned in `a` and signed in the panel."""
+"""This dtype of the factors stands for four bytes, unsigned in `a` and signed in the panel, on a host that has it."""
 ROWS = 6
 _VECTORS, VECTOR_BYTES = (4, 64) if HAS_WIDE_VECTORS else (2, 32)
 """The sums then take three quarters of the registers."""

@@ -31,7 +31,7 @@ HAS_GAPS = (
 """The words of that fault, which follow the operand's name. `flat` knows no name."""
 _UNNAMED_HAS_GAPS = f"an operand {HAS_GAPS}"
 
-_ADDRESS_SPACE = (ctypes.c_char * 2**62).from_address(1)
+_ADDRESS_SPACE = memoryview((ctypes.c_char * 2**62).from_address(1))
 """All of the host's memory as one buffer. It starts at 1, since NumPy takes a buffer at 0 for none."""
 
 _realloc = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)(("PyMem_RawRealloc", ctypes.pythonapi))
@@ -73,7 +73,7 @@ def _build_array(context: Any, builder: Any, kind: Any, data: Any, shape: list[A
 
 
 class WrappingBuffer(np.ndarray[Any, Any]):
-    """With the JIT off, a buffer of integers. It stores as compiled code does a number for which NumPy would raise."""
+    """A buffer of integers with the JIT off. It stores as compiled code does a number for which NumPy would raise."""
 
     def __setitem__(self, index: Any, value: Any) -> None:
         if isinstance(value, int | np.integer):
@@ -248,7 +248,7 @@ def copy_bytes(typingctx: Any, target: Any, source: Any, nbytes: Any) -> Any:
 
 
 def plain_reallocate(address: int, nbytes: int) -> int:
-    """0 if the host is out of memory. `release` frees the block."""
+    """Gives the block's new address, or 0 if the host is out of memory. `release` frees the block."""
     return _realloc(int(address), int(nbytes)) or 0
 
 

@@ -13,7 +13,7 @@ from numba.core import cgutils, types
 from emu.compiler.decorators import DISABLED, compiled, twin_of
 
 _plain: list[Callable[..., Any]] = []
-"""With the JIT off, an address is a place here."""
+"""With the JIT off, an address is an index into this list."""
 
 
 class Prebuilt:

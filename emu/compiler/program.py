@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Callable, Sequence
 from functools import cache, cached_property
 from typing import Any
 
@@ -50,7 +49,7 @@ class Program:
 
     @cached_property
     def routines(self) -> ir.Module:
-        """For the checker to rewrite: the primitives, and the routines that it has not rewritten for another kernel."""
+        """The code for the checker to rewrite: the primitives, and the routines that no other kernel has checked."""
         done = {name for name in self._shared if machine_code.known(name + REWRITTEN)}
         others = without_bodies(self._text, lambda name: name in done)
         return ir.Module(str(cleaned(others, self.opaque, speed_level=1)))
@@ -165,18 +164,6 @@ def _thunk(name: str, operands: str) -> str:
           {call_or_leave(name, operands)}
           ret i64 %value
         }}"""
-
-
-Rewrite = Callable[[Program], None]
-
-
-def rewritten(
-    module: llvm.ModuleRef, entry: str, core: StructType, rewrites: Sequence[Rewrite]
-) -> tuple[llvm.ModuleRef, MachineCode]:
-    program = Program(module, entry, core)
-    for rewrite in rewrites:
-        rewrite(program)
-    return program.link()
 
 
 def is_symbol_of(routine: Any, name: str) -> bool:

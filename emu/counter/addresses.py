@@ -65,19 +65,15 @@ def at_trip(polynomial: Polynomial, loop: Loop, number: int) -> Polynomial:
     return plus(rest, step_in(polynomial, loop), number)
 
 
-def pointer_of(access: Instruction) -> str:
-    return access.args[1 if access.opcode == "store" else 0].value
-
-
 def size_of(access: Instruction) -> int:
     return access.block.function.module.size_of(access.type)
 
 
 class Origins(NamedTuple):
     pointers: set[str]
-    """All that a pointer was worked out from."""
+    """All the pointers that it was worked out from."""
     roots: set[str]
-    """Those of them that come from no other."""
+    """The ones among them that come from no other."""
 
 
 class Addresses:
@@ -86,14 +82,14 @@ class Addresses:
         self._known: dict[str, Polynomial] = {}
 
     def of(self, access: Instruction) -> Polynomial:
-        return self.value(pointer_of(access))
+        return self.value(access.pointer)
 
     def stride(self, address: Polynomial, loop: Loop) -> Polynomial | None:
-        """From one trip to the next, in bytes. None if it varies."""
+        """Gives the bytes by which an address moves from one trip to the next, or None if that varies."""
         return None if self.unknowns_in(address, loop) else step_in(address, loop)
 
     def at_first_trips(self, access: Instruction) -> Polynomial:
-        """Its address as the short loops around it begin."""
+        """Gives an access's address in the first trip of each short loop around it."""
         first = {trip_of(loop) for loop in self._structure.unrolled}
         return {term: number for term, number in self.of(access).items() if first.isdisjoint(term)}
 
@@ -105,7 +101,7 @@ class Addresses:
         return [each for each in found if each and each.block in loop.blocks]
 
     def trips(self, loop: Loop) -> Polynomial | None:
-        """Of a loop whose last test compares a counter with a bound that stays."""
+        """Gives the trips of a loop whose last test compares a counter with a bound that stays."""
         tests = loop.latches[0].instructions[-1].operands
         if len(tests) != 1 or tests[0].opcode != "icmp":
             return None

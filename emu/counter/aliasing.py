@@ -22,7 +22,7 @@ class Target(NamedTuple):
     restricted: set[str]
     is_restricted_twice: bool
     parameters: list[Instruction]
-    """Those of its function that it may come from. What a caller passes for them is not known there."""
+    """The function's parameters that it may come from. What a caller passes for them is not known there."""
     is_variable: bool
     """Whether the roots are all variables, and not pointers to who knows what."""
     is_unshared: bool
@@ -31,11 +31,11 @@ class Target(NamedTuple):
 
 class Access(NamedTuple):
     index: int  # type: ignore[assignment]
-    """Of its operation in the graph."""
+    """The index of its operation in the graph."""
     instruction: Instruction
     address: Polynomial
     stride: Polynomial | None
-    """None if it varies."""
+    """The bytes from one trip to the next, or None if they vary."""
     target: Target
 
 
@@ -51,7 +51,7 @@ def dependences(accesses: Sequence[Access]) -> list[Dependence]:
 
 
 def _nearest(found: list[Dependence]) -> list[Dependence]:
-    """In a large loop, a load is taken to wait for the last store before it, and a store to hold up the next load."""
+    """Thins out a large loop's: a load waits for the last store before it, and a store holds up the next load."""
     nearest_last = sorted(found, key=lambda each: (-each.trips, each.source - each.target))
     of_loads = {(each.target, each.kind): each for each in nearest_last}
     of_stores = {(each.source, each.kind): each for each in nearest_last}

@@ -41,17 +41,17 @@ _BLAS: dict[str | None, tuple[tuple[int, ...], dict[int, tuple[int, ...]]]] = {
     "numba_xxgemv": ((2, 3), {5: (2, 3), 7: (), 9: ()}),
     "numba_xxgemm": ((3, 4, 5), {7: (3, 5), 9: (4, 5), 12: (3, 4)}),
 }
-"""By index among the arguments: the extents whose product is the multiply-adds, and each operand with its extents."""
+"""For each function, these are argument indices: of the extents that count its multiply-adds, and of its operands."""
 _BLAS_DTYPES = {"s": ("fp32", 1), "d": ("fp64", 1), "c": ("fp32", 2), "z": ("fp64", 2)}
 
 
 class BlasCall(NamedTuple):
     dtype: str
     parts: int
-    """2 if it is complex."""
+    """It is 2 for complex numbers, and 1 for real ones."""
     extents: list[str]
     operands: list[tuple[str, list[str]]]
-    """Their pointers and extents, the result last."""
+    """Each operand has its pointer and its extents. The result is the last."""
 
     @property
     def itemsize(self) -> int:
@@ -60,7 +60,7 @@ class BlasCall(NamedTuple):
 
 class BlockMove(NamedTuple):
     reads: bool
-    """As well as it writes."""
+    """Whether it reads memory as well as writing it."""
     length: str
 
     @property
@@ -70,7 +70,7 @@ class BlockMove(NamedTuple):
 
 
 OUTSIDE_CALL = "emu.hint.call."
-"""With a function's name after it: here one C source calls another's function, which no compiler could inline."""
+"""This prefix and a function's name mark a call from one C source into another, which no compiler could inline."""
 PRINTING = ("printf", "fprintf", "puts", "putchar")
 
 RESULT, RAISED = "%retptr", "%excinfo"
@@ -80,14 +80,14 @@ ALLOCATIONS = ("NRT_MemInfo_alloc_aligned", "NRT_MemInfo_alloc_safe_aligned")
 
 
 def operations_of(call: Instruction) -> tuple[str, ...]:
-    """Those of a mathematical function; none for any other."""
+    """Gives the operations of a mathematical function, and none for any other."""
     if operation := operation_of(call.callee or ""):
         return (operation,)
     return operations_named(function_name(call))
 
 
 def function_name(call: Instruction) -> str:
-    """Without what LLVM or Numba adds to it."""
+    """Gives the callee's name without what LLVM or Numba adds to it."""
     return re.sub(r"^(?:llvm\.|numba_)|\..*", "", call.callee or "")
 
 
@@ -96,13 +96,13 @@ def operations_named(name: str) -> tuple[str, ...]:
 
 
 def block_move(call: Instruction) -> BlockMove | None:
-    """For `memcpy` and its kin."""
+    """Describes a call of `memcpy`, `memmove` or `memset`. It is None for any other instruction."""
     found = re.fullmatch(r"(?:llvm\.)?mem(cpy|move|set)(?:\..*)?", call.callee or "")
     return found and BlockMove(found[1] != "set", call.args[2].value)
 
 
 def product(call: Instruction) -> BlasCall | None:
-    """For a call of BLAS."""
+    """Describes a call of BLAS. It is None for any other instruction."""
     if call.callee not in _BLAS or not (kind := _BLAS_DTYPES.get(chr(integer(call.args[0].value) or 0))):
         return None
     (extents, operands), values = _BLAS[call.callee], [value for _, value in call.args]

@@ -20,7 +20,7 @@ class Distances:
         self._casts: list[tuple[Loop, str]] = []
 
     def insert_casts(self) -> None:
-        """Once all else is counted. A cast of a kernel's pointer must be its own instruction, for later rewrites."""
+        """Runs once all else is counted. Later rewrites need each cast of a pointer as an instruction of its own."""
         for loop, text in self._casts:
             preheader = self._structure.preheader(loop)
             preheader.insert(preheader.instructions[-1], text)
@@ -30,7 +30,7 @@ class Distances:
         return all(map(self._type_of, unknowns)) and not self._addresses.unknowns_in(polynomial, loop)
 
     def any_is_close(self, distances: Iterable[Polynomial], loop: Loop) -> str:
-        """An i64 that is 1 or 0."""
+        """Gives an i64 that is 1 if any of the distances is under CLOSE_BYTES, and 0 if not."""
         found = "false"
         for distance in distances:
             shifted = self._let(loop, f"add i32 {self._value(distance, loop)}, {CLOSE_BYTES - 1}")
@@ -52,7 +52,7 @@ class Distances:
         return name
 
     def _value(self, polynomial: Polynomial, loop: Loop) -> str:
-        """As an i32, in which the chip's addresses wrap."""
+        """Works the polynomial out as an i32, in which the chip's addresses wrap."""
         total = "0"
         for term, number in polynomial.items():
             product = str((number + 2**31) % 2**32 - 2**31)

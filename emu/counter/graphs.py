@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from emu.compiler.flow import Loop
+from emu.compiler.flow import Loop, reachable
 from emu.compiler.ir import Block, Instruction
 from emu.counter import aliasing, calls
-from emu.counter.addresses import Addresses, Polynomial, at_trip, constant, plus, pointer_of, size_of, step_in
+from emu.counter.addresses import Addresses, Polynomial, at_trip, constant, plus, size_of, step_in
 from emu.counter.aliasing import Access, Target
 from emu.counter.distances import Distances
 from emu.counter.hints import Promises
@@ -22,7 +22,7 @@ from emu.log.loops import Dependence, LoopGraph, Obstacle, Operation
 _MOST_OPERATIONS = 400
 """A larger loop is not pipelined."""
 _MOST_PREDICATED = 32
-"""Nor is one with more operations than this under conditions."""
+"""A loop with more operations than this under conditions is not pipelined."""
 
 INVARIANT, LINEAR, VARYING = range(3)
 """How a value changes from trip to trip. A compiler keeps a linear one in a register that it steps."""
@@ -43,7 +43,7 @@ def _joined(values: Iterable[_Value]) -> _Value:
 class Built(NamedTuple):
     graph: LoopGraph
     starts: list[Instruction]
-    """Where each of its basic blocks begins."""
+    """The first instruction of each of its basic blocks."""
     is_close: str | None
     """The value that says whether the loop's pointers fail the test of their distance."""
 
@@ -68,7 +68,7 @@ def graphs_of(known: Analyses, loops: Iterable[Loop | None]) -> dict[Loop | None
 
 
 def _needed(known: Analyses) -> set[Instruction]:
-    """All but what serves only a hint, the emulator's own checks or Numba's counting of references."""
+    """Gives the instructions that serve more than a hint, the emulator's checks or Numba's counting of references."""
     structure = known.structure
 
     def has_effect(each: Instruction) -> bool:
@@ -79,13 +79,8 @@ def _needed(known: Analyses) -> set[Instruction]:
             return len(structure.ways_on(each.block)) > 1
         return each.opcode in ("store", "ret") or (each.opcode == "load" and each.is_volatile)
 
-    found: set[Instruction] = set()
-    pending = [each for each in structure.instructions if each.block not in structure.raising and has_effect(each)]
-    while pending:
-        if (instruction := pending.pop()) not in found:
-            found.add(instruction)
-            pending += instruction.operands
-    return found
+    effects = (each for each in structure.instructions if each.block not in structure.raising and has_effect(each))
+    return reachable(effects, lambda each: each.operands)
 
 
 class _Builder:
@@ -96,7 +91,7 @@ class _Builder:
         self._accesses: list[Access] = []
         self._values: dict[Instruction, _Value] = {}
         self._conditions: dict[Block, _Value] = {}
-        """By block, what decides whether its successors run."""
+        """It maps each block to the value that decides whether its successors run."""
         self._carried: list[tuple[Instruction, int]] = []
         """The phis of the header, each with an operation that takes it."""
         self._starts: list[Instruction] = []
@@ -251,7 +246,7 @@ class _Builder:
 
     def _add_access(self, access: Instruction, taken: _Value) -> _Value:
         structure, work, loop = self._structure, self._known.work, self._loop
-        pointer, address = self._value_of(pointer_of(access)), self._address(access)
+        pointer, address = self._value_of(access.pointer), self._address(access)
         if not work.is_memory_access(access):  # it stands for a register
             return _Value(
                 change=VARYING if any(each.opcode == "alloca" for each in access.operands) else pointer.change
@@ -266,12 +261,12 @@ class _Builder:
         return self._add(operations, _Value(taken.sources, INVARIANT if stays else VARYING), may_vanish=False)
 
     def _target_of(self, access: Instruction) -> Target:
-        function, roots = self._structure.function, self._addresses.origins(pointer_of(access)).roots
+        function, roots = self._structure.function, self._addresses.origins(access.pointer).roots
         parameters = self._promises.parameters(access, self._loop)
         on_stack = {root for root in roots if root in function.defs and function.defs[root].opcode == "alloca"}
         is_variable = not parameters and all(root in on_stack or root.startswith("@") for root in roots)
         is_unshared = is_variable and all(root in on_stack or function.module.is_constant(root) for root in roots)
-        array = pointer_of(access)
+        array = access.pointer
         while (step := function.defs.get(array)) and step.opcode == "getelementptr" and self._is_inside(step):
             array = step.args[0].value
         restricted = self._promises.restricted(access, self._loop)
@@ -282,7 +277,7 @@ class _Builder:
         return not self._loop or instruction.block in self._loop.blocks
 
     def _address(self, access: Instruction) -> Polynomial:
-        """In this copy of the short loops around it, where what they work out is a new unknown."""
+        """Gives the address in this copy of the short loops around it, where what they work out is a new unknown."""
         address = self._addresses.of(access)
         for inner, trip in self._inner_trips.items():
             own = {each.result for each in self._addresses.unknowns_in(address, inner)}
@@ -293,7 +288,7 @@ class _Builder:
         return address
 
     def _add_branch(self, block: Block) -> _Value:
-        """Gives what decides it."""
+        """Adds the branch that ends a block, and gives the value that decides it."""
         branch, ways = block.instructions[-1], self._structure.ways_on(block)
         if self._closes_unrolled_loop(block):
             return _Value()

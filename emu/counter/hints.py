@@ -9,7 +9,7 @@ import math
 
 from emu.compiler.flow import Loop
 from emu.compiler.ir import Block, Instruction, integer
-from emu.counter.addresses import Addresses, Polynomial, constant, is_trip, plus, pointer_of
+from emu.counter.addresses import Addresses, Polynomial, constant, is_trip, plus
 from emu.counter.structure import Structure
 
 PREFIX = "emu.hint."
@@ -28,7 +28,7 @@ _NEAR_BYTES = 256
 
 
 class Promises:
-    """Those of one function. Each holds from where it stands."""
+    """The hints of one function. Each holds from where it stands."""
 
     def __init__(self, structure: Structure, addresses: Addresses) -> None:
         self._structure, self._addresses = structure, addresses
@@ -42,19 +42,19 @@ class Promises:
         return [hint for hint in self._calls[name] if self._structure.dominates(hint.block, block)]
 
     def _around(self, name: str, instruction: Instruction, loop: Loop | None) -> list[Instruction]:
-        """Those that hold there through all of the loop's trips."""
+        """Gives the hints that hold at an instruction through all of the loop's trips."""
         hints = (hint for hint in self._before(name, instruction.block) if _in_scope(instruction, hint))
         return [hint for hint in hints if not (loop and hint.block in loop.blocks)]
 
     def _of_own_function(self, name: str, instruction: Instruction, loop: Loop | None) -> list[Instruction]:
-        """Of the innermost function around it that has any."""
+        """Gives the hints of the innermost function around the instruction that has any."""
         hints = self._around(name, instruction, loop)
         return [hint for hint in hints if _frame(hint) == _frame(hints[-1])]
 
     def restricted(self, access: Instruction, loop: Loop | None) -> set[str]:
         """The `restrict` pointers that an access goes through."""
         hinted = {hint.args[0].value for hint in self._around(RESTRICT, access, loop)}
-        return hinted & self._addresses.origins(pointer_of(access)).pointers | self._folded(access, hinted)
+        return hinted & self._addresses.origins(access.pointer).pointers | self._folded(access, hinted)
 
     def is_restricted_twice(self, access: Instruction, loop: Loop | None) -> bool:
         """Code that works in place may give two `restrict` pointers one value. The compiler keeps them apart."""
@@ -66,7 +66,7 @@ class Promises:
         """The hints of the parameters that an access may go through. A caller can pass one pointer for several."""
         hints = self._of_own_function(POINTER, access, loop)
         hinted = {hint.args[0].value for hint in hints}
-        nearest = self._folded(access, hinted) or self._addresses.origins(pointer_of(access), hinted).roots
+        nearest = self._folded(access, hinted) or self._addresses.origins(access.pointer, hinted).roots
         return [hint for hint in hints if hint.args[0].value in nearest]
 
     def _folded(self, access: Instruction, pointers: set[str]) -> set[str]:
@@ -82,7 +82,7 @@ class Promises:
         return not loop.parent or any(hint.block in loop.parent.blocks for hint in hints)
 
     def alignment(self, address: Polynomial, block: Block) -> int:
-        """In bytes. An address counts as aligned only where the source says so of the pointer that it comes from."""
+        """Gives an address's alignment in bytes, as far as the source states it for the pointer that it comes from."""
         declared = self._facts(ALIGNED, block)
         for term in address:
             if term and (variable := self._structure.function.defs.get(term[0])) and variable.opcode == "alloca":

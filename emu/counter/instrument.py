@@ -88,7 +88,7 @@ class _Counters:
         self._pieces = list(Pieces(known, self.graphs, self._is_own))
 
     def _scheduled_loops(self) -> list[Loop | None]:
-        """Those that get a price as written. None stands for the rest of a C function that other code calls.
+        """Gives the loops that get a price as written. None stands for the rest of a C function that is called.
 
         A Python kernel's loop over tiles, with its calls into the core, stands for no particular C.
         """
@@ -184,7 +184,7 @@ class _Counters:
         yield self._program.call(flush, table, len(piece.amounts), counts, prepared.number, self._origin, piece.site)
 
     def _pending(self, only_at_end: bool) -> Iterator[tuple[Instruction, set[Piece]]]:
-        """Where counts must be logged, and the pieces that may have run since they last were."""
+        """Yields each instruction at which counts must be logged, with the pieces that may have run since the last."""
         structure = self._structure
         counted: dict[Instruction, set[Piece]] = {}
         for piece in self._pieces:

@@ -27,7 +27,7 @@ _PREDICATED_OPERATIONS = 8
 
 
 class Counter(NamedTuple):
-    """Before the instruction `at`, it grows by the product of `factors`, which are values of the kernel."""
+    """A count that grows before the instruction `at`, by the product of `factors`, which are values of the kernel."""
 
     at: Instruction
     factors: tuple[str, ...] = ()
@@ -36,7 +36,7 @@ class Counter(NamedTuple):
 @dataclass(eq=False)
 class Piece:
     amounts: defaultdict[tuple[Counter, str, int], float] = field(default_factory=lambda: defaultdict(float))
-    """By counter, measure and site: how much one count stands for."""
+    """It says how much one count stands for, by counter, measure and site."""
 
     @property
     def site(self) -> int:
@@ -144,7 +144,7 @@ class Pieces:
         return is_heavy and any(self._work.branches_on_data(each.instructions[-1]) for each in before)
 
     def _add_lagged_recurrences(self, piece: Piece, loop: Loop) -> None:
-        """As in `y[i] = y[i - lag] * a`, where only the run tells how many trips the chain spans."""
+        """Counts chains such as `y[i] = y[i - lag] * a`, where only the run tells how many trips they span."""
         distances, trips = self._known.distances, self._addresses.trips(loop)
         if not (trips and self._structure.is_innermost(loop) and distances.is_known_before(trips, loop)):
             return

@@ -6,10 +6,10 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from emu.compiler.flow import Loop
+from emu.compiler.flow import Loop, reachable
 from emu.compiler.ir import Instruction
 from emu.compiler.marks import instruction_of
-from emu.counter.addresses import Addresses, Polynomial, constant, divided, plus, pointer_of
+from emu.counter.addresses import Addresses, Polynomial, constant, divided, plus
 from emu.counter.structure import Structure
 from emu.counter.work import DataWork
 from emu.log.counts import INSTRUCTIONS
@@ -37,7 +37,7 @@ class Recurrence(NamedTuple):
 
 
 def _length(chain: Chain) -> int:
-    """Only to choose among chains, before any chip is known."""
+    """Gives a rough length in cycles. It serves only to choose among chains, before any chip is known."""
     return sum(50 if name.endswith("_call") else 1 if name.startswith("int") else 4 for _, name in chain)
 
 
@@ -57,7 +57,7 @@ class Chains:
         ]
 
     def longest(self, instructions: Sequence[Instruction]) -> Chain:
-        """In straight code. A function there is called, which is priced apart."""
+        """Gives the longest chain in straight code. A function there is called, which is priced apart."""
         chains: Paths = {}
         for instruction in instructions:
             before = max((chains.get(operand, []) for operand in instruction.operands), key=_length, default=[])
@@ -87,7 +87,7 @@ class Chains:
             ahead, step = plus(target, addresses.at_first_trips(load), -1), constant(addresses.stride(target, loop))
             if not step or constant(ahead) is not None or not (lag := divided(ahead, step)):
                 continue
-            is_one_array = addresses.origins(pointer_of(store)).roots == addresses.origins(pointer_of(load)).roots
+            is_one_array = addresses.origins(store.pointer).roots == addresses.origins(load.pointer).roots
             if is_one_array and store in (paths := self._paths(load, loop)):
                 yield self._shortened(paths, store), lag
 
@@ -135,11 +135,7 @@ class Chains:
 
     def _reduction(self, start: Instruction, end: Instruction, paths: Paths, loop: Loop) -> str | None:
         """A reduction is one kind of operation, whose running value nothing else computes with. Gives that kind."""
-        chain, pending = set(), [end]
-        while pending:
-            if (instruction := pending.pop()) in paths and instruction not in chain:
-                chain.add(instruction)
-                pending += instruction.operands if instruction is not start else []
+        chain = reachable([end], lambda each: [] if each is start else each.operands, lambda each: each in paths)
         others = [each for each in paths if each not in chain and each.opcode not in ("br", "phi", "select")]
         others = [each for each in others if not self._stores_at_one_address(each, loop)]
         if any(each.opcode in ("store", "load") or self._kinds([each]) - {"compare"} for each in others):

@@ -16,7 +16,7 @@ _IN_WORDS = {"divide": "the division", "reciprocal": "the division", "special": 
 
 
 def select(instruction: Instruction, work: DataWork, is_call: bool) -> list[Operation]:
-    """Each takes the result of the one before. There are none for what only renames a register.
+    """Gives an instruction's operations, of which each feeds the next. Renaming a register takes none.
 
     `is_call` says that it enters the core, or a function that is not inlined.
     """

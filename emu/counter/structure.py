@@ -12,7 +12,7 @@ from emu.compiler.ir import Block, Function, Instruction, integer
 _UNROLLED_STEPS = 8
 """A loop whose counter is known to reach its bound in so many steps is written out in the loop around it."""
 _UNROLLED_ACCESSES, _UNROLLED_INSTRUCTIONS = 256, 8192
-"""Unless that would make more than these."""
+"""A loop is not written out if that would make more accesses or instructions than these."""
 
 
 class Induction(NamedTuple):
@@ -91,7 +91,7 @@ class Structure(Flow):
         return all(self.dominates(block, latch) for latch in self.loop_of[block].latches)
 
     def ways_on(self, block: Block) -> list[Block]:
-        """Its successors, but for those that end in an error."""
+        """Gives a block's successors, but for those that end in an error."""
         return [each for each in block.successors if each not in self.raising]
 
     def carried(self, phi: Instruction, loop: Loop) -> list[Instruction]:
@@ -120,7 +120,7 @@ class Structure(Flow):
         return Induction(start, step, -1 if update.opcode == "sub" else 1)
 
     def _constant_count(self, loop: Loop) -> tuple[float, int] | None:
-        """If its last test compares a counter with a constant: the steps between the two, and the loop's trips."""
+        """Gives the steps to its bound and the trips of a loop whose last test compares a counter with a constant."""
         for test in loop.latches[0].instructions[-1].operands:
             if test.opcode == "phi" and {value for _, value in test.args} == {"true", "false"}:
                 return 2, 2  # how LLVM writes a loop of two trips

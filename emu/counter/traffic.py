@@ -19,7 +19,7 @@ class Traffic:
         self._structure, self._addresses = structure, addresses
 
     def measures(self, accesses: Sequence[Instruction], loop: Loop) -> Iterator[Amount]:
-        """For all the accesses of a plain loop."""
+        """Yields the measures of all the accesses of a plain loop."""
         addresses = self._addresses
         streams: defaultdict[tuple[str, frozenset[tuple[Term, int]]], list[Instruction]] = defaultdict(list)
         for access in accesses:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from emu.compiler.flow import reachable
 from emu.compiler.ir import CASTS, Instruction, integer
 from emu.compiler.marks import instruction_of
 from emu.counter import calls
@@ -43,7 +44,7 @@ class DataWork:
         self.data = self._spread(sources)
         """The values that depend on data."""
         self.varying = self._spread(each for each in sources if self._varies(each))
-        """Those that depend on what a loop reads or carries. A size that was loaded before it only steers."""
+        """The values that depend on what a loop reads or carries. A size that was loaded before it only steers."""
         self.counted = self._needed()
         self._significant, self._demanded = self._significant_bits(), self._demanded_bits()
 
@@ -58,11 +59,10 @@ class DataWork:
 
     def is_memory_access(self, access: Instruction) -> bool:
         """Whether the code as written has that load or store. C has those of its stack too."""
-        pointer = access.args[1 if access.opcode == "store" else 0].value
-        return access in self.accesses or (self.language_is_c and self._base_of(pointer)[0] not in self._bookkeeping)
+        return access in self.accesses or (self.language_is_c and not self._is_bookkeeping(access.pointer))
 
     def _base_of(self, pointer: str) -> tuple[str, bool]:
-        """With whether a variable is added to it."""
+        """Gives the pointer that it was worked out from, and whether a variable was added to that."""
         is_indexed = False
         while (made := self._defs.get(pointer)) and made.opcode == "getelementptr":
             is_indexed |= any(integer(index) is None for _, index in made.args[1:])
@@ -73,9 +73,11 @@ class DataWork:
         """The pointers that Numba loads and stores are its own records of arrays."""
         if instruction.opcode not in ("load", "store") or (instruction.type == "ptr" and not self.language_is_c):
             return False
-        pointer = instruction.args[1 if instruction.opcode == "store" else 0].value
-        is_volatile_data = instruction.is_volatile and self._base_of(pointer)[0] not in self._bookkeeping
-        return is_volatile_data or self.is_data_pointer(pointer)
+        is_volatile_data = instruction.is_volatile and not self._is_bookkeeping(instruction.pointer)
+        return is_volatile_data or self.is_data_pointer(instruction.pointer)
+
+    def _is_bookkeeping(self, pointer: str) -> bool:
+        return self._base_of(pointer)[0] in self._bookkeeping
 
     def _is_source(self, instruction: Instruction) -> bool:
         if self._given and any(value in self._given and kind != "ptr" for kind, value in instruction.args):
@@ -101,12 +103,8 @@ class DataWork:
         return is_stored_to or any(each.block in loop.blocks for each in source.operands)
 
     def _spread(self, sources: Iterable[Instruction]) -> set[Instruction]:
-        found, pending = set(), list(sources)
-        while pending:
-            if (instruction := pending.pop()) not in found and instruction not in self._structure.inductions:
-                found.add(instruction)
-                pending += self._structure.users[instruction]
-        return found
+        users, inductions = self._structure.users, self._structure.inductions
+        return reachable(sources, lambda each: users[each], lambda each: each not in inductions)
 
     def _needed(self) -> set[Instruction]:
         """What leads to a stored value or a float. Of what only steers, what a plain loop does to data."""
@@ -140,7 +138,7 @@ class DataWork:
         return None
 
     def _is_c_result(self, pointer: str) -> bool:
-        return self.language_is_c and self._base_of(pointer)[0] in self._bookkeeping
+        return self.language_is_c and self._is_bookkeeping(pointer)
 
     def _divides_in_loop(self, instruction: Instruction) -> bool:
         """No unit does that beside the loop's work, even for an index or a test."""
@@ -161,7 +159,7 @@ class DataWork:
         return on_work and instruction in self.data and self._decides(instruction)
 
     def operations(self, instruction: Instruction) -> list[tuple[str, str]]:
-        """Those that tuned code pays for, each as a dtype and a name."""
+        """Gives the operations that tuned code pays for, each as a dtype and a name."""
         return self.arithmetic(instruction) if instruction in self.counted else []
 
     def arithmetic(self, instruction: Instruction) -> list[tuple[str, str]]:
@@ -208,7 +206,7 @@ class DataWork:
         return min(operands if name == "multiply" else result, self._demanded.get(instruction) or 64)
 
     def _significant_bits(self) -> dict[Instruction, int]:
-        """Of each integer that depends on data. What does not is taken to fit the data that it meets."""
+        """Gives the bits of each integer that depends on data. Any other is taken to fit the data that it meets."""
         bits: dict[Instruction, int] = {}
         values = [
             each for each in self._structure.instructions if each in self.data and each.result and _bits(each.type)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from emu.compiler.decorators import inlined, routine
 from emu.compiler.prebuilt import Prebuilt
 from emu.log.counts import COLD, STALL
@@ -35,7 +33,7 @@ from emu.machine.port import (
     window_at,
 )
 from emu.machine.shadow import check_values, forget, is_unset, make_unset, plain_record, use
-from emu.machine.state import CORE, State, fail
+from emu.machine.state import CORE, Record, State, fail
 from emu.machine.tallies import add_stalls
 
 _REGISTER_OFFSET = PORT.fields["register"][1]  # type: ignore[index]
@@ -60,7 +58,7 @@ def _window_below(core: State, address: int) -> int:
 
 
 @inlined
-def _holds(window: Any, address: int, margin: int) -> bool:
+def _holds(window: Record, address: int, margin: int) -> bool:
     return window["start"] - margin <= address < window["stop"] + margin
 
 
@@ -202,7 +200,7 @@ def _touch_flag(core: State, host: int, nbytes: int, how: int, site: int) -> Non
 
 
 @inlined
-def _list(port: Any, access: Any, number: int) -> None:
+def _list(port: Record, access: Record, number: int) -> None:
     if not access["is_listed"]:
         access["is_listed"], port["listed"][port["listed_count"]] = 1, number
         port["listed_count"] += 1

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-from typing import Any
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from emu.machine.caches import CACHES, FILL, HISTORY_BITS, L1D, L2_CACHE, LOST, 
 from emu.machine.coherence import INVALIDATE, OF_L2, WRITE_BACK, operate
 from emu.machine.machine import Machine
 from emu.machine.pages import zero_pages
-from emu.machine.state import Stop, core_at
+from emu.machine.state import Counts, Stop, core_at
 from emu.machine.tallies import add_stalls
 
 EVERYTHING = 0, 2**48
@@ -23,7 +22,7 @@ _LOST_LINES = 4096
 
 
 @compiled
-def _operate(address: int, counts: Any, operation: int, start: int, stop: int) -> None:
+def _operate(address: int, counts: Counts, operation: int, start: int, stop: int) -> None:
     core = core_at(address)
     operate(core, counts, operation, start, stop)
     for of_ddr in range(2):
@@ -75,7 +74,7 @@ class Caches:
         level["sets"] = nbytes // (level["ways"] * level["line_bytes"])
 
     def resize(self, core: int, number: int, nbytes: int) -> None:
-        """To the largest size that the level has up to that one. What it held is written back."""
+        """Gives the level the largest of its sizes that is at most `nbytes`. What it held is written back."""
         most_bytes = _geometry(self._machine.chip)[number][2]
         while most_bytes > nbytes:
             most_bytes //= 2
@@ -101,7 +100,7 @@ class Caches:
 
 
 def _geometry(chip: Chip) -> list[tuple[int, int, int]]:
-    """By level: the bytes of a line, the ways, and the most bytes."""
+    """Gives, for each level, the bytes of a line, the number of ways and the largest size in bytes."""
     return [
         (chip["cache.l1d_line_bytes"], chip["cache.l1d_ways"], chip["cache.l1d_bytes"]),
         (chip["cache.l2_line_bytes"], chip["cache.l2_ways"], chip.l2_cache_sizes[-1]),

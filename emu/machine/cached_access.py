@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from emu.compiler.decorators import inlined, routine
 from emu.compiler.pointers import view
 from emu.log.counts import COLD, STALL
@@ -28,7 +26,7 @@ from emu.machine.caches import (
 from emu.machine.faults import FAULT
 from emu.machine.port import BLOCK_MOVE, FLAG, WRITE, port_of
 from emu.machine.shadow import byte_mask
-from emu.machine.state import STATE, State, core_at
+from emu.machine.state import STATE, Record, State, core_at
 from emu.machine.tallies import last_event
 
 _STATE_BYTES = STATE.itemsize
@@ -36,7 +34,7 @@ _NO_WAY_AT = CACHES.fields["no_way"][1]  # type: ignore[index]
 
 
 @inlined
-def through_caches(core: State, access: Any, window: Any, address: int, nbytes: int, how: int, site: int) -> None:
+def through_caches(core: State, access: Record, window: Record, address: int, nbytes: int, how: int, site: int) -> None:
     """It is one access to each line of L1D that it touches."""
     caches, core._site = caches_of(core), site
     l1d, stop = caches["levels"][L1D], address + nbytes
@@ -67,7 +65,7 @@ def through_caches(core: State, access: Any, window: Any, address: int, nbytes: 
 
 
 @inlined
-def _allow_buffered(core: State, access: Any, region: int, address: int, nbytes: int, in_l2: int) -> None:
+def _allow_buffered(core: State, access: Record, region: int, address: int, nbytes: int, in_l2: int) -> None:
     caches = caches_of(core)
     kind = repeats.TO_MEMORY if is_cacheable(caches, region, address) else repeats.UNCACHED_WRITE
     entry = address >> caches["entry_shift"] << caches["entry_shift"]
@@ -77,7 +75,7 @@ def _allow_buffered(core: State, access: Any, region: int, address: int, nbytes:
 
 
 @routine
-def _read(core: State, access: Any, region: int, address: int, stop: int, at: int, stride: int) -> None:
+def _read(core: State, access: Record, region: int, address: int, stop: int, at: int, stride: int) -> None:
     caches = caches_of(core)
     if at:
         caches["misses_in_a_row"] = 0
@@ -94,7 +92,7 @@ def _read(core: State, access: Any, region: int, address: int, stop: int, at: in
 
 
 @routine
-def _write(core: State, access: Any, window: Any, address: int, stop: int, at: int, stride: int) -> int:
+def _write(core: State, access: Record, window: Record, address: int, stop: int, at: int, stride: int) -> int:
     """Gives the way that takes it, or 0."""
     caches, region, number, is_new = caches_of(core), window["region"], L1D, False
     if not at:

@@ -6,8 +6,6 @@ bytes that are dirty and those that are stale, by which emu.machine.coherence na
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from emu.compiler.decorators import inlined, routine
@@ -17,14 +15,14 @@ from emu.log.events import DDR, SMC
 from emu.machine.faults import FAULT
 from emu.machine.port import port_of
 from emu.machine.shadow import byte_mask, warn
-from emu.machine.state import State, fail, words
+from emu.machine.state import Counts, Record, State, fail, words
 
 L1D, L2_CACHE, LOST = range(3)
 """The levels. The last is the checker's: its dirty bytes are those that an invalidate has dropped."""
 MOST_LINE_BYTES, MOST_SLOTS, MOST_ENTRIES, REGIONS = 128, 32, 16, 1024
 HISTORY_BITS = 15
 _BURST_MISSES = 4
-"""From so many read misses in a row on, they overlap."""
+"""After this many read misses in a row, further ones overlap."""
 _WIDEST_ACCESS_BYTES = 8
 _BLOCK_STORE_CYCLES = 3
 """That `memset` and `memcpy` take to fill an entry of the write buffer. A single store is taken to take one."""
@@ -53,18 +51,18 @@ _INTO_L2 = 3
 
 
 @inlined
-def caches_of(core: State) -> Any:
+def caches_of(core: State) -> Record:
     return view(port_of(core)["caches"], 1, CACHES)[0]
 
 
 @inlined
-def caches_at(core: State, index: int) -> Any:
-    """Of another of the job's cores."""
+def caches_at(core: State, index: int) -> Record:
+    """Gives the caches of any of the job's cores, by its index."""
     return view(caches_of(core)["first"] + _CACHES_BYTES * index, 1, CACHES)[0]
 
 
 @inlined
-def way_at(address: int) -> Any:
+def way_at(address: int) -> Record:
     return view(address, 1, WAY)[0]
 
 
@@ -75,12 +73,12 @@ def half(address: int) -> int:
 
 
 @inlined
-def _set_of(level: Any, address: int) -> int:
+def _set_of(level: Record, address: int) -> int:
     return level["ways_at"] + _WAY_BYTES * level["ways"] * (address >> level["line_shift"] & (level["sets"] - 1))
 
 
 @inlined
-def holding(level: Any, address: int) -> int:
+def holding(level: Record, address: int) -> int:
     """The host's address of the way that holds that byte, or 0."""
     if level["sets"]:
         first, tag = _set_of(level, address), (address & -level["line_bytes"]) + 1
@@ -91,19 +89,19 @@ def holding(level: Any, address: int) -> int:
 
 
 @inlined
-def is_dirty(way: Any) -> bool:
+def is_dirty(way: Record) -> bool:
     return way["dirty"][0] | way["dirty"][1] != 0
 
 
 @inlined
-def is_cacheable(caches: Any, region: int, address: int) -> bool:
+def is_cacheable(caches: Record, region: int, address: int) -> bool:
     if region == DDR:
         return caches["cacheable"][address >> caches["region_shift"] & (REGIONS - 1)] != 0
     return region == SMC
 
 
 @inlined
-def party(core: State, caches: Any, region: int, site: int) -> int:
+def party(core: State, caches: Record, region: int, site: int) -> int:
     """A side of a fault, in one integer: its line, whether its calls must be those of the L2 cache, and its core."""
     return site | (region == DDR and caches["levels"][L2_CACHE]["sets"] != 0) << 32 | core.id << 33
 
@@ -117,7 +115,7 @@ def name_fault(core: State, fault: int, region: int, address: int, other: int) -
 
 
 @routine
-def write_back(core: State, counts: Any, kind: int, number: int, at: int) -> None:
+def write_back(core: State, counts: Counts, kind: int, number: int, at: int) -> None:
     """Makes a way of that level clean. L1D's bytes go to the L2 cache if that holds their line, and else to memory."""
     caches, way = caches_of(core), way_at(at)
     address, line_bytes = way["tag"] - 1, caches["levels"][number]["line_bytes"]
@@ -138,12 +136,12 @@ def write_back(core: State, counts: Any, kind: int, number: int, at: int) -> Non
 
 
 @inlined
-def empty(way: Any) -> None:
+def empty(way: Record) -> None:
     way["tag"] = way["used"] = way["dirty"][0] = way["dirty"][1] = way["stale"][0] = way["stale"][1] = 0
 
 
 @inlined
-def least_used(level: Any, address: int) -> int:
+def least_used(level: Record, address: int) -> int:
     """The way that a line at that address would take."""
     first = oldest = _set_of(level, address)
     for way in range(first, first + _WAY_BYTES * level["ways"], _WAY_BYTES):
@@ -153,7 +151,7 @@ def least_used(level: Any, address: int) -> int:
 
 
 @inlined
-def _kind_of_miss(level: Any, address: int, stride: int) -> int:
+def _kind_of_miss(level: Record, address: int, stride: int) -> int:
     """A line that has gone after fewer fills than the level has lines was pushed out by a conflict."""
     tag = (address & -level["line_bytes"]) + 1
     line = address >> level["line_shift"]
@@ -169,7 +167,7 @@ def _kind_of_miss(level: Any, address: int, stride: int) -> int:
 
 
 @inlined
-def _is_prefetched(caches: Any, address: int) -> bool:
+def _is_prefetched(caches: Record, address: int) -> bool:
     """Misses in two neighbouring blocks start a stream, which then keeps ahead of the core."""
     block, streams, oldest = address >> caches["slot_shift"], caches["streams"], 0
     for slot in range(caches["slots"]):
@@ -185,7 +183,7 @@ def _is_prefetched(caches: Any, address: int) -> bool:
 
 
 @inlined
-def _take_way(core: State, counts: Any, kind: int, number: int, address: int, victim_stall: int) -> int:
+def _take_way(core: State, counts: Counts, kind: int, number: int, address: int, victim_stall: int) -> int:
     caches = caches_of(core)
     level = caches["levels"][number]
     at = least_used(level, address)
@@ -200,7 +198,7 @@ def _take_way(core: State, counts: Any, kind: int, number: int, address: int, vi
 
 
 @inlined
-def _fetch(caches: Any, counts: Any, kind: int, region: int, address: int, line_bytes: int) -> None:
+def _fetch(caches: Record, counts: Counts, kind: int, region: int, address: int, line_bytes: int) -> None:
     is_burst, is_prefetched = caches["misses_in_a_row"] >= _BURST_MISSES, _is_prefetched(caches, address)
     if region == SMC:
         stall = STALL.smc_prefetched if is_prefetched else STALL.smc_burst if is_burst else STALL.smc_miss
@@ -213,7 +211,7 @@ def _fetch(caches: Any, counts: Any, kind: int, region: int, address: int, line_
 
 
 @routine
-def read_miss(core: State, counts: Any, region: int, address: int, stride: int) -> int:
+def read_miss(core: State, counts: Counts, region: int, address: int, stride: int) -> int:
     """Brings in a line that L1D lacks. Gives the highest level that now holds it, if it came from memory, or -1."""
     caches = caches_of(core)
     l1d, l2 = caches["levels"][L1D], caches["levels"][L2_CACHE]
@@ -245,7 +243,7 @@ def read_miss(core: State, counts: Any, region: int, address: int, stride: int) 
 
 
 @routine
-def read_uncached(core: State, counts: Any, region: int, address: int, nbytes: int, is_new_line: bool) -> None:
+def read_uncached(core: State, counts: Counts, region: int, address: int, nbytes: int, is_new_line: bool) -> None:
     """It also counts the misses that are left if DDR is cached, for the advice."""
     caches, accesses = caches_of(core), -(-nbytes // _WIDEST_ACCESS_BYTES)
     counts[COLD, STALL.uncached_accesses] += accesses
@@ -256,7 +254,7 @@ def read_uncached(core: State, counts: Any, region: int, address: int, nbytes: i
 
 
 @inlined
-def _buffer(caches: Any, counts: Any, target: int, address: int, nbytes: int) -> None:
+def _buffer(caches: Record, counts: Counts, target: int, address: int, nbytes: int) -> None:
     """The write buffer drains as the core goes on, and stalls it only when it is full."""
     buffered, drain = caches["buffered"], caches["drain_cycles"][target]
     for entry in range(address >> caches["entry_shift"], ((address + nbytes - 1) >> caches["entry_shift"]) + 1):
@@ -274,8 +272,8 @@ def _buffer(caches: Any, counts: Any, target: int, address: int, nbytes: int) ->
 
 
 @routine
-def write_miss(core: State, counts: Any, region: int, address: int, nbytes: int, stride: int) -> tuple[int, bool]:
-    """For a store that L1D does not take. Gives the way of the L2 cache that does, or 0, and whether it is new."""
+def write_miss(core: State, counts: Counts, region: int, address: int, nbytes: int, stride: int) -> tuple[int, bool]:
+    """Handles a store that L1D does not take. Gives the L2 cache's way that does, or 0, and whether it is new."""
     caches = caches_of(core)
     l2, cacheable = caches["levels"][L2_CACHE], is_cacheable(caches, region, address)
     if not cacheable:

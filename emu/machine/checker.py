@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +12,7 @@ from emu.machine import buffers, dma
 from emu.machine.faults import FAULT, Finding
 from emu.machine.pages import zero_pages
 from emu.machine.shadow import CHUNK_BITS, CHUNK_LINES, LINE, LINE_BYTES, RECORD, SHADOW, WATCH
+from emu.machine.state import Record
 
 POISON = 0xA5
 """A checked job fills its new tensors with this byte, so that it can tell where the host has written since."""
@@ -46,7 +46,7 @@ class Checker:
             entries[entries == 0] = host_address(pages) + _CHUNK_SHADOW_BYTES * np.arange(missing)
 
     def _bits(self, start: int, stop: int) -> Iterator[tuple[NDArray[np.int64], int, int, int]]:
-        """For each chunk: the words of its lines' `unset` bits, the range of bits, and the first one's address."""
+        """Yields each chunk's words of `unset` bits, the range of bits to use, and the first bit's address."""
         self.cover(start, stop)
         while start < stop:
             end = min(stop, ((start >> CHUNK_BITS) + 1) << CHUNK_BITS)
@@ -66,7 +66,7 @@ class Checker:
                 lines[:] = lines | mask if unset else lines & ~mask
 
     def unset_bytes(self, start: int, stop: int) -> Iterator[tuple[int, NDArray[np.bool_]]]:
-        """For each part of the range that has any: its first address, and whether each byte lacks a value."""
+        """Yields each part of the range that has unset bytes: its address, and whether each byte lacks a value."""
         for lines, first, last, address in self._bits(start, stop):
             if lines.any():
                 bits = np.unpackbits(lines.view(np.uint8), bitorder="little")
@@ -103,11 +103,11 @@ class Checker:
         self._shadow[0]["at_barrier"] = released = np.max([self.release(core) for core in range(self._cores)], axis=0)
         np.maximum(self._watches["epochs"], released, out=self._watches["epochs"])
 
-    def record(self, number: int) -> Any:
+    def record(self, number: int) -> Record:
         return plain_view(self._shadow[0]["records"] + number * RECORD.itemsize, 1, RECORD)[0]
 
     def warnings(self, core: int) -> Iterator[Finding]:
-        """Those of the last call."""
+        """Yields the core's warnings from the last call."""
         watch = self._watches[core]
         yield from (Finding(*row) for row in watch["warnings"][: watch["warned"]].tolist())
         for newest in watch["newest"][watch["oldest"] != 0].tolist():

@@ -5,8 +5,6 @@ In a checked run each write makes all other copies of its bytes stale, and each 
 
 from __future__ import annotations
 
-from typing import Any
-
 from emu.compiler.decorators import inlined, routine
 from emu.compiler.vector import lowest_one
 from emu.log.counts import COLD, STALL
@@ -31,7 +29,7 @@ from emu.machine.caches import (
 from emu.machine.faults import FAULT
 from emu.machine.port import port_of
 from emu.machine.shadow import byte_mask, find_write, record_at, shadow_of
-from emu.machine.state import STATE, State, core_at
+from emu.machine.state import STATE, Counts, Record, State, core_at
 
 WRITE_BACK, INVALIDATE, OF_L2 = 1, 2, 4
 """The bits of an operation on a range. One on the L2 cache covers L1D too."""
@@ -41,7 +39,7 @@ _BY_DMA = 1 << 40
 
 @routine
 def _newer_bytes(core: State, address: int, mask: int, by_dma: bool) -> tuple[int, int, bool]:
-    """Those of the mask that memory lacks, who wrote them, and whether they are lost and not only dirty."""
+    """Gives the mask's bytes that memory lacks, who wrote them, and whether they are lost and not only dirty."""
     for index in range(core._group_cores):
         for number in range(LOST + 1):
             if by_dma or index != core._index or number == LOST:
@@ -125,7 +123,7 @@ def check_dma(core: State, region: int, address: int, nbytes: int, write: int) -
 
 
 @inlined
-def _check_drop(core: State, way: Any, start: int, stop: int) -> None:
+def _check_drop(core: State, way: Record, start: int, stop: int) -> None:
     """Dirty bytes inside the range may be meant to go, so they are named only when they are read."""
     line, lost = way["tag"] - 1, caches_of(core)["levels"][LOST]
     for word in range(2):
@@ -144,7 +142,7 @@ def _check_drop(core: State, way: Any, start: int, stop: int) -> None:
 
 
 @routine
-def _operate_on(core: State, counts: Any, operation: int, number: int, at: int, start: int, stop: int) -> None:
+def _operate_on(core: State, counts: Counts, operation: int, number: int, at: int, start: int, stop: int) -> None:
     way = way_at(at)
     if operation & WRITE_BACK and is_dirty(way):
         write_back(core, counts, COLD, number, at)
@@ -155,7 +153,7 @@ def _operate_on(core: State, counts: Any, operation: int, number: int, at: int, 
 
 
 @routine
-def operate(core: State, counts: Any, operation: int, start: int, stop: int) -> None:
+def operate(core: State, counts: Counts, operation: int, start: int, stop: int) -> None:
     """Acts on each line that the range touches. One longer than the cache takes as long as going through the cache."""
     counts[COLD, STALL.operation] += 1
     for number in range(L2_CACHE + 1 if operation & OF_L2 and start < stop else L1D + (start < stop)):

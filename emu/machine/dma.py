@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from emu.compiler.decorators import inlined, routine
 from emu.compiler.pointers import copy_bytes, view, wide
 from emu.compiler.prebuilt import Prebuilt, call_at
 from emu.log.events import EVENT, STORE, WAIT
 from emu.machine.faults import FAULT
 from emu.machine.shadow import check_values, new_record, record_at, shadow_of, use, watch_of
-from emu.machine.state import CORE, State, append, fail, unchecked
+from emu.machine.state import CORE, Record, State, append, fail, unchecked
 
 
 @inlined
 def log_dma(
     core: State, kind: int, tensor: int, region: int, offset: int, rows: int, row_bytes: int, stride: int
-) -> Any:
+) -> Record:
     """The event, whose end in L2 is the caller's to fill in."""
     event = append(core, kind)
     event["tensor"], event["region"], event["offset"] = tensor, region, offset

@@ -22,7 +22,7 @@ CACHED: the chip's address of a byte, nothing, and another access as emu.machine
 and `other`, which has `who`, `line` and the `level` whose calls are needed.
 """
 WARNING, LIMIT = "warning", "limit"
-"""In the place of a fault's kind: the run goes on; the run passes one of emu's own limits, and is refused."""
+"""These stand for a fault's kind. After a warning the run goes on. A run that passes a limit of emu's is refused."""
 OUT_OF_BOUNDS = "out-of-bounds"
 
 

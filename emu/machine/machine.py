@@ -51,11 +51,11 @@ class Machine:
         self.states = np.frombuffer(bytearray(_initial_states(chip, cores, host_address(self._spare_l2))), STATE)
         self.states["_group"] = self.address = host_address(self.states)
         self.event_ends, self._tally_ends = [[0] * len(cores)], [[0] * len(cores)]
-        """By phase and core, how many had been logged."""
+        """They say how many events and tallies each core had logged at the end of each phase."""
         self.names: list[Named] = []
         """What a fault may speak of, beside the job's tensors. The last that holds an address names it."""
         self.warnings: dict[tuple[int, int, int], Finding] = {}
-        """Those of the running kernel that Python found, by core, fault and site."""
+        """These are the warnings that Python code found in the running kernel, by core, fault and site."""
         self.is_addressed = False
         self.programs: Any = None
         """What C kernels keep from one phase to the next."""
@@ -67,7 +67,7 @@ class Machine:
                 self.names.append(Named(host, host + chip.l2_free_bytes, free, "L2"))
 
     def _new_l2(self) -> NDArray[np.uint8]:
-        """With a core's worth to spare at each end, for an unchecked stray index."""
+        """Allocates all cores' L2, with one core's worth to spare at each end for an unchecked stray index."""
         return fenced_pages((self.chip.cores + 2) * _l2_stride(self.chip))
 
     def close(self) -> None:
@@ -114,7 +114,7 @@ class Machine:
 
     @property
     def phases(self) -> int:
-        """How many have ended."""
+        """The number of phases that have ended."""
         return len(self.event_ends) - 1
 
     @property

@@ -45,7 +45,7 @@ class Placed(NamedTuple):
     extents: tuple[int, ...]
     """Its shape and then its strides, if the host does not hold it in row-major order."""
     span: tuple[int, int]
-    """Of host addresses."""
+    """The range of host addresses that it covers."""
 
     def element_at(self, host: int) -> int:
         """The number, in row-major order, of the element that the host keeps at that address."""
@@ -81,7 +81,7 @@ class Bank(NamedTuple):
 
 
 def _file_layout(chip: Chip) -> tuple[dict[Bank, int], int]:
-    """Where each bank starts if all lie in one file, and the file's size."""
+    """Gives each bank's offset if all lie in one file, and the file's size."""
     offsets, size = {}, 0
     shared = [Bank(window.region, None) for window in chip.windows if window.region != "l2"]
     for bank in (*shared, *(Bank("l2", core) for core in range(chip.cores))):
@@ -110,7 +110,7 @@ class DeviceMemory:
         """Pages that jobs have used for their cores' L2, and that later jobs may use."""
 
     def file_offset(self, window: Window, core: int = 0) -> int:
-        """Where in the file a window's bytes lie, as `core` sees it."""
+        """Gives the offset in the file of a window's bytes, as `core` sees them."""
         return self._offsets[self._bank(window, core)]
 
     def describe(self) -> str:

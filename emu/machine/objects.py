@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from emu.compiler.decorators import inlined, routine
 from emu.compiler.pointers import view
 from emu.machine.faults import FAULT
 from emu.machine.port import FREED, GENERATION, OBJECT, VARIABLE, port_of
 from emu.machine.shadow import forget
-from emu.machine.state import State, fail
+from emu.machine.state import Record, State, fail
 
 _OBJECT_BYTES = OBJECT.itemsize
 _ANYWHERE = 2**62
 
 
 @inlined
-def _object(table: int, index: int) -> Any:
+def _object(table: int, index: int) -> Record:
     return view(table + _OBJECT_BYTES * (index + 1), 1, OBJECT)[0]
 
 
@@ -77,7 +75,7 @@ def bounds_of(core: State, host: int, nbytes: int, root: int) -> tuple[int, int]
 
 @routine
 def require_no_object(core: State, start: int, stop: int) -> None:
-    """For a DMA to a fixed address."""
+    """Faults if a DMA to a fixed address reaches one of the program's objects, or its stack."""
     port = port_of(core)
     table = port["objects"]
     below = _search(table, stop - 1, False)
@@ -94,7 +92,7 @@ def _put(table: int, index: int, start: int, stop: int) -> None:
 
 @routine
 def end_locals(core: State, start: int, stop: int) -> None:
-    """Those that reach into that range of the stack are gone. The table of locals descends, as the stack grows."""
+    """Forgets the locals that reach into that range of the stack. Their table descends, as the stack grows."""
     port = port_of(core)
     table = port["locals"]
     kept = _count(table)

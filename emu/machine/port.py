@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from emu.compiler.decorators import inlined
 from emu.compiler.pointers import view
 from emu.log.counts import MISS_KINDS, STALLS
-from emu.machine.state import State, words
+from emu.machine.state import Record, State, words
 
 WINDOW = np.dtype(words("start", "stop", "host", "tensor", "origin", "itemsize", "region", "l2", "flags"))
 """A range of the chip's addresses, and the host's address of its start.
@@ -31,7 +29,7 @@ A load that is ONLY_MOVED has its value stored and not used. A BARE flag is poll
 ALIGNMENT_SHIFT, NUMBER_SHIFT = 12, 16
 """Above those lie the logarithm of the alignment that the access needs, and its number among the kernel's."""
 FIXED = -1
-"""In the place of a variable's extent: the address was written as a number, and comes from no variable."""
+"""This stands for the extent where an address was written as a number, and so comes from no variable."""
 
 ACCESSES = 1024
 ACCESS = np.dtype(
@@ -68,10 +66,10 @@ _WINDOW_BYTES = WINDOW.itemsize
 
 
 @inlined
-def port_of(core: State) -> Any:
+def port_of(core: State) -> Record:
     return view(core._port, 1, PORT)[0]
 
 
 @inlined
-def window_at(core: State, index: int) -> Any:
+def window_at(core: State, index: int) -> Record:
     return view(port_of(core)["windows"] + _WINDOW_BYTES * index, 1, WINDOW)[0]

@@ -28,7 +28,7 @@ _SIZES = {0x0000: (L2_CACHE, 2**14), 0x0040: (L1D, 2**11)}
 _BOTH = WRITE_BACK | INVALIDATE
 _ON_RANGES = {0x4000: OF_L2 | WRITE_BACK, 0x4010: OF_L2 | _BOTH, 0x4018: OF_L2 | INVALIDATE}
 _ON_RANGES |= {0x4030: _BOTH, 0x4040: WRITE_BACK, 0x4048: INVALIDATE}
-"""Each takes an address, and the next register a count of words, which starts the operation."""
+"""Each of these registers takes an address. The next takes a count of words, which starts the operation."""
 _ON_ALL = {0x5000: OF_L2 | WRITE_BACK, 0x5004: OF_L2 | _BOTH, 0x5008: OF_L2 | INVALIDATE}
 _ON_ALL |= {0x5040: WRITE_BACK, 0x5044: _BOTH, 0x5048: INVALIDATE}
 _MAR, _MARS = 0x8000, 256
@@ -61,9 +61,9 @@ class Registers:
         self._owners: dict[int, int] = {}
         self._range_starts: dict[tuple[int, int], int] = {}
         self._unmodelled: dict[int, int] = {}
-        """By address, the first site that touched it."""
+        """It maps the address of each register that is not modelled to the first site that touched it."""
         self._last: dict[int, tuple[int, int]] = {}
-        """By core, the site and the address of its last access."""
+        """It maps each core to the site and the address of its last access."""
 
     def serve(self, scheduler: Scheduler) -> None:
         self._scheduler = scheduler
@@ -89,7 +89,7 @@ class Registers:
         return first and (offset - first) // _WORD_BYTES
 
     def _await(self, core: int, address: int, _: int) -> int:
-        """Before a read of a semaphore: cores ask in the order of their clocks, and come after the last change."""
+        """Runs before a semaphore is read. Cores ask in the order of their clocks, and after its last change."""
         offset = address - self._machine.chip.values.get("registers.semaphores", 0)
         if (number := self._semaphore_at(offset)) is None:
             return 0

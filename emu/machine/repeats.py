@@ -5,15 +5,13 @@ Such a repeat is only counted. It is added to the access's other counts when the
 
 from __future__ import annotations
 
-from typing import Any
-
 from emu.compiler.decorators import inlined
 from emu.compiler.pointers import view
 from emu.log.counts import COLD, STALL
 from emu.log.events import DDR
 from emu.machine.caches import L1D, WAY, caches_of
 from emu.machine.port import ACCESS, ACCESSES, NUMBER_SHIFT, PORT, WRITE, port_of, window_at
-from emu.machine.state import State
+from emu.machine.state import Record, State
 
 BY_THE_BYTE, UNCACHED_READ, UNCACHED_WRITE, L1D_HIT, TO_L2_CACHE, TO_MEMORY = range(6)
 """The first is for a chip without caches. The last two are stores that miss L1D and join the write buffer's newest
@@ -44,15 +42,15 @@ def repeat(core: State, address: int, nbytes: int, how: int) -> int:
 
 
 @inlined
-def allow(access: Any, kind: int, start: int, stop: int, nbytes: int, way: int, tag: int) -> None:
+def allow(access: Record, kind: int, start: int, stop: int, nbytes: int, way: int, tag: int) -> None:
     """An access that is not a block move may repeat itself between those addresses."""
     access["repeat_start"], access["repeat_stop"] = max(start, access["start"]), min(stop, access["stop"])
     access["repeat_kind"], access["repeat_bytes"], access["repeat_way"], access["repeat_tag"] = kind, nbytes, way, tag
 
 
 @inlined
-def count_repeats(core: State, access: Any) -> None:
-    """It allows no more."""
+def count_repeats(core: State, access: Record) -> None:
+    """Counts the repeats of an access so far, and allows no more of them."""
     repeats, kind, counts = access["repeats"], access["repeat_kind"], access["counts"]
     access["repeats"] = access["repeat_stop"] = 0
     if not repeats:

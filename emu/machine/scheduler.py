@@ -47,21 +47,21 @@ class Scheduler:
         """`cycles_of` gives a core's clock, for kernels that `await_turn`."""
         self._machine, self._cores, self._cycles_of = machine, cores, cycles_of
         self.services: dict[int, Service] = {services.SEND: self._send, services.SET_FLAG: self.set_flag}
-        """Those that never wait. A language adds its own."""
+        """These are the services that never wait. A language adds its own."""
         self.services[services.READ_FLAG] = self.read_flag
         self._threads: dict[int, CoreThread] = {}
         self.waits: dict[int, Wait] = {}
         self._signals: defaultdict[tuple[int, int], deque[Signal]] = defaultdict(deque)
-        """By sender and receiver."""
+        """It holds the signals that have not been received yet, by sender and receiver."""
         self._flags: dict[int, Signal] = {}
-        """By the host's address of each byte, or a semaphore's number's complement, the last store to it."""
+        """It holds the last store to each flag, by its byte's host address or its semaphore's complemented number."""
         self._received: dict[tuple[int, int], int] = {}
-        """By sender and receiver, the last event that was waited for."""
+        """It holds the last event that was waited for, by sender and receiver."""
         self._progress = 0
         """Grows whenever a core may have changed what another polls."""
         self._polled_at: dict[int, int] = {}
         self._spun_at: dict[int, int] = {}
-        """By core, the progress when it last looked at its flags, and when it last went on spinning by itself."""
+        """They hold the progress when each core last looked at its flags, and when it last went on spinning alone."""
         self._error: BaseException | None = None
 
     def run(self, work: Callable[[int], None]) -> None:
@@ -182,7 +182,7 @@ class Scheduler:
         return 0
 
     def await_turn(self, core: int) -> None:
-        """On the core's own thread: lets each core whose clock is behind its own come as far."""
+        """Lets each core whose clock is behind this one's catch up. It runs on the core's own thread."""
         if self._cycles_of and len(self._cores) > 1:
             self._wait(core, Wait(services.TURN, self._cycles_of(core), 0, 0))
 
@@ -204,7 +204,7 @@ class Scheduler:
         return signal.core << services.EVENT_BITS | signal.event
 
     def _receive_if_new(self, core: int, signal: Signal | None) -> int:
-        """As a service's answer. It is 0 if the core is known to come after that signal already."""
+        """Gives a service's answer for a signal, which is 0 if the core is known to come after it already."""
         if signal is None or signal.core == core or signal.phase != self._machine.phases:
             return 0
         return self._receive(core, signal) if signal.event > self._received.get((signal.core, core), 0) else 0

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from emu.compiler.pointers import view
 from emu.compiler.prebuilt import call_function_at
 from emu.log.events import SIGNAL, WAIT_SIGNAL
 from emu.machine.faults import FAULT
-from emu.machine.state import State, Stop, append, fail_at, unchecked, words
+from emu.machine.state import Record, State, Stop, append, fail_at, unchecked, words
 
 BARRIER, SEND, RECEIVE, SET_FLAG, READ_FLAG, POLL, TURN = range(7)
 AWAIT_REGISTER, READ_REGISTER, WRITE_REGISTER, FIRST_OF_A_LANGUAGE = range(7, 11)
@@ -23,7 +22,7 @@ EVENT_BITS = 32
 Answer = Callable[[int, int, int, int], int]
 """Takes the service, its two integers and the site."""
 answering: dict[int, Answer] = {}
-"""By a running core's `_group` plus its `_index`."""
+"""It holds the function that answers each running core, under the core's `_group` plus its `_index`."""
 
 
 @ctypes.CFUNCTYPE(*[ctypes.c_int64] * 6)
@@ -69,7 +68,7 @@ its counters. `trip` is a hash of this trip's. A round ends when it reads what i
 
 
 @inlined
-def _mix(search: Any, value: int) -> None:
+def _mix(search: Record, value: int) -> None:
     search["trip"] = search["trip"] * 6364136223846793005 + value + 1
 
 
@@ -85,7 +84,7 @@ def counted(core: State, spin: int, value: int) -> None:
 
 
 @inlined
-def _has_repeated(search: Any) -> bool:
+def _has_repeated(search: Record) -> bool:
     """Brent's method: the anchor is the trip whose number was last a power of two."""
     trip, trips = search["trip"], search["trips"]
     search["trip"], search["trips"] = 0, trips + 1

@@ -8,8 +8,6 @@ signal and barrier, and each core knows the last epoch of every other that is or
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from emu.compiler.decorators import inlined, routine
@@ -17,7 +15,7 @@ from emu.compiler.pointers import reallocate, view, wide
 from emu.compiler.vector import lowest_one
 from emu.limits import MAX_CORES
 from emu.machine.faults import FAULT
-from emu.machine.state import State, Stop, fail, words
+from emu.machine.state import Record, State, Stop, fail, words
 
 LINE_BYTES = 64
 CHUNK_BITS = 24
@@ -60,7 +58,7 @@ WATCH = np.dtype(
         ("warnings", np.int64, (MOST_WARNINGS, 5)),  # each a Finding
     ]
 )
-"""A core's own part."""
+"""The checker's state for one core."""
 
 _STATE = np.dtype(words("unset"))
 _MARK_BYTES, _RECORD_BYTES = MARK.itemsize, RECORD.itemsize
@@ -68,37 +66,37 @@ CHUNK_LINES = 2**CHUNK_BITS // LINE_BYTES
 
 
 @inlined
-def shadow_of(core: State) -> Any:
+def shadow_of(core: State) -> Record:
     return view(core._shadow, 1, SHADOW)[0]
 
 
 @inlined
-def watch_of(core: State) -> Any:
+def watch_of(core: State) -> Record:
     return view(core._watch, 1, WATCH)[0]
 
 
 @inlined
-def record_at(shadow: Any, number: int) -> Any:
+def record_at(shadow: Record, number: int) -> Record:
     return view(shadow["records"] + _RECORD_BYTES * wide(number), 1, RECORD)[0]
 
 
 @inlined
-def _mark_at(shadow: Any, number: int) -> Any:
+def _mark_at(shadow: Record, number: int) -> Record:
     return view(shadow["marks"] + _MARK_BYTES * wide(number), 1, MARK)[0]
 
 
 @inlined
-def _word_of(shadow: Any, host: int) -> int:
+def _word_of(shadow: Record, host: int) -> int:
     return view(shadow["directory"] + 8 * (host >> CHUNK_BITS), 1, np.int64)[0] + 8 * (host >> 6 & (CHUNK_LINES - 1))
 
 
 @inlined
-def _state_at(shadow: Any, host: int) -> Any:
+def _state_at(shadow: Record, host: int) -> Record:
     return view(_word_of(shadow, host), 1, _STATE)[0]
 
 
 @inlined
-def _line_at(shadow: Any, host: int) -> Any:
+def _line_at(shadow: Record, host: int) -> Record:
     return view(_word_of(shadow, host) + 8 * CHUNK_LINES, 1, LINE)[0]
 
 
@@ -133,7 +131,7 @@ def _grown(core: State, block: int, nbytes: int) -> int:
 
 @routine
 def new_record(core: State, site: int, write: int, ticket: int) -> int:
-    """With a ticket, it is of a DMA in flight."""
+    """Makes the record of an access, and gives its number. With a ticket, the access is a DMA in flight."""
     shadow = shadow_of(core)
     number = shadow["records_used"] + 1
     if number >= shadow["records_capacity"]:
@@ -157,7 +155,7 @@ def plain_record(core: State, site: int, write: int) -> int:
 
 
 @inlined
-def _new_mark(core: State, shadow: Any) -> int:
+def _new_mark(core: State, shadow: Record) -> int:
     number = shadow["free_mark"]
     if number:
         shadow["free_mark"] = _mark_at(shadow, number)["next"]
@@ -188,19 +186,19 @@ def _clash(core: State, site: int, write: int, other: int, line_start: int, shar
 
 
 @inlined
-def _is_ordered(core: State, record: Any) -> bool:
+def _is_ordered(core: State, record: Record) -> bool:
     """Whether that access is known to have ended before what the core does now."""
     return 0 < record["done"] <= watch_of(core)["epochs"][record["core"]]
 
 
 @inlined
-def _are_alike(one: Any, other: Any) -> bool:
+def _are_alike(one: Record, other: Record) -> bool:
     same_source = one["core"] == other["core"] and one["site"] == other["site"] and one["write"] == other["write"]
     return same_source and one["done"] != 0 and one["done"] == other["done"] and one["started"] == other["started"]
 
 
 @inlined
-def _use_line(core: State, line: Any, line_start: int, mask: int, write: int, record: int, site: int) -> None:
+def _use_line(core: State, line: Record, line_start: int, mask: int, write: int, record: int, site: int) -> None:
     shadow = shadow_of(core)
     number, previous = wide(line["first"]) if line["call"] == shadow["call"] else 0, 0
     while number:

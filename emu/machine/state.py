@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numba.extending import register_model
+from numpy.typing import NDArray
 
 from emu.compiler.decorators import DISABLED, inlined, routine
 from emu.compiler.pointers import reallocate, view
@@ -17,6 +18,10 @@ from emu.log.events import EVENT
 from emu.machine.faults import FAULT as FAULT
 
 F = TypeVar("F", bound=Callable[..., Any])
+Record: TypeAlias = Any
+"""One element of an array with a structured dtype. It is indexed by field name, and writes go to the array."""
+Counts: TypeAlias = NDArray[np.int64]
+"""The stalls that a line's plain accesses have counted, by the kind of miss and the measure."""
 
 
 class State(Struct):
@@ -134,7 +139,7 @@ def fail(core: State, fault: int, a: int, b: int, c: int) -> None:
 
 @inlined
 def fail_at(core: State, site: int, fault: int, a: int, b: int, c: int) -> None:
-    """For a check in plain code, whose line is not that of the last call into the core."""
+    """Faults at `site`. A check in plain code needs this, as its line is not that of the last call into the core."""
     if not core._fault:
         core._fault_site = site
     fail(core, fault, a, b, c)
@@ -159,7 +164,7 @@ def _grow_log(core: State) -> None:
 
 @unchecked
 @routine
-def append(core: State, kind: int) -> Any:
+def append(core: State, kind: int) -> Record:
     """A new event at the end of the core's log, for the caller to fill in."""
     if core._logged == core._log_capacity:
         _grow_log(core)

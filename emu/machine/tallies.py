@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from emu.compiler.decorators import compiled, inlined, routine
@@ -11,7 +9,7 @@ from emu.compiler.pointers import reallocate, view
 from emu.log.counts import IN_DDR, MEASURES, MISS_KINDS, PRIMITIVE_WORK, STALL, STALLS, TALLY
 from emu.log.events import COMPUTE, DDR, EVENT, L2, PRIMITIVE
 from emu.machine.faults import FAULT
-from emu.machine.state import State, append, core_at, fail, unchecked
+from emu.machine.state import Counts, Record, State, append, core_at, fail, unchecked
 
 _TALLY_BYTES = TALLY.itemsize
 _FIRST_STALL, _STALL_COUNT = MEASURES.index(STALLS[0]), len(STALLS)
@@ -40,7 +38,7 @@ def new_tally(core: State, measure: int, amount: float, origin: int, piece: int,
 
 
 @inlined
-def last_event(core: State) -> Any:
+def last_event(core: State) -> Record:
     return view(core._log, core._logged, EVENT)[core._logged - 1]
 
 
@@ -62,7 +60,7 @@ def open_event(core: State, primitive: int) -> None:
 
 
 @routine
-def add_stalls(core: State, counts: Any, site: int, in_ddr: bool) -> None:
+def add_stalls(core: State, counts: Counts, site: int, in_ddr: bool) -> None:
     """Logs and clears what a line's plain accesses have counted: those measures that are of DDR, or the others.
 
     Those of DDR go into an event of their own, which the engine times against the other cores' traffic.
@@ -90,7 +88,7 @@ def _takes_stalls(core: State, in_ddr: bool) -> bool:
 
 @compiled
 def log_delay(address: int, cycles: int) -> None:
-    """For the core whose state lies there."""
+    """Logs a delay on the core whose state lies at `address`."""
     core = core_at(address)
     open_event(core, PRIMITIVE.code)
     new_tally(core, _FIRST_STALL + STALL.delay, cycles, PRIMITIVE_WORK, 0, core._site)

@@ -14,6 +14,7 @@ from emu.log import sites
 from emu.machine.faults import BYTES, CACHED, CLASH, ELEMENTS, FAULT, FAULTS, LIMIT, Dialect, Finding
 from emu.machine.machine import Machine
 from emu.machine.memory import Placed
+from emu.machine.state import Record
 from emu.values.units import exact_bytes
 
 _ROWS = list(FAULTS.values())
@@ -27,7 +28,7 @@ def core_names(cores: Sequence[int]) -> str:
 class _Where(NamedTuple):
     text: str
     first: str
-    """Its first element alone."""
+    """The description of the first element alone."""
     tensor: str | None = None
     elements: tuple[int, int] | None = None
 
@@ -73,9 +74,9 @@ class Verdict:
     phase: str
     dialect: Dialect
     tensors: Sequence[Placed]
-    """The job's."""
+    """All the tensors of the job."""
     arguments: Sequence[Placed]
-    """Those that this kernel was given."""
+    """The tensors that this kernel was given."""
 
     def enforce(self, raised: dict[int, tuple[Exception, sites.Site | None]]) -> None:
         """Raises for the lowest core that faulted or `raised`. A race or a deadlock may follow from another fault."""
@@ -130,7 +131,7 @@ class Verdict:
         return KernelFault(f"{message}\n  {site.quote()}", kind, cores, self.phase, tensor, elements, *site)
 
     def _race(self, races: dict[int, Finding]) -> KernelFault:
-        """Each was found by the later of its two cores. It is told from the side of the lowest core of all."""
+        """Words a race as the lowest core of all sees it, though the later of its two cores found it."""
         assert self.machine.checker
         records = {core: self.machine.checker.record(race.c) for core, race in races.items()}
         core = min(races, key=lambda core: (min(core, records[core]["core"]), core))
@@ -178,7 +179,7 @@ class Verdict:
         return _Wording(self.tensors).format(row.text, **facts), where
 
     def _of_bytes(self, start: int, stop: int) -> _Where:
-        """From the host's addresses."""
+        """Describes a range of host addresses."""
         for tensor in self.arguments:
             if tensor.span[0] <= start < tensor.span[1]:
                 first, last = sorted(tensor.element_at(host) for host in (start, min(stop, tensor.span[1]) - 1))
@@ -188,7 +189,7 @@ class Verdict:
         return _Where(text, text)
 
     def _of_address(self, address: int) -> _Where:
-        """From the chip's address in DDR or the SMC."""
+        """Describes a device address in DDR or the SMC."""
         for tensor in (self.tensors[each.index].placement for each in self.arguments):
             if 0 <= address - tensor.address < tensor.nbytes:
                 element = (address - tensor.address) // tensor.itemsize
@@ -196,8 +197,8 @@ class Verdict:
         host = self.machine.memory.bytes_at(address, 1, 0, "A line", by_host=False).ctypes.data
         return self._of_bytes(host, host + 1)
 
-    def _of_buffer(self, record: Any, start: int, stop: int) -> _Where | None:
-        """If those bytes are a DMA's end in L2, the elements of its tensor that they stand for."""
+    def _of_buffer(self, record: Record, start: int, stop: int) -> _Where | None:
+        """Describes the tensor's elements that those bytes stand for, if they are a DMA's end in L2."""
         dma = self.machine.events(record["core"])[record["ticket"] - 1]
         first_byte = int(self.machine.states[record["core"]]["_l2"] + dma["l2_offset"])
         row_bytes, pitch = int(dma["row_bytes"]), int(dma["row_bytes"] + dma["l2_gap"])

@@ -15,7 +15,7 @@ from emu.machine.port import ARGUMENT, FOREIGN, NEAR, READ_ONLY, REGISTERS, WIND
 
 
 class Mapped(NamedTuple):
-    """As WINDOW. A `tensor` below 0 is the complement of an index in `Windows.memories`."""
+    """A row of WINDOW. A `tensor` below 0 is the complement of an index in `Windows.memories`."""
 
     start: int
     stop: int
@@ -54,13 +54,13 @@ class Windows:
         ]
         self._shared += [self._whole(named, REGIONS[L2])._replace(flags=REGISTERS) for named in registers]
         self._global_l2 = []
-        """As the other cores see each one's."""
+        """These windows show each core's L2 as the other cores see it."""
         for core in range(self._chip.cores if "l2.global_address" in self._chip.figures else 0):
             l2, flags = self.l2_of(core), 0 if core in machine.cores else FOREIGN
             self._global_l2.append(l2._replace(stop=l2.start + self._chip.l2_memory_bytes, flags=flags))
         in_l2 = [each.start for each in self._arguments if each.tensor.allocation.region == "l2"]
         self.plain_l2_bytes: int = min([self._chip.l2_memory_bytes, *(at - self._chip["l2.address"] for at in in_l2)])
-        """From the start of a core's L2 to its first private operand."""
+        """The bytes from the start of a core's L2 to its first private operand."""
 
     def _whole(self, named: Named, region: str) -> Mapped:
         nbytes = named.stop - named.start

@@ -108,7 +108,7 @@ class Kernel:
         return not DiskCache(name, f"{name}{signature}").is_filled()
 
     def _entry_of(self, forms: tuple[Form, ...], checked: bool) -> tuple[str, tuple[Any, Any]]:
-        name = f"{self.name}_{self.fingerprint.digest}_entry{'_checked' * checked}"
+        name = f"{self.name}_{self.fingerprint.digest}_entry{'_checked' if checked else ''}"
         return name, (CORE, BlockType(tuple(map(numba_type, forms))))
 
     def entry(self, forms: tuple[Form, ...], checked: bool) -> int:
@@ -116,8 +116,8 @@ class Kernel:
         fingerprint = self.fingerprint
         if (found := self._entries.get((checked, forms))) is None:
             threads.available()  # starts them, and so defines the symbols of a kernel that asks about its thread
-            kinds = tuple(map(numba_type, forms))
             name, signature = self._entry_of(forms, checked)
+            kinds = signature[1].kinds
             function = entry_function(name, lambda: self.dispatcher, kinds)
             entry = dispatcher(
                 function, f"{name}{signature}" if fingerprint.complete else None, _entry_pipeline(checked), **INTERNAL
@@ -141,13 +141,21 @@ def _methods(attributes: set[str]) -> tuple[Kernel, ...]:
 @functools.cache
 def _entry_pipeline(checked: bool) -> type:
     def finish(module: Any, entry: str) -> Any:
+        # A run from the cache needs none of these.
         from emu.check.endless import stop_endless_loops
-        from emu.check.instrument import check  # a run from the cache needs none of this
+        from emu.check.instrument import check
         from emu.compiler.host_hints import add_host_hints
-        from emu.compiler.program import rewritten
+        from emu.compiler.program import Program
         from emu.counter.instrument import AddCounters
 
-        return rewritten(module, entry, CORE, [AddCounters(), stop_endless_loops, check if checked else add_host_hints])
+        program = Program(module, entry, CORE)
+        AddCounters()(program)
+        stop_endless_loops(program)
+        if checked:
+            check(program)
+        else:
+            add_host_hints(program)
+        return program.link()
 
     return type("Entry", (Wide,), {"finish": staticmethod(finish)})
 
@@ -174,7 +182,8 @@ def _add_method(name: str) -> None:
 def _dispatcher_of(value: Any) -> Any:
     if is_ufunc(value):
         return _ufunc_now(value, Fingerprint(value).digest)
-    return (helper := as_kernel(value)) and helper.dispatcher
+    helper = as_kernel(value)
+    return helper.dispatcher if helper else None
 
 
 @functools.cache

@@ -7,6 +7,7 @@ from functools import lru_cache
 from emu.chips import Chip
 from emu.ckernels.intrinsics.source import instructions_in
 from emu.ckernels.intrinsics.table import FREE, Intrinsic
+from emu.compiler.flow import reachable
 from emu.compiler.ir import Module
 
 _NAMED = 3
@@ -30,9 +31,5 @@ def _reached(module: Module, entry: str) -> list[Intrinsic]:
     if not instructions_in(module.rest):
         return []
     functions = {function.name: function for function in module.functions}
-    called, pending = {entry}, [entry]
-    while pending:
-        callees = {each.callee for each in functions.get(pending.pop(), ()) if each.callee} - called
-        called |= callees
-        pending += callees
+    called = reachable([entry], lambda name: (each.callee for each in functions.get(name, ()) if each.callee))
     return instructions_in(" ".join(called))
