@@ -20,6 +20,7 @@ from llvmlite import ir
 from numba.core import cgutils, codegen, compiler, lowering, targetconfig, types
 from numba.core.bytecode import FunctionIdentity
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.ir import Assign, Var
 from numba.core.registry import cpu_target
 from numba.core.typing.templates import _OverloadFunctionTemplate
 
@@ -164,12 +165,28 @@ def _lower_assign(lower: Any, kind: Any, assignment: Any) -> Any:
 
 
 def _only_names_a_callee(assignment: Any, function: Any) -> bool:
+    """Copies of the name count too. Numba makes them for a call whose arguments branch, as in `f(a if c else b)`."""
     if getattr(assignment.value, "op", "getattr") != "getattr":
         return False
-    variable = assignment.target
-    statements = (each for block in function.blocks.values() for each in block.body)
-    uses = (each for each in statements if each is not assignment and variable in each.list_vars())
-    return all(getattr(getattr(use, "value", None), "func", None) == variable for use in uses)
+    statements = [each for block in function.blocks.values() for each in block.body if each is not assignment]
+    names, pending = {assignment.target.name}, [assignment.target.name]
+    while pending:
+        name = pending.pop()
+        for statement in statements:
+            uses = [each.name for each in statement.list_vars()].count(name)
+            if uses and isinstance(statement, Assign) and isinstance(statement.value, Var):
+                if statement.target.name not in names:
+                    names.add(statement.target.name)
+                    pending.append(statement.target.name)
+            elif uses and (uses > 1 or _callee_of(statement) != name):
+                return False
+    return True
+
+
+def _callee_of(statement: Any) -> str | None:
+    if isinstance(statement, Assign) and getattr(statement.value, "op", None) == "call":
+        return statement.value.func.name
+    return None
 
 
 def _is_users(template: Any) -> bool:

@@ -164,7 +164,8 @@ def test_no_run_beats_the_peak(toy, n, name, mask, wide):
     assert report.gflops == pytest.approx(2 * cores * n**3 / report.seconds / 1e9)
 
 
-def test_a_compute_bound_run_says_so_and_names_its_loop():
+def test_a_compute_bound_run_says_so_and_names_its_loop(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "100")
     run, _ = launch("FT78NE", product, np.ones(200 * 200, np.float32), 200, core_mask=0xFF)
     report, line = run.report, run.report.profile[0]["line"]
     assert report.bound == "compute"

@@ -165,7 +165,8 @@ def test_a_quicker_run_that_is_passed_over_is_named(tuning):
 def test_nothing_to_move_is_no_error():
     tuning = emu.tune(one_hot, np.zeros(0, np.int32), depth=3)
     assert tuning.to_dict()["floor_ratio"] is None
-    assert "1.000x" in str(tuning)
+    assert tuning.gain == 1
+    assert "None: this is the default." in str(tuning)
 
 
 @pytest.mark.parametrize(
