@@ -32,7 +32,7 @@ def scale_and_add(core, blocks, alpha):
         for i in range(out.size):
             out[i] = alpha * x[i] + y[i] + EDIT
 
-@emu.operator(inputs=["x", "y"])
+@emu.operator(inputs=["x", "y"], reference=lambda x, y, alpha: alpha * x + y + EDIT, tolerance=1e-6)
 def axpy(job, x, y, alpha: float = 2.0):
     out = job.output(x.shape, x.dtype)
     job.phase(scale_and_add, job.blocks("..., ... -> ...", x, y, out), alpha)
