@@ -40,7 +40,12 @@ def tile_product(typingctx: Any, sums: Any, a: Any, panel: Any, width: Any, adds
         for vectors in range(1, _VECTORS + 1):  # a narrow tile has a loop of its own, which does less
             switch.add_case(vectors, case := builder.append_basic_block())
             builder.position_at_end(case)
-            tile.store(tile.multiply(vectors))
+            totals, whole_width = tile.multiply(vectors), _WORD(vectors * tile.lanes)
+            with builder.if_else(builder.icmp_signed("==", tile.width, whole_width)) as (whole, ragged):
+                with whole:  # LLVM drops a constant mask, and a masked store is very slow on some hosts
+                    tile.store(totals, whole_width)
+                with ragged:
+                    tile.store(totals, tile.width)
             builder.branch(done)
         builder.position_at_end(done)
         return context.get_dummy_value()
@@ -73,13 +78,13 @@ class _Tile:
                     builder.store(self.multiply_add(builder, spread, factor, builder.load(total)), total)
         return totals
 
-    def store(self, totals: list[list[Any]]) -> None:
+    def store(self, totals: list[list[Any]], width: Any) -> None:
         """All loads come before the first store, since rows may repeat."""
         builder, results = self.builder, []
         lanes = ir.VectorType(ir.IntType(32), self.lanes)
-        width = _broadcast(builder, lanes, builder.trunc(self.width, lanes.element))
+        widths = _broadcast(builder, lanes, builder.trunc(width, lanes.element))
         for i, column in enumerate(zip(*totals, strict=True)):
-            inside = builder.icmp_signed("<", lanes(list(range(i * self.lanes, (i + 1) * self.lanes))), width)
+            inside = builder.icmp_signed("<", lanes(list(range(i * self.lanes, (i + 1) * self.lanes))), widths)
             added = builder.select(self.adds, inside, inside.type(None))
             for row, total in zip(self.rows, column, strict=True):
                 target = self._vector_at(self.sums, row, i)
