@@ -13,11 +13,19 @@ from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.typed_passes import NativeLowering
 from numba.core.untyped_passes import IRProcessing
 from numba.cpython import slicing
+from numba.extending import register_jitable
+from numba.np import arrayobj
 
 from emu.compiler import marks
 from emu.compiler.libraries import Wide, replaced
 
 _numbas_boundscheck, _numbas_wrap = cgutils.do_boundscheck, slicing.fix_index
+_numbas_fit_shape = register_jitable(arrayobj.normalize_reshape_value)
+
+
+def _fit_shape(size: int, shape: Any) -> None:
+    """Numba's `reshape` mixes an unsigned size with signed extents, so it would count as arithmetic in fp64."""
+    _numbas_fit_shape(types.intp(size), shape)
 
 
 @register_pass(mutates_CFG=False, analysis_only=False)
@@ -87,7 +95,11 @@ class _Lower(lowering.Lower):
         self.context = self.context.subtarget(_boundscheck=True)
 
     def lower(self) -> None:
-        with replaced(cgutils, "do_boundscheck", self._mark_index), replaced(slicing, "fix_index", self._wrap):
+        with (
+            replaced(cgutils, "do_boundscheck", self._mark_index),
+            replaced(slicing, "fix_index", self._wrap),
+            replaced(arrayobj, "normalize_reshape_value", _fit_shape),
+        ):
             super().lower()
 
     def lower_inst(self, inst: Any) -> None:

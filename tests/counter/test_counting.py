@@ -176,6 +176,18 @@ def test_a_compute_bound_run_says_so_and_names_its_loop(monkeypatch):
 
 
 @in_l2
+def reshaped(x, y, n):
+    y[0] = x.reshape(-1, n // 10)[1, 0] + x.reshape(n // 10, 10)[1, 0]
+
+
+def test_a_reshape_counts_as_no_arithmetic_in_fp64(chip):
+    out = np.empty_like(X)
+    report = emu.Device(chip).launch(reshaped, X, out, N, core_mask=1).report
+    assert out[0] == X[100] + X[10]
+    assert [name for name in report.operations if name.startswith("fp")] == ["fp32_add"]
+
+
+@in_l2
 def polynomial_in_fp64(x, y, n):
     for i in range(n):
         y[i] = (((x[i] * 0.1 + 0.2) * x[i] + 0.3) * x[i] + 0.4) * x[i] + 0.7
