@@ -93,7 +93,7 @@ def with_headers(
 
 def expanded(text: bytes, macros: Macros) -> bytes:
     """What `with_headers` gave without `board`, less its comments, its macros and the lines that an #if leaves out."""
-    return _run([*_target(macros, board=False), "-E", "-"], text)
+    return _run([*_target(macros, board=False), "-E", "-fms-extensions", "-"], text)
 
 
 def command_file(text: bytes, folder: str, macros: Macros) -> bytes:

@@ -70,6 +70,8 @@ def with_types(project: Project, addresses: Map) -> list[str]:
 @lru_cache(maxsize=256)
 def _compiled(source: bytes, macros: Macros, board: bool, own: tuple[str, ...]) -> str:
     """`own` names the functions of the maths library that the sources define anew."""
+    if b"_Pragma" in source and not board:  # expanding turns each one into a #pragma line
+        source = clang.expanded(source, dict(macros))
     text = clang.to_ir(ti.for_clang(source) if board else source, dict(macros), board, [*members.names(), *own])
     return ti.with_sections(text, source) if board else text
 

@@ -172,6 +172,27 @@ def test_following_the_advice_saves_what_it_says(launch, before, words, after):
     assert first.cycles - second.cycles == pytest.approx(promised_by(first), rel=0.02)
 
 
+@pytest.mark.parametrize("board", [False, True])
+def test_a_pragma_counts_however_it_is_spelt(tmp_path, board):
+    spellings = ["", "#pragma MUST_ITERATE(STEP, , STEP)", '_Pragma("MUST_ITERATE(8, , 8)")', "TRIPS(STEP)"]
+    source = "#include <stdint.h>\n#define STEP 8\n#define SAY(text) _Pragma(#text)\n"
+    source += "#define TRIPS(n) SAY(MUST_ITERATE(n, , n))\n"
+    for index, pragma in enumerate(spellings):
+        source += f"""float sum{index}(const float *x, int32_t n) {{
+            float sum = 0;
+            {pragma}
+            for (int i = 0; i < n; i++) sum += x[i];
+            return sum; }}\n"""
+    (tmp_path / "sums.c").write_text(source)
+    library, device = emu.compile_c(tmp_path / "sums.c", board=board), emu.Device(flat_memory_chip())
+    device.write(BUFFERS[0], np.ones(N, np.float32))
+    plain, *promised = (
+        device.launch(library[f"sum{index}"], BUFFERS[0], N, core_mask=1).report.cycles for index in range(4)
+    )
+    assert promised == [promised[0]] * 3
+    assert plain - promised[0] == (3 - 1.5) * N  # a float sum takes 3 cycles, and two partial sums share them
+
+
 def test_advice_on_far_accesses_counts_all_the_loop_s_lines(launch):
     far, near = launch("reads_far", [np.zeros(3 * N, np.float32), *BUFFERS[1:]]).report, launch("reads_far").report
     assert "the data to L2 by DMA" in far.advice
