@@ -92,7 +92,10 @@ def with_headers(
 
 
 def expanded(text: bytes, macros: Macros) -> bytes:
-    """What `with_headers` gave without `board`, less its comments, its macros and the lines that an #if leaves out."""
+    """What `with_headers` gave without `board`, less its comments, its macros and the lines that an #if leaves out.
+
+    Microsoft's extensions expand a pragma's arguments too, without which the result would not compile.
+    """
     return _run([*_target(macros, board=False), "-E", "-fms-extensions", "-"], text)
 
 
